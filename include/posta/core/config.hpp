@@ -1,0 +1,28 @@
+#pragma once
+
+// Marks the element functors that the CPU and a GPU share.
+#ifdef __CUDACC__
+#define POSTA_HOST_DEVICE __host__ __device__
+#else
+#define POSTA_HOST_DEVICE
+#endif
+
+#ifdef _OPENMP
+#define POSTA_WITH_THREADING(instruction_set) instruction_set##_openmp
+#else
+#define POSTA_WITH_THREADING(instruction_set) instruction_set##_serial
+#endif
+
+// The inline namespace of all code that compiler flags change, so that files built with different flags
+// link safely.
+#if defined(EIGEN_DONT_VECTORIZE)
+#define POSTA_FLAVOUR POSTA_WITH_THREADING(scalar)
+#elif defined(__AVX512F__)
+#define POSTA_FLAVOUR POSTA_WITH_THREADING(avx512)
+#elif defined(__AVX2__) && defined(__FMA__)
+#define POSTA_FLAVOUR POSTA_WITH_THREADING(avx2)
+#elif defined(__AVX__)
+#define POSTA_FLAVOUR POSTA_WITH_THREADING(avx)
+#else
+#define POSTA_FLAVOUR POSTA_WITH_THREADING(baseline)
+#endif

@@ -1,0 +1,81 @@
+#pragma once
+
+#include <algorithm>
+#include <atomic>
+#include <exception>
+#include <functional>
+#include <vector>
+
+#ifdef _OPENMP
+#include <omp.h>
+#endif
+
+#include "posta/core/config.hpp"
+#include "posta/core/shape.hpp"
+
+namespace posta {
+namespace detail {
+inline std::atomic<int> requested_threads{0};
+}  // namespace detail
+
+/// Limits posta's own threads and leaves the host's OpenMP settings alone. 0 restores OpenMP's default.
+inline void set_num_threads(int count) {
+  if (count < 0 || count > 1024) detail::fail("set_num_threads: ", count, " is not between 0 and 1024");
+  detail::requested_threads = count;
+}
+
+inline namespace POSTA_FLAVOUR {
+
+/// The threads that a kernel called from here may use: 1 without OpenMP and inside a parallel region.
+inline int num_threads() {
+#ifdef _OPENMP
+  if (omp_in_parallel() != 0) return 1;
+  const int requested = detail::requested_threads;
+  return requested > 0 ? requested : omp_get_max_threads();
+#else
+  return 1;
+#endif
+}
+
+}  // namespace POSTA_FLAVOUR
+
+namespace detail {
+inline namespace POSTA_FLAVOUR {
+
+/// Into how many parts `count` items divide, when a thread is worth waking for `grain` of them.
+inline Index part_count(Index count, Index grain) {
+  return count < 2 * grain ? 1 : std::min<Index>(count / std::max<Index>(grain, 1), num_threads());
+}
+
+inline void run_parts(Index count, Index parts, const std::function<void(Index, Index)>& body) {
+  std::vector<std::exception_ptr> errors(parts);
+#ifdef _OPENMP
+#pragma omp parallel for num_threads(parts) schedule(static, 1)
+#endif
+  for (Index part = 0; part < parts; ++part) {
+    try {
+      body(count * part / parts, count * (part + 1) / parts);
+    } catch (...) {
+      errors[part] = std::current_exception();
+    }
+  }
+  for (const auto& error : errors) {
+    if (error) std::rethrow_exception(error);
+  }
+}
+
+/// Calls `body(begin, end)` on ranges that together cover 0 to `count`, and carries exceptions out.
+template <class Body>
+void parallel_for(Index count, Index grain, const Body& body) {
+  if (count <= 0) return;
+  const Index parts = part_count(count, grain);
+  if (parts > 1) {
+    run_parts(count, parts, std::cref(body));
+  } else {
+    body(Index{0}, count);
+  }
+}
+
+}  // namespace POSTA_FLAVOUR
+}  // namespace detail
+}  // namespace posta

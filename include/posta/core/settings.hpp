@@ -1,0 +1,101 @@
+#pragma once
+
+#include <concepts>
+#include <map>
+#include <string>
+#include <string_view>
+#include <type_traits>
+#include <vector>
+
+#include "posta/core/shape.hpp"
+
+// Option structs as text, for files. A struct lists its fields once, for writing and for reading.
+
+namespace posta::detail {
+
+using Settings = std::map<std::string, std::string>;
+
+template <class Value>
+concept IndexList = std::same_as<Value, Shape> || std::same_as<Value, std::vector<Index>>;
+
+/// Specialised for each struct that is saved: `each(self, visit)` calls `visit(name, field)`.
+template <class Struct>
+struct Fields;
+
+/// Specialised for each enum that is saved: its names, in the enumerators' order.
+template <class Enum>
+inline constexpr auto enum_names = nullptr;
+
+template <class Value>
+concept HasFields = requires { sizeof(Fields<Value>); };
+
+template <class Value>
+std::string to_text(const Value& value) {
+  if constexpr (std::is_enum_v<Value>) {
+    return enum_names<Value>.at(static_cast<std::size_t>(value));
+  } else if constexpr (std::same_as<Value, bool>) {
+    return value ? "true" : "false";
+  } else if constexpr (IndexList<Value>) {
+    return join(value, ",");
+  } else {
+    return exact_text(value);
+  }
+}
+
+template <class Value>
+std::optional<Value> from_text(std::string_view words) {
+  if constexpr (std::is_enum_v<Value>) {
+    const auto& names = enum_names<Value>;
+    const auto found = std::find(names.begin(), names.end(), words);
+    return found == names.end() ? std::nullopt : std::optional(static_cast<Value>(found - names.begin()));
+  } else if constexpr (std::same_as<Value, bool>) {
+    return words == "true" || words == "false" ? std::optional(words == "true") : std::nullopt;
+  } else if constexpr (IndexList<Value>) {
+    Value list;
+    while (!words.empty()) {
+      const std::size_t comma = std::min(words.find(','), words.size());
+      const auto item = parse_number<Index>(words.substr(0, comma));
+      if (!item) return std::nullopt;
+      list.push_back(*item);
+      words.remove_prefix(std::min(comma + 1, words.size()));
+    }
+    return list;
+  } else {
+    return parse_number<Value>(words);
+  }
+}
+
+template <class Value>
+void write_setting(Settings& settings, const std::string& key, const Value& value) {
+  if constexpr (HasFields<Value>) {
+    Fields<Value>::each(value, [&](const char* name, const auto& field) {
+      write_setting(settings, key + '.' + name, field);
+    });
+  } else {
+    settings[key] = to_text(value);
+  }
+}
+
+inline const std::string& setting_text(const Settings& settings, const std::string& key) {
+  const auto found = settings.find(key);
+  if (found == settings.end()) fail("the setting '", key, "' is missing");
+  return found->second;
+}
+
+template <class Value>
+Value read_setting(const Settings& settings, const std::string& key) {
+  if constexpr (HasFields<Value>) {
+    Value value;
+    Fields<Value>::each(value, [&]<class Field>(const char* name, Field& field) {
+      field = read_setting<Field>(settings, key + '.' + name);
+    });
+    return value;
+  } else {
+    const std::string& words = setting_text(settings, key);
+    const auto value = from_text<Value>(words);
+    if (!value) fail("the setting '", key, "' has the unknown value '", words, "'");
+    return *value;
+  }
+}
+
+}  // namespace posta::detail

@@ -1,0 +1,67 @@
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <locale>
+#include <optional>
+#include <sstream>
+#include <string>
+#include <string_view>
+
+namespace posta::detail {
+
+/// The parts as a stream prints them, whatever the host's locale.
+template <class... Parts>
+std::string text(const Parts&... parts) {
+  std::ostringstream stream;
+  stream.imbue(std::locale::classic());
+  (stream << ... << parts);
+  return stream.str();
+}
+
+template <class Range>
+std::string join(const Range& items, std::string_view separator) {
+  std::string joined;
+  std::string_view before;
+  for (const auto& item : items) {
+    joined += text(before, item);
+    before = separator;
+  }
+  return joined;
+}
+
+/// The shortest digits that read back as exactly `number`.
+template <class Number>
+std::string exact_text(Number number) {
+  std::array<char, 32> digits{};
+  return {digits.data(), std::to_chars(digits.data(), digits.data() + digits.size(), number).ptr};
+}
+
+/// Empty unless the whole of `digits` is one number.
+template <class Number>
+std::optional<Number> parse_number(std::string_view digits) {
+  Number number{};
+  const char* first = digits.data();
+  const char* last = first + digits.size();
+  const auto [stop, error] = std::from_chars(first, last, number);
+  if (error != std::errc() || stop != last) return std::nullopt;
+  return number;
+}
+
+inline std::string_view trim(std::string_view words) {
+  const auto first = words.find_first_not_of(" \t");
+  if (first == std::string_view::npos) return {};
+  return words.substr(first, words.find_last_not_of(" \t") - first + 1);
+}
+
+/// Lowers ASCII letters only, so the result does not depend on the locale.
+inline std::string lowercase(std::string_view words) {
+  std::string lowered(words);
+  for (char& letter : lowered) {
+    if (letter >= 'A' && letter <= 'Z') letter = static_cast<char>(letter - 'A' + 'a');
+  }
+  return lowered;
+}
+
+}  // namespace posta::detail

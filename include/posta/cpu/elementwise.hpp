@@ -1,0 +1,64 @@
+#pragma once
+
+#include <array>
+#include <utility>
+
+#include "posta/cpu/schedule.hpp"
+#include "posta/cpu/simd.hpp"
+#include "posta/kernels/elementwise.hpp"
+
+namespace posta::detail {
+inline namespace POSTA_FLAVOUR {
+namespace cpu {
+
+/// `function` over `length` elements. Each input's step is 1, or 0 to repeat its first element.
+template <class T, class Function, std::size_t N>
+[[gnu::flatten, gnu::noinline]] void map_stretch(Function function, std::array<const T*, N> inputs,
+                                                 std::array<Index, N> steps, T* output, Index length) {
+  using V = Simd<T>;
+  // A repeated input is read from a vector's worth of copies, so that one loop serves every case.
+  std::array<std::array<T, V::lanes>, N> repeated;
+  for (std::size_t i = 0; i < N; ++i) {
+    if (steps[i] != 0) continue;
+    V::broadcast(inputs[i]).store(repeated[i].data());
+    inputs[i] = repeated[i].data();
+  }
+  [&]<std::size_t... I>(std::index_sequence<I...>) {
+    Index done = 0;
+    for (; done + V::lanes <= length; done += V::lanes) {
+      function(V::load(inputs[I] + (done * steps[I]))...).store(output + done);
+    }
+    if (const Index rest = length - done; rest > 0) {
+      function(V::load(inputs[I] + (done * steps[I]), rest)...).store(output + done, rest);
+    }
+  }(std::make_index_sequence<N>());
+}
+
+/// `function` over contiguous inputs.
+template <class T, class Function, class... Inputs>
+void transform(Function function, T* output, Index length, const Inputs*... inputs) {
+  std::array<Index, sizeof...(Inputs)> steps{};
+  steps.fill(1);
+  map_stretch<T>(function, std::array{inputs...}, steps, output, length);
+}
+
+template <class T, class Function, std::size_t N>
+void run(const Map<T, Function, N>& map) {
+  for_stretches(map.layout, [&](Index position, const std::array<Index, N>& offsets, Index length) {
+    std::array<const T*, N> inputs = map.inputs;
+    for (std::size_t i = 0; i < N; ++i) inputs[i] += offsets[i];
+    map_stretch(map.function, inputs, map.layout.strides[0], map.output + position, length);
+  });
+}
+
+template <class Task>
+void run(const ForEach<Task>& each) {
+  parallel_for(each.size, element_grain, [&](Index begin, Index end) {
+    const Task task = each.task;  // A local copy, which the task's own writes cannot alias.
+    for (Index i = begin; i < end; ++i) task(i);
+  });
+}
+
+}  // namespace cpu
+}  // namespace POSTA_FLAVOUR
+}  // namespace posta::detail

@@ -1,0 +1,68 @@
+#pragma once
+
+#include <algorithm>
+#include <span>
+
+#include "posta/cpu/elementwise.hpp"
+#include "posta/kernels/binary.hpp"
+#include "posta/kernels/movement.hpp"
+
+namespace posta::detail {
+inline namespace POSTA_FLAVOUR {
+namespace cpu {
+
+template <class T>
+void run(const Copy<T>& copy) {
+  const Index input_step = copy.layout.strides[0][0];
+  const Index output_step = copy.layout.strides[0][1];
+  for_stretches(copy.layout, [&](Index /*position*/, const std::array<Index, 2>& offsets, Index length) {
+    const T* input = copy.input + offsets[0];
+    T* output = copy.output + offsets[1];
+    if (input_step == 1 && output_step == 1) {
+      std::copy_n(input, length, output);
+    } else {
+      for (Index i = 0; i < length; ++i) output[i * output_step] = input[i * input_step];
+    }
+  });
+}
+
+inline void check_indices(const char* operation, const Selection& selection) {
+  for (const Index index : std::span(selection.indices, selection.count)) {
+    if (index < 0 || index >= selection.extent) {
+      fail<ShapeError>(operation, ": index ", index, " is outside an axis of extent ", selection.extent);
+    }
+  }
+}
+
+template <class T>
+void run(const Gather<T>& gather) {
+  const Selection& at = gather.selection;
+  check_indices("gather", at);
+  parallel_for(at.outer * at.count, grain_for(element_grain, at.inner), [&](Index begin, Index end) {
+    for (Index item = begin; item < end; ++item) {
+      const Index row = (item / at.count * at.extent) + at.indices[item % at.count];
+      std::copy_n(gather.table + (row * at.inner), at.inner, gather.picked + (item * at.inner));
+    }
+  });
+}
+
+/// Each thread owns a range of the table's rows, so sums keep their order and need no atomics.
+template <class T>
+void run(const ScatterAdd<T>& scatter) {
+  const Selection& at = scatter.selection;
+  check_indices("scatter_add", at);
+  const Index cost = at.outer * at.count * at.inner / std::max<Index>(at.extent, 1);
+  for_ranges(at.extent, grain_for(element_grain, cost), [&](Index begin, Index end) {
+    for (Index outer = 0; outer < at.outer; ++outer) {
+      for (Index i = 0; i < at.count; ++i) {
+        if (at.indices[i] < begin || at.indices[i] >= end) continue;
+        T* row = scatter.table + (((outer * at.extent) + at.indices[i]) * at.inner);
+        transform(math::Add{}, row, at.inner, row, scatter.picked + (((outer * at.count) + i) * at.inner));
+      }
+    }
+  });
+}
+
+}  // namespace cpu
+}  // namespace POSTA_FLAVOUR
+}  // namespace posta::detail

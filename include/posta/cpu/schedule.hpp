@@ -1,0 +1,79 @@
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+
+#if defined(__SSE2__) || defined(_M_X64)
+#include <xmmintrin.h>
+#endif
+
+#include "posta/core/parallel.hpp"
+#include "posta/kernels/layout.hpp"
+
+namespace posta::detail {
+inline namespace POSTA_FLAVOUR {
+namespace cpu {
+
+/// A thread is worth waking for this many elements of a simple pass, or multiply-adds of a product.
+inline constexpr Index element_grain = 1 << 14;
+inline constexpr Index product_grain = 1 << 19;
+
+/// The grain in items that each cost `cost`.
+constexpr Index grain_for(Index grain, Index cost) { return ceil_div(grain, std::max<Index>(cost, 1)); }
+
+/// Treats denormals as zero while it lives: the moments of dead weights decay into them, and they are many
+/// times slower. It also masks traps, which the unused lanes of a vector would raise.
+class KernelFloatMode {
+ public:
+  KernelFloatMode() { write(saved_ | wanted); }
+  ~KernelFloatMode() { write(saved_); }
+  KernelFloatMode(const KernelFloatMode&) = delete;
+  KernelFloatMode& operator=(const KernelFloatMode&) = delete;
+
+ private:
+#if defined(__SSE2__) || defined(_M_X64)
+  using Mode = unsigned;
+  static constexpr Mode wanted = 0x9fc0;
+  static Mode read() { return _mm_getcsr(); }
+  static void write(Mode mode) { _mm_setcsr(mode); }
+#elif defined(__aarch64__)
+  using Mode = std::uint64_t;
+  static constexpr Mode wanted = Mode{1} << 24U;
+  static Mode read() {
+    Mode mode = 0;
+    asm volatile("mrs %0, fpcr" : "=r"(mode));
+    return mode;
+  }
+  static void write(Mode mode) { asm volatile("msr fpcr, %0" : : "r"(mode) : "memory"); }
+#else
+  using Mode = unsigned;
+  static constexpr Mode wanted = 0;
+  static Mode read() { return 0; }
+  static void write(Mode /*mode*/) {}
+#endif
+  Mode saved_ = read();
+};
+
+/// `parallel_for` with each thread in the kernels' floating-point mode.
+template <class Body>
+void for_ranges(Index count, Index grain, const Body& body) {
+  parallel_for(count, grain, [&](Index begin, Index end) {
+    const KernelFloatMode mode;
+    body(begin, end);
+  });
+}
+
+/// Calls `body(position, offsets, length)` for each stretch of the layout's innermost axis.
+template <std::size_t N, class Body>
+void for_stretches(const Layout<N>& layout, const Body& body) {
+  for_ranges(layout.size, element_grain, [&](Index position, Index end) {
+    Index room = layout.extents[0] - (position % layout.extents[0]);
+    for (; position < end; position += room, room = layout.extents[0]) {
+      body(position, layout.offsets(position), std::min(room, end - position));
+    }
+  });
+}
+
+}  // namespace cpu
+}  // namespace POSTA_FLAVOUR
+}  // namespace posta::detail

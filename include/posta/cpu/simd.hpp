@@ -1,0 +1,180 @@
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <concepts>
+
+#include "posta/core/eigen.hpp"
+#include "posta/core/shape.hpp"
+#include "posta/kernels/scalar_math.hpp"
+
+namespace posta::detail {
+inline namespace POSTA_FLAVOUR {
+namespace cpu {
+
+namespace packets = Eigen::internal;
+
+#if defined(EIGEN_VECTORIZE_AVX512) || defined(__aarch64__)
+inline constexpr int vector_registers = 32;
+#else
+inline constexpr int vector_registers = 16;
+#endif
+
+template <class Packet>
+Packet exact_sqrt(Packet x) {
+  return packets::psqrt(x);
+}
+
+// On x86, Eigen 3.4 estimates a float's root, and the estimate differs between makers of processors.
+#if defined(EIGEN_VECTORIZE_AVX512)
+inline __m512 exact_sqrt(__m512 x) { return _mm512_maskz_sqrt_ps(0xffff, x); }
+#elif defined(EIGEN_VECTORIZE_AVX)
+inline __m256 exact_sqrt(__m256 x) { return _mm256_sqrt_ps(x); }
+#elif defined(EIGEN_VECTORIZE_SSE2)
+inline __m128 exact_sqrt(__m128 x) { return _mm_sqrt_ps(x); }
+#endif
+
+/// The widest vector of `T` that the build allows: the one wrapper of Eigen's packet layer.
+template <class T>
+class Simd {
+  using Traits = packets::packet_traits<T>;
+  using Packet = typename Traits::type;
+
+ public:
+  static constexpr Index lanes = Traits::size;
+
+  /// The outcome of a comparison, lane by lane.
+  struct Mask {
+    Packet bits;
+  };
+
+  Simd() = default;
+  explicit Simd(double value) : packet_(packets::pset1<Packet>(static_cast<T>(value))) {}
+
+  static Simd broadcast(const T* source) { return wrap(packets::pset1<Packet>(*source)); }
+  static Simd load(const T* source) { return wrap(packets::ploadu<Packet>(source)); }
+  void store(T* destination) const { packets::pstoreu(destination, packet_); }
+
+  /// The first `count` lanes; the rest are 0.
+  static Simd load(const T* source, Index count) {
+    std::array<T, lanes> values{};
+    for (Index lane = 0; lane < lanes; ++lane) values[lane] = lane < count ? source[lane] : T(0);
+    return load(values.data());
+  }
+
+  void store(T* destination, Index count) const {
+    const auto values = to_array();
+    for (Index lane = 0; lane < lanes; ++lane) {
+      if (lane < count) destination[lane] = values[lane];
+    }
+  }
+
+  std::array<T, lanes> to_array() const {
+    std::array<T, lanes> values{};
+    store(values.data());
+    return values;
+  }
+
+  /// Transposes a square of `lanes` by `lanes`.
+  static void transpose(const T* source, Index source_stride, T* destination, Index destination_stride) {
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wignored-attributes"  // About any vector type as a template argument.
+    packets::PacketBlock<Packet, lanes> block;
+#pragma GCC diagnostic pop
+#pragma GCC unroll 16
+    for (Index i = 0; i < lanes; ++i) block.packet[i] = load(source + (i * source_stride)).packet_;
+    packets::ptranspose(block);
+#pragma GCC unroll 16
+    for (Index i = 0; i < lanes; ++i) wrap(block.packet[i]).store(destination + (i * destination_stride));
+  }
+
+  friend Simd operator+(Simd a, Simd b) { return wrap(packets::padd(a.packet_, b.packet_)); }
+  friend Simd operator-(Simd a, Simd b) { return wrap(packets::psub(a.packet_, b.packet_)); }
+  friend Simd operator*(Simd a, Simd b) { return wrap(packets::pmul(a.packet_, b.packet_)); }
+  friend Simd operator/(Simd a, Simd b) { return wrap(packets::pdiv(a.packet_, b.packet_)); }
+  friend Simd operator-(Simd a) { return wrap(packets::pnegate(a.packet_)); }
+  friend Simd multiply_add(Simd a, Simd b, Simd c) {
+    return wrap(packets::pmadd(a.packet_, b.packet_, c.packet_));
+  }
+
+  friend Mask operator<(Simd a, Simd b) { return {packets::pcmp_lt(a.packet_, b.packet_)}; }
+  friend Mask operator<=(Simd a, Simd b) { return {packets::pcmp_le(a.packet_, b.packet_)}; }
+  friend Mask operator==(Simd a, Simd b) { return {packets::pcmp_eq(a.packet_, b.packet_)}; }
+  friend Mask operator>(Simd a, Simd b) { return b < a; }
+  friend Mask is_nan(Simd a) { return {packets::pcmp_lt_or_nan(a.packet_, a.packet_)}; }
+  friend Simd select(Mask mask, Simd a, Simd b) {
+    return wrap(packets::pselect(mask.bits, a.packet_, b.packet_));
+  }
+
+  friend Simd abs(Simd x) { return wrap(packets::pabs(x.packet_)); }
+  friend Simd sqrt(Simd x) { return wrap(exact_sqrt(x.packet_)); }
+
+  friend Simd exp(Simd x) {
+    if constexpr (Traits::HasExp)
+      return wrap(packets::pexp(x.packet_));
+    else
+      return x.each_lane([](T value) { return std::exp(value); });
+  }
+
+  friend Simd log(Simd x) {
+    if constexpr (Traits::HasLog)
+      return wrap(packets::plog(x.packet_));
+    else
+      return x.each_lane([](T value) { return std::log(value); });
+  }
+
+  friend Simd tanh(Simd x) {
+    if constexpr (Traits::HasTanh)
+      return wrap(packets::ptanh(x.packet_));
+    else
+      return x.each_lane([](T value) { return std::tanh(value); });
+  }
+
+  // The quotient cancels the rounding of 1 + x.
+  friend Simd log1p(Simd x) {
+    const Simd rounded = Simd(1) + x;
+    return select(rounded == Simd(1), x, log(rounded) * (x / (rounded - Simd(1))));
+  }
+
+  friend Simd pow(Simd base, Simd exponent) {
+    const auto exponents = exponent.to_array();
+    return base.each_lane(
+        [&exponents, lane = 0](T value) mutable { return std::pow(value, exponents[lane++]); });
+  }
+
+  friend Simd normal_cdf(Simd x) {
+    if constexpr (std::same_as<T, double>) {
+      return x.each_lane([](T value) { return math::normal_cdf(value); });
+    } else {
+      // Abramowitz and Stegun's 26.2.17, whose error of 7.5e-8 is that of a float near 1.
+      const Simd t = Simd(1) / multiply_add(Simd(0.2316419), abs(x), Simd(1));
+      Simd series = multiply_add(t, Simd(1.330274429), Simd(-1.821255978));
+      series = multiply_add(t, series, Simd(1.781477937));
+      series = multiply_add(t, series, Simd(-0.356563782));
+      series = multiply_add(t, series, Simd(0.319381530));
+      const Simd tail = t * series * math::normal_density(x);
+      return select(x < Simd(0), tail, Simd(1) - tail);
+    }
+  }
+
+ private:
+  static Simd wrap(Packet packet) {
+    Simd vector;
+    vector.packet_ = packet;
+    return vector;
+  }
+
+  template <class Function>
+  Simd each_lane(Function function) const {
+    auto values = to_array();
+    for (T& value : values) value = function(value);
+    return load(values.data());
+  }
+
+  Packet packet_;
+};
+
+}  // namespace cpu
+}  // namespace POSTA_FLAVOUR
+}  // namespace posta::detail

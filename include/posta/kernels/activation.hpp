@@ -1,0 +1,47 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+
+#include "posta/core/settings.hpp"
+#include "posta/kernels/unary.hpp"
+
+namespace posta {
+
+/// The functions that a layer can apply as it writes its output. Their parameters are PyTorch's defaults.
+enum class Activation : std::uint8_t { none, relu, leaky_relu, elu, gelu, silu, tanh, sigmoid, softplus };
+
+namespace detail {
+
+template <>
+inline constexpr std::array enum_names<Activation>{"none", "relu", "leaky_relu", "elu",     "gelu",
+                                                   "silu", "tanh", "sigmoid",    "softplus"};
+
+/// Calls `use` with the activation's functor, unless there is none.
+template <class Use>
+void with_activation(Activation activation, const Use& use) {
+  switch (activation) {
+    case Activation::none: return;
+    case Activation::relu: return use(math::Relu{});
+    case Activation::leaky_relu: return use(math::LeakyRelu{});
+    case Activation::elu: return use(math::Elu{});
+    case Activation::gelu: return use(math::Gelu{});
+    case Activation::silu: return use(math::Silu{});
+    case Activation::tanh: return use(math::Tanh{});
+    case Activation::sigmoid: return use(math::Sigmoid{});
+    case Activation::softplus: return use(math::Softplus{});
+  }
+}
+
+/// The end of a product: output = activation(product + bias) + residual. Any pointer may be null.
+template <class T>
+struct Epilogue {
+  const T* bias = nullptr;
+  Activation activation = Activation::none;
+  const T* residual = nullptr;
+  /// Receives product + bias where backward needs it. Set only with an activation.
+  T* pre_activation = nullptr;
+};
+
+}  // namespace detail
+}  // namespace posta

@@ -1,0 +1,67 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+
+#include "posta/core/random.hpp"
+#include "posta/kernels/layout.hpp"
+
+namespace posta::detail {
+
+/// output = function(inputs...), element by element. The output is contiguous and may be one of the inputs;
+/// each input is contiguous or broadcast.
+template <class T, class Function, std::size_t N>
+struct Map {
+  Function function;
+  std::array<const T*, N> inputs;
+  T* output;
+  Layout<N> layout;
+};
+
+/// Folds the middle axis of an input of shape [outer, extent, inner].
+template <class T, class Function>
+struct Reduce {
+  const T* input;
+  T* output;
+  Index outer;
+  Index extent;
+  Index inner;
+};
+
+/// Calls `task(i)` for each i below `size`, in any order. For work that needs no vectors of its own.
+template <class Task>
+struct ForEach {
+  Index size;
+  Task task;
+};
+
+template <class T>
+struct Fill {
+  T* output;
+  T value;
+  POSTA_HOST_DEVICE void operator()(Index i) const { output[i] = value; }
+};
+
+template <class From, class To>
+struct Convert {
+  const From* input;
+  To* output;
+  POSTA_HOST_DEVICE void operator()(Index i) const { output[i] = static_cast<To>(input[i]); }
+};
+
+/// 0 with `probability`, and otherwise the factor that keeps the mean at 1.
+template <class T>
+struct DropoutMask {
+  const std::uint64_t* step_key;
+  std::uint64_t site;
+  double probability;
+  T* output;
+
+  POSTA_HOST_DEVICE void operator()(Index i) const {
+    const bool kept = unit_interval(random_bits(fork_key(*step_key, site), i)) >= probability;
+    output[i] = static_cast<T>(kept) * static_cast<T>(1 / (1 - probability));
+  }
+};
+
+}  // namespace posta::detail

@@ -1,0 +1,41 @@
+#pragma once
+
+#include "posta/kernels/layout.hpp"
+
+namespace posta::detail {
+
+/// Copies between two strided regions. The layout's operands are the input, then the output.
+template <class T>
+struct Copy {
+  const T* input;
+  T* output;
+  Layout<2> layout;
+};
+
+/// A table of shape [outer, extent, inner], and `count` positions along its middle axis.
+/// A position outside the table is a ShapeError.
+struct Selection {
+  const Index* indices;
+  Index count;
+  Index outer;
+  Index extent;
+  Index inner;
+};
+
+/// picked[o, i, :] = table[o, indices[i], :]
+template <class T>
+struct Gather {
+  Selection selection;
+  const T* table;
+  T* picked;
+};
+
+/// table[o, indices[i], :] += picked[o, i, :], in order of i.
+template <class T>
+struct ScatterAdd {
+  Selection selection;
+  const T* picked;
+  T* table;
+};
+
+}  // namespace posta::detail
