@@ -1,0 +1,31 @@
+#pragma once
+
+#include "posta/nn/fusing_layer.hpp"
+#include "posta/ops/conv.hpp"
+
+namespace posta {
+
+struct ConvLayerOptions {
+  Index stride = 1;
+  Index padding = 0;
+  Index dilation = 1;
+  bool bias = true;
+};
+
+/// [batch, length, in] to [batch, new length, out].
+template <class T = float>
+class Conv1d : public detail::AffineLayer<T> {
+ public:
+  Conv1d(Index in, Index out, Index kernel_size, Random& random, const ConvLayerOptions& options = {})
+      : detail::AffineLayer<T>("Conv1d", {kernel_size, in, out}, {2, 1, 0}, options.bias, random),
+        options_{.stride = options.stride, .padding = options.padding, .dilation = options.dilation} {}
+
+ private:
+  Tensor<T> fused(const Tensor<T>& x, const Context& /*context*/, const Fusion<T>& fusion) const override {
+    return conv1d(x, this->weight(), this->bias(), options_, fusion);
+  }
+
+  ConvOptions options_;
+};
+
+}  // namespace posta

@@ -1,0 +1,71 @@
+#pragma once
+
+#include <cmath>
+
+#include "posta/nn/module.hpp"
+#include "posta/ops/fusion.hpp"
+
+namespace posta::detail {
+
+/// A layer that takes a `Fusion`.
+template <class T>
+class FusingLayer : public Layer<T> {
+ public:
+  Tensor<T> forward(const Tensor<T>& x, const Context& context) const final { return fused(x, context, {}); }
+
+  Tensor<T> operator()(const Tensor<T>& x, const Context& context, const Fusion<T>& fusion = {}) const {
+    return fused(x, context, fusion);
+  }
+
+ protected:
+  virtual Tensor<T> fused(const Tensor<T>& x, const Context& context, const Fusion<T>& fusion) const = 0;
+
+ private:
+  Tensor<T> forward_activated(const Tensor<T>& x, const Context& context, Activation activation) const final {
+    return fused(x, context, {.activation = activation});
+  }
+};
+
+/// One that acts alike in every mode, and so can be called without a context.
+template <class T>
+class ModelessLayer : public FusingLayer<T> {
+ public:
+  using FusingLayer<T>::operator();
+
+  Tensor<T> operator()(const Tensor<T>& x, const Fusion<T>& fusion = {}) const {
+    return this->fused(x, Context(), fusion);
+  }
+};
+
+inline const Shape& positive_sizes(const char* layer, const Shape& shape) {
+  if (std::any_of(shape.begin(), shape.end(), [](Index extent) { return extent < 1; })) {
+    fail<ShapeError>(layer, ": sizes must be positive, not ", shape);
+  }
+  return shape;
+}
+
+/// A layer whose weight is [..., in, out], with an optional bias [out]. Both start as PyTorch's do.
+template <class T>
+class AffineLayer : public ModelessLayer<T> {
+ public:
+  const Tensor<T>& weight() const { return *weight_; }
+  /// Undefined if the layer has none.
+  Tensor<T> bias() const { return bias_ != nullptr ? *bias_ : Tensor<T>(); }
+
+ protected:
+  AffineLayer(const char* layer, const Shape& shape, std::vector<int> file_axes, bool has_bias,
+              Random& random) {
+    const Index fan_in = checked_size(positive_sizes(layer, shape)) / shape[-1];
+    const double bound = 1 / std::sqrt(static_cast<double>(fan_in));
+    weight_ = &this->add_parameter("weight", Tensor<T>::uniform(shape, random, -bound, bound),
+                                   std::move(file_axes));
+    if (has_bias)
+      bias_ = &this->add_parameter("bias", Tensor<T>::uniform({shape[-1]}, random, -bound, bound));
+  }
+
+ private:
+  Tensor<T>* weight_ = nullptr;
+  Tensor<T>* bias_ = nullptr;
+};
+
+}  // namespace posta::detail

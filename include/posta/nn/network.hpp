@@ -1,0 +1,86 @@
+#pragma once
+
+#include <concepts>
+#include <utility>
+
+#include "posta/nn/linear.hpp"
+#include "posta/ops/shape.hpp"
+
+namespace posta {
+
+/// A mean and a standard deviation for each element of a target.
+template <class T>
+struct Gaussian {
+  Tensor<T> mean;
+  Tensor<T> sigma;
+};
+
+/// Reads the last axis as the means and then as many raw scales. Sigma is softplus(raw scale) + `floor`,
+/// which neither overflows nor lets the loss divide by zero.
+template <class T>
+Gaussian<T> to_gaussian(const Tensor<T>& outputs, double floor = 1e-3) {
+  if (outputs.rank() < 1 || outputs.shape(-1) % 2 != 0) {
+    detail::fail<ShapeError>("to_gaussian: the last axis of ", outputs.shape(),
+                             " is not means and as many scales");
+  }
+  const Index channels = outputs.shape(-1) / 2;
+  return {slice(outputs, -1, 0, channels), detail::unary("softplus", detail::math::Softplus{{}, floor},
+                                                         slice(outputs, -1, channels, 2 * channels))};
+}
+
+/// Features [..., in] to a Gaussian [..., out]. In a file it is PyTorch's `Linear(in, 2 * out)`.
+template <class T = float>
+class GaussianHead : public Module<T> {
+ public:
+  GaussianHead(Index in, Index out, Random& random) : GaussianHead(Linear<T>(in, 2 * out, random)) {}
+
+  Gaussian<T> operator()(const Tensor<T>& features) const {
+    return to_gaussian(linear(features, weight_, bias_));
+  }
+
+ private:
+  explicit GaussianHead(const Linear<T>& initial)
+      : weight_(this->add_parameter("weight", initial.weight(), {1, 0})),
+        bias_(this->add_parameter("bias", initial.bias())) {}
+
+  const Tensor<T>& weight_;
+  const Tensor<T>& bias_;
+};
+
+/// What `fit` trains: a module from a batch of inputs to a Gaussian of its targets' shape.
+template <class T = float>
+class Network : public Module<T> {
+ public:
+  virtual Gaussian<T> forward(const Tensor<T>& x, const Context& context) const = 0;
+
+  Gaussian<T> operator()(const Tensor<T>& x, const Context& context) const { return forward(x, context); }
+};
+
+/// Any layer, followed by a head.
+template <class T = float>
+class TrunkAndHead : public Network<T> {
+ public:
+  template <std::derived_from<Layer<T>> Trunk>
+  TrunkAndHead(Trunk trunk, GaussianHead<T> head)
+      : trunk_(this->add_module("trunk", std::move(trunk))),
+        head_(this->add_module("head", std::move(head))) {}
+
+  Gaussian<T> forward(const Tensor<T>& x, const Context& context) const override {
+    return head_(trunk_(x, context));
+  }
+
+ private:
+  const Layer<T>& trunk_;
+  const GaussianHead<T>& head_;
+};
+
+/// What `fit` tells an architecture that is to build a network.
+struct NetworkSpec {
+  /// Of one sample, channels last. A single number has shape [1].
+  Shape input_shape{};
+  Shape target_shape{};
+  /// For the initial weights.
+  Random random = Random();
+};
+
+}  // namespace posta

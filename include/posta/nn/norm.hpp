@@ -1,0 +1,92 @@
+#pragma once
+
+#include "posta/nn/fusing_layer.hpp"
+#include "posta/ops/norm.hpp"
+
+namespace posta {
+namespace detail {
+
+inline void require_channels(const char* layer, const Shape& input, Index channels) {
+  if (input.rank() < 1 || input[-1] != channels) {
+    fail<ShapeError>(layer, ": input ", input, " does not end in the layer's ", channels, " channels");
+  }
+}
+
+}  // namespace detail
+
+struct LayerNormOptions {
+  double eps = 1e-5;
+};
+
+/// Standardises each position over the last axis, then scales and shifts each channel.
+template <class T = float>
+class LayerNorm : public detail::ModelessLayer<T> {
+ public:
+  explicit LayerNorm(Index channels, const LayerNormOptions& options = {})
+      : options_(options),
+        weight_(
+            this->add_parameter("weight", Tensor<T>::ones(detail::positive_sizes("LayerNorm", {channels})))),
+        bias_(this->add_parameter("bias", Tensor<T>::zeros({channels}))) {}
+
+ private:
+  Tensor<T> fused(const Tensor<T>& x, const Context& /*context*/, const Fusion<T>& fusion) const override {
+    detail::require_channels("LayerNorm", x.shape(), weight_.size());
+    const auto z =
+        detail::standardize("LayerNorm", x, detail::with_extent(x.shape(), -1, 1), options_.eps).values;
+    return detail::scale_and_finish("LayerNorm", z, weight_, bias_, fusion);
+  }
+
+  LayerNormOptions options_;
+  const Tensor<T>& weight_;
+  const Tensor<T>& bias_;
+};
+
+struct BatchNormOptions {
+  double eps = 1e-5;
+  /// The weight of each new batch in the running statistics.
+  double momentum = 0.1;
+};
+
+/// Standardises each channel, the last axis, over all the others, then scales and shifts it.
+template <class T = float>
+class BatchNorm : public detail::FusingLayer<T> {
+ public:
+  explicit BatchNorm(Index channels, const BatchNormOptions& options = {})
+      : options_(options),
+        weight_(
+            this->add_parameter("weight", Tensor<T>::ones(detail::positive_sizes("BatchNorm", {channels})))),
+        bias_(this->add_parameter("bias", Tensor<T>::zeros({channels}))),
+        running_mean_(this->add_buffer("running_mean", Tensor<T>::zeros({channels}))),
+        running_var_(this->add_buffer("running_var", Tensor<T>::ones({channels}))) {}
+
+ private:
+  Tensor<T> fused(const Tensor<T>& x, const Context& context, const Fusion<T>& fusion) const override {
+    detail::require_channels("BatchNorm", x.shape(), weight_.size());
+    const Tensor<T> z = context.mode() == Mode::train
+                            ? standardize_batch(x)
+                            : (x - running_mean_) / sqrt(running_var_ + options_.eps);
+    return detail::scale_and_finish("BatchNorm", z, weight_, bias_, fusion);
+  }
+
+  Tensor<T> standardize_batch(const Tensor<T>& x) const {
+    const double count = static_cast<double>(x.size()) / static_cast<double>(weight_.size());
+    if (count < 2) {
+      detail::fail<ShapeError>("BatchNorm: training needs more than one value a channel, but the input is ",
+                               x.shape());
+    }
+    const auto batch = detail::standardize("BatchNorm", x, weight_.shape(), options_.eps);
+    const double momentum = options_.momentum;
+    running_mean_.copy_from((running_mean_ * (1 - momentum)) + (batch.mean * momentum));
+    running_var_.copy_from((running_var_ * (1 - momentum)) +
+                           (batch.variance * (momentum * count / (count - 1))));
+    return batch.values;
+  }
+
+  BatchNormOptions options_;
+  const Tensor<T>& weight_;
+  const Tensor<T>& bias_;
+  const Tensor<T>& running_mean_;
+  const Tensor<T>& running_var_;
+};
+
+}  // namespace posta

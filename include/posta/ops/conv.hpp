@@ -1,0 +1,69 @@
+#pragma once
+
+#include "posta/kernels/conv.hpp"
+#include "posta/ops/fusion.hpp"
+
+namespace posta {
+
+struct ConvOptions {
+  Index stride = 1;
+  /// Zeros at each end.
+  Index padding = 0;
+  Index dilation = 1;
+};
+
+namespace detail {
+
+inline ConvAxis conv_axis(const char* operation, Index input, Index taps, const ConvOptions& options) {
+  const auto [stride, padding, dilation] = options;
+  if (taps < 1 || stride < 1 || padding < 0 || dilation < 1) {
+    fail<ShapeError>(operation, ": kernel size ", taps, ", stride ", stride, " and dilation ", dilation,
+                     " must be positive, and padding ", padding, " not negative");
+  }
+  const Index span = (dilation * (taps - 1)) + 1;
+  if (input + (2 * padding) < span) {
+    fail<ShapeError>(operation, ": an input of extent ", input, " with padding ", padding,
+                     " is shorter than the kernel's span of ", span);
+  }
+  return {input, ((input + (2 * padding) - span) / stride) + 1, taps, stride, padding, dilation};
+}
+
+template <class T>
+auto conv_rule(const Tensor<T>& input, const Tensor<T>& weight, const ConvGeometry& geometry) {
+  return [x = input.detach(), w = weight.detach(), geometry](const Tensor<T>& gradient, auto& to) {
+    if (to.wants(1)) {
+      auto of_w = Tensor<T>::empty(w.shape(), w.device());
+      launch(w.device(), ConvBackwardWeight<T>{geometry, x.data(), gradient.data(), of_w.data()});
+      to.give(1, std::move(of_w));
+    }
+    if (to.wants(0)) {
+      auto of_x = Tensor<T>::empty(x.shape(), x.device());
+      launch(x.device(), ConvBackwardInput<T>{geometry, gradient.data(), w.data(), of_x.data()});
+      to.give(0, std::move(of_x));
+    }
+  };
+}
+
+}  // namespace detail
+
+/// Cross-correlates x [batch, length, in] with weight [kernel_size, in, out] and adds an optional bias [out].
+template <class T>
+Tensor<T> conv1d(const Tensor<T>& x, const Tensor<T>& weight, const Tensor<T>& bias = {},
+                 const ConvOptions& options = {}, const Fusion<T>& fusion = {}) {
+  if (x.rank() != 3 || weight.rank() != 3 || x.shape(2) != weight.shape(1)) {
+    detail::fail<ShapeError>("conv1d: input ", x.shape(), " does not fit weight ", weight.shape(),
+                             "; they must be [batch, length, in] and [kernel_size, in, out]");
+  }
+  const detail::ConvGeometry geometry{.batch = x.shape(0),
+                                      .in_channels = weight.shape(1),
+                                      .out_channels = weight.shape(2),
+                                      .y = {},
+                                      .x = detail::conv_axis("conv1d", x.shape(1), weight.shape(0), options)};
+  const Shape shape{geometry.batch, geometry.x.output, geometry.out_channels};
+  const detail::FusedProduct<T> product("conv1d", shape, x, weight, bias, fusion);
+  detail::launch(x.device(), detail::ConvForward<T>{geometry, x.data(), weight.data(), product.output(),
+                                                    product.epilogue()});
+  return product.recorded(detail::conv_rule(x, weight, geometry));
+}
+
+}  // namespace posta

@@ -1,0 +1,59 @@
+#pragma once
+
+#include "posta/kernels/movement.hpp"
+#include "posta/tensor/autograd.hpp"
+
+namespace posta {
+namespace detail {
+
+inline Selection select_along(const Shape& table, int axis, const Tensor<Index>& indices) {
+  return {.indices = indices.data(),
+          .count = indices.size(),
+          .outer = axes_of(table, 0, axis).size(),
+          .extent = table[axis],
+          .inner = axes_of(table, axis + 1).size()};
+}
+
+template <class T>
+Tensor<T> gather_from(const Tensor<T>& table, int axis, const Tensor<Index>& indices) {
+  const Shape shape = axes_of(table.shape(), 0, axis) + indices.shape() + axes_of(table.shape(), axis + 1);
+  auto picked = Tensor<T>::empty(shape, common_device("gather", table, indices));
+  launch(table.device(), Gather<T>{select_along(table.shape(), axis, indices), table.data(), picked.data()});
+  return picked;
+}
+
+template <class T>
+Tensor<T> scatter_into(const Shape& shape, int axis, const Tensor<Index>& indices, const Tensor<T>& picked) {
+  auto table = Tensor<T>::zeros(shape, common_device("scatter_add", picked, indices));
+  launch(table.device(), ScatterAdd<T>{select_along(shape, axis, indices), picked.data(), table.data()});
+  return table;
+}
+
+}  // namespace detail
+
+/// The slices of an axis at `indices`, whose shape takes that axis's place. PyTorch's `index_select`.
+template <class T>
+Tensor<T> gather(const Tensor<T>& x, int axis, const Tensor<Index>& indices) {
+  axis = x.shape().resolve(axis, "gather");
+  auto rule = [axis, indices, shape = x.shape()](const Tensor<T>& gradient, auto& to) {
+    to.give(0, detail::scatter_into(shape, axis, indices, gradient));
+  };
+  return detail::record("gather", detail::gather_from(x, axis, indices), {x}, std::move(rule));
+}
+
+/// Adds slice i of an axis into slice `indices[i]` of zeros whose axis has `extent` slices, in order of i.
+/// PyTorch's `index_add`.
+template <class T>
+Tensor<T> scatter_add(const Tensor<T>& x, int axis, const Tensor<Index>& indices, Index extent) {
+  axis = x.shape().resolve(axis, "scatter_add");
+  if (indices.shape() != Shape{x.shape(axis)}) {
+    detail::fail<ShapeError>("scatter_add: indices of shape ", indices.shape(),
+                             " do not give one position for each slice of axis ", axis, " in ", x.shape());
+  }
+  const auto table = detail::scatter_into(detail::with_extent(x.shape(), axis, extent), axis, indices, x);
+  return detail::record("scatter_add", table, {x}, [axis, indices](const Tensor<T>& gradient, auto& to) {
+    to.give(0, detail::gather_from(gradient, axis, indices));
+  });
+}
+
+}  // namespace posta

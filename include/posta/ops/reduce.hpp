@@ -1,0 +1,91 @@
+#pragma once
+
+#include <initializer_list>
+#include <optional>
+#include <vector>
+
+#include "posta/ops/arithmetic.hpp"
+#include "posta/ops/shape.hpp"
+
+namespace posta {
+
+/// The axes that a reduction folds: one, a list, or by default all.
+class Axes {
+ public:
+  Axes() = default;
+  Axes(int axis) : listed_(std::vector{axis}) {}
+  Axes(std::initializer_list<int> axes) : listed_(std::vector(axes)) {}
+  Axes(std::vector<int> axes) : listed_(std::move(axes)) {}
+
+  const std::optional<std::vector<int>>& listed() const { return listed_; }
+
+ private:
+  std::optional<std::vector<int>> listed_;
+};
+
+namespace detail {
+
+struct Reduction {
+  /// The input's shape with 1 for each folded axis.
+  Shape kept;
+  Shape result;
+  /// The elements folded into each of the result's.
+  Index count = 1;
+
+  Reduction(const char* operation, const Shape& shape, const Axes& axes, bool keepdim) : kept(shape) {
+    const auto& listed = axes.listed();
+    std::array<bool, Shape::max_rank> folded{};
+    folded.fill(!listed);
+    for (const int axis : listed.value_or(std::vector<int>())) {
+      if (std::exchange(folded[shape.resolve(axis, operation)], true)) {
+        fail<ShapeError>(operation, ": axis ", axis, " is listed twice");
+      }
+    }
+    for (int axis = 0; axis < shape.rank(); ++axis) {
+      if (folded[axis]) count *= std::exchange(kept[axis], 1);
+      if (keepdim || !folded[axis]) result.push_back(kept[axis]);
+    }
+  }
+};
+
+}  // namespace detail
+
+template <class T>
+Tensor<T> sum(const Tensor<T>& x, const Axes& axes = {}, bool keepdim = false) {
+  const detail::Reduction reduction("sum", x.shape(), axes, keepdim);
+  const auto total = detail::view(detail::sum_to(x, reduction.kept), reduction.result);
+  return detail::record("sum", total, {x},
+                        [kept = reduction.kept, shape = x.shape()](const Tensor<T>& gradient, auto& to) {
+                          to.give(0, detail::expand_to(detail::view(gradient, kept), shape));
+                        });
+}
+
+template <class T>
+Tensor<T> mean(const Tensor<T>& x, const Axes& axes = {}, bool keepdim = false) {
+  const detail::Reduction reduction("mean", x.shape(), axes, keepdim);
+  return sum(x, axes, keepdim) / static_cast<double>(reduction.count);
+}
+
+/// Equal maxima share the gradient.
+template <class T>
+Tensor<T> max(const Tensor<T>& x, const Axes& axes = {}, bool keepdim = false) {
+  const detail::Reduction reduction("max", x.shape(), axes, keepdim);
+  if (reduction.count == 0) detail::fail<ShapeError>("max: an empty axis of ", x.shape(), " has no maximum");
+  const auto largest = detail::reduce_to<detail::math::Maximum>(x, reduction.kept);
+  auto rule = [values = x.detach(), largest](const Tensor<T>& gradient, auto& to) {
+    const auto winners = detail::map("max", detail::math::Equal{}, values, largest);
+    to.give(0,
+            winners * (detail::view(gradient, largest.shape()) / detail::sum_to(winners, largest.shape())));
+  };
+  return detail::record("max", detail::view(largest, reduction.result), {x}, std::move(rule));
+}
+
+/// The sum of squared deviations over their count less `correction`: unbiased by default, as in PyTorch.
+template <class T>
+Tensor<T> var(const Tensor<T>& x, const Axes& axes = {}, bool keepdim = false, Index correction = 1) {
+  const Index freedom =
+      std::max<Index>(detail::Reduction("var", x.shape(), axes, keepdim).count - correction, 0);
+  return sum(square(x - mean(x, axes, true)), axes, keepdim) / static_cast<double>(freedom);
+}
+
+}  // namespace posta

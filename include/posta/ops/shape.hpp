@@ -1,0 +1,159 @@
+#pragma once
+
+#include <algorithm>
+#include <numeric>
+#include <vector>
+
+#include "posta/tensor/autograd.hpp"
+
+// Operations that move values without computing on them.
+
+namespace posta {
+
+/// A view. One extent may be -1, for whatever remains.
+template <class T>
+Tensor<T> reshape(const Tensor<T>& x, const Shape& shape) {
+  Shape settled = shape;
+  if (std::count(shape.begin(), shape.end(), -1) == 1) {
+    const auto axis = static_cast<int>(std::find(shape.begin(), shape.end(), -1) - shape.begin());
+    const Index known = detail::checked_size(detail::with_extent(shape, axis, 1));
+    if (known > 0) settled[axis] = x.size() / known;
+  }
+  const bool has_negative =
+      std::any_of(settled.begin(), settled.end(), [](Index extent) { return extent < 0; });
+  if (has_negative || detail::checked_size(settled) != x.size()) {
+    detail::fail<ShapeError>("reshape: cannot turn ", x.shape(), " into ", shape);
+  }
+  return detail::record("reshape", detail::view(x, settled), {x}, [](const Tensor<T>& gradient, auto& to) {
+    if (to.wants(0)) to.give(0, detail::view(gradient, to.shape(0)));
+  });
+}
+
+namespace detail {
+
+inline std::vector<int> inverse_permutation(const std::vector<int>& axes) {
+  std::vector<int> inverse(axes.size());
+  for (int i = 0; i < std::ssize(axes); ++i) inverse[axes[i]] = i;
+  return inverse;
+}
+
+}  // namespace detail
+
+/// Axis i of the result is axis `axes[i]` of `x`.
+template <class T>
+Tensor<T> permute(const Tensor<T>& x, std::vector<int> axes) {
+  for (int& axis : axes) axis = x.shape().resolve(axis, "permute");
+  std::vector<int> in_order(x.rank());
+  std::iota(in_order.begin(), in_order.end(), 0);
+  if (!std::is_permutation(axes.begin(), axes.end(), in_order.begin(), in_order.end())) {
+    detail::fail<ShapeError>("permute: [", detail::join(axes, ", "), "] does not list each axis of ",
+                             x.shape(), " once");
+  }
+  const detail::Strides original = detail::strides_of(x.shape());
+  detail::Strides strides{};
+  Shape shape;
+  for (const int axis : axes) {
+    strides[shape.rank()] = original[axis];
+    shape.push_back(x.shape(axis));
+  }
+  return detail::record("permute", detail::read_strided(x, shape, strides), {x},
+                        [axes](const Tensor<T>& gradient, auto& to) {
+                          to.give(0, permute(gradient, detail::inverse_permutation(axes)));
+                        });
+}
+
+/// Positions `begin` up to `end` of an axis; negative ones count from its end. On the first axis, a view.
+template <class T>
+Tensor<T> slice(const Tensor<T>& x, int axis, Index begin, Index end) {
+  axis = x.shape().resolve(axis, "slice");
+  const Index extent = x.shape(axis);
+  const Index first = begin < 0 ? begin + extent : begin;
+  const Index last = end < 0 ? end + extent : end;
+  if (first < 0 || first > last || last > extent) {
+    detail::fail<ShapeError>("slice: ", begin, " to ", end, " is not a range of axis ", axis, " in ",
+                             x.shape());
+  }
+  auto rule = [axis, first, shape = x.shape()](const Tensor<T>& gradient, auto& to) {
+    auto whole = Tensor<T>::zeros(shape, gradient.device());
+    detail::write_part(whole, axis, first, gradient);
+    to.give(0, std::move(whole));
+  };
+  return detail::record("slice", detail::read_part(x, axis, first, last), {x}, rule);
+}
+
+/// Consecutive slices of the given sizes, which must add up to the axis.
+template <class T>
+std::vector<Tensor<T>> split(const Tensor<T>& x, int axis, const std::vector<Index>& sizes) {
+  const Index extent = x.shape(x.shape().resolve(axis, "split"));
+  const bool has_negative = std::any_of(sizes.begin(), sizes.end(), [](Index size) { return size < 0; });
+  if (has_negative || std::accumulate(sizes.begin(), sizes.end(), Index{0}) != extent) {
+    detail::fail<ShapeError>("split: sizes [", detail::join(sizes, ", "), "] do not divide axis ", axis,
+                             " of ", x.shape());
+  }
+  std::vector<Tensor<T>> parts;
+  Index begin = 0;
+  for (const Index size : sizes) {
+    parts.push_back(slice(x, axis, begin, begin + size));
+    begin += size;
+  }
+  return parts;
+}
+
+template <class T>
+Tensor<T> concat(const std::vector<Tensor<T>>& parts, int axis) {
+  if (parts.empty()) detail::fail<ShapeError>("concat: there is nothing to join");
+  const Tensor<T>& first = parts.front();
+  axis = first.shape().resolve(axis, "concat");
+  std::vector<Index> starts{0};
+  for (const Tensor<T>& part : parts) {
+    if (part.rank() != first.rank() ||
+        detail::with_extent(part.shape(), axis, first.shape(axis)) != first.shape()) {
+      detail::fail<ShapeError>("concat: cannot join ", first.shape(), " and ", part.shape(), " along axis ",
+                               axis);
+    }
+    detail::common_device("concat", first, part);
+    starts.push_back(starts.back() + part.shape(axis));
+  }
+  const auto whole =
+      Tensor<T>::empty(detail::with_extent(first.shape(), axis, starts.back()), first.device());
+  for (std::size_t i = 0; i < parts.size(); ++i) detail::write_part(whole, axis, starts[i], parts[i]);
+  return detail::record("concat", whole, parts, [axis, starts](const Tensor<T>& gradient, auto& to) {
+    for (std::size_t i = 0; i + 1 < starts.size(); ++i) {
+      if (to.wants(i)) to.give(i, detail::read_part(gradient, axis, starts[i], starts[i + 1]));
+    }
+  });
+}
+
+template <class T>
+Tensor<T> concat(std::initializer_list<Tensor<T>> parts, int axis) {
+  return concat(std::vector<Tensor<T>>(parts), axis);
+}
+
+/// Puts `before` and `after` copies of `value` at the ends of an axis.
+template <class T>
+Tensor<T> pad(const Tensor<T>& x, int axis, Index before, Index after, double value = 0) {
+  axis = x.shape().resolve(axis, "pad");
+  if (before < 0 || after < 0)
+    detail::fail<ShapeError>("pad: cannot pad by ", before, " and ", after, "; slice crops");
+  const Index end = before + x.shape(axis);
+  const auto padded =
+      Tensor<T>::full(detail::with_extent(x.shape(), axis, end + after), static_cast<T>(value), x.device());
+  detail::write_part(padded, axis, before, x);
+  return detail::record("pad", padded, {x}, [axis, before, end](const Tensor<T>& gradient, auto& to) {
+    to.give(0, detail::read_part(gradient, axis, before, end));
+  });
+}
+
+/// A copy of `x`, repeated to fill `shape`.
+template <class T>
+Tensor<T> broadcast_to(const Tensor<T>& x, const Shape& shape) {
+  if (detail::broadcast("broadcast_to", x.shape(), shape) != shape) {
+    detail::fail<ShapeError>("broadcast_to: cannot expand ", x.shape(), " to ", shape);
+  }
+  return detail::record("broadcast_to", detail::expand_to(x, shape), {x},
+                        [](const Tensor<T>& gradient, auto& to) {
+                          if (to.wants(0)) to.give_summed(0, gradient);
+                        });
+}
+
+}  // namespace posta

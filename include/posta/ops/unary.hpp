@@ -1,0 +1,61 @@
+#pragma once
+
+#include "posta/kernels/activation.hpp"
+#include "posta/kernels/unary.hpp"
+#include "posta/tensor/autograd.hpp"
+
+namespace posta {
+namespace detail {
+
+template <class T, class Function>
+Tensor<T> unary(const char* operation, const Function& function, const Tensor<T>& x) {
+  const Tensor<T> y = map(operation, function, x);
+  const Tensor<T> saved = Function::slope_from_output ? y : x.detach();
+  return record(operation, y, {x}, [=](const Tensor<T>& gradient, auto& to) {
+    to.give(0, map(operation, math::Chain<Function>{function}, gradient, saved));
+  });
+}
+
+}  // namespace detail
+
+// clang-format off
+template <class T> Tensor<T> exp(const Tensor<T>& x)      { return detail::unary("exp", detail::math::Exp{}, x); }
+template <class T> Tensor<T> log(const Tensor<T>& x)      { return detail::unary("log", detail::math::Log{}, x); }
+template <class T> Tensor<T> sqrt(const Tensor<T>& x)     { return detail::unary("sqrt", detail::math::Sqrt{}, x); }
+template <class T> Tensor<T> square(const Tensor<T>& x)   { return detail::unary("square", detail::math::Square{}, x); }
+template <class T> Tensor<T> abs(const Tensor<T>& x)      { return detail::unary("abs", detail::math::Abs{}, x); }
+template <class T> Tensor<T> tanh(const Tensor<T>& x)     { return detail::unary("tanh", detail::math::Tanh{}, x); }
+template <class T> Tensor<T> sigmoid(const Tensor<T>& x)  { return detail::unary("sigmoid", detail::math::Sigmoid{}, x); }
+template <class T> Tensor<T> softplus(const Tensor<T>& x) { return detail::unary("softplus", detail::math::Softplus{}, x); }
+template <class T> Tensor<T> relu(const Tensor<T>& x)     { return detail::unary("relu", detail::math::Relu{}, x); }
+template <class T> Tensor<T> gelu(const Tensor<T>& x)     { return detail::unary("gelu", detail::math::Gelu{}, x); }
+template <class T> Tensor<T> silu(const Tensor<T>& x)     { return detail::unary("silu", detail::math::Silu{}, x); }
+// clang-format on
+
+template <class T>
+Tensor<T> leaky_relu(const Tensor<T>& x, double negative_slope = 0.01) {
+  return detail::unary("leaky_relu", detail::math::LeakyRelu{{}, negative_slope}, x);
+}
+
+template <class T>
+Tensor<T> elu(const Tensor<T>& x, double alpha = 1) {
+  return detail::unary("elu", detail::math::Elu{{}, alpha}, x);
+}
+
+/// Either bound may be infinite.
+template <class T>
+Tensor<T> clamp(const Tensor<T>& x, double low, double high) {
+  if (!(low <= high))
+    detail::fail("clamp: the lower bound ", low, " is not at or below the upper bound ", high);
+  return detail::unary("clamp", detail::math::Clamp{{}, low, high}, x);
+}
+
+/// An activation chosen at run time.
+template <class T>
+Tensor<T> activate(const Tensor<T>& x, Activation activation) {
+  Tensor<T> y = x;
+  detail::with_activation(activation, [&](auto function) { y = detail::unary("activate", function, x); });
+  return y;
+}
+
+}  // namespace posta

@@ -1,0 +1,135 @@
+#pragma once
+
+#include <array>
+#include <cmath>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "posta/kernels/update.hpp"
+#include "posta/nn/module.hpp"
+
+namespace posta {
+namespace detail {
+
+template <class T>
+Tensor<double> new_step_scalars(const std::vector<NamedTensor<T>>& parameters) {
+  return Tensor<double>::zeros({StepScalars::count},
+                               parameters.empty() ? Device::cpu : parameters.front().tensor.device());
+}
+
+/// Leaves the gradients' joint norm and clip factor in `scalars`.
+template <class T>
+void begin_step(const std::vector<NamedTensor<T>>& parameters, const Tensor<double>& scalars,
+                double max_norm) {
+  for (const auto& parameter : parameters) {
+    const Tensor<T> gradient = parameter.tensor.grad();
+    if (!gradient.defined()) continue;
+    launch(common_device("optimiser", scalars, gradient),
+           AddSquares<T>{gradient.data(), gradient.size(), scalars.data() + StepScalars::squared_norm});
+  }
+  launch_each(scalars.device(), 1, BeginStep{scalars.data(), max_norm});
+}
+
+struct OptimizerAccess;
+
+}  // namespace detail
+
+/// Scales the gradients so that their joint norm is at most `max_norm`, and returns the norm before. If that
+/// is not finite they are left alone. An optimiser's `max_grad_norm` does the same without the extra pass.
+template <class T>
+double clip_grad_norm(const std::vector<NamedTensor<T>>& parameters, double max_norm) {
+  if (!(max_norm > 0)) detail::fail("clip_grad_norm: max_norm must be positive, not ", max_norm);
+  const Tensor<double> scalars = detail::new_step_scalars(parameters);
+  detail::begin_step(parameters, scalars, max_norm);
+  const Tensor<double> result = scalars.to(Device::cpu);
+  const double factor = result(detail::StepScalars::clip_factor);
+  for (const auto& parameter : parameters) {
+    const Tensor<T> gradient = parameter.tensor.grad();
+    if (!gradient.defined() || factor == 0 || factor == 1) continue;
+    detail::map_into(gradient, detail::math::Multiply{}, gradient, detail::constant_like(gradient, factor));
+  }
+  return result(detail::StepScalars::norm);
+}
+
+/// What Adam, AdamW and SGD share. A step whose gradients are not all finite changes nothing, and is counted.
+template <class T>
+class Optimizer {
+ public:
+  Optimizer(const Optimizer&) = delete;
+  Optimizer& operator=(const Optimizer&) = delete;
+  virtual ~Optimizer() = default;
+
+  /// Updates each parameter that has a gradient.
+  void step() {
+    detail::begin_step(parameters_, scalars_, max_grad_norm_);
+    for (std::size_t i = 0; i < parameters_.size(); ++i) {
+      if (const Tensor<T> gradient = parameters_[i].tensor.grad(); gradient.defined()) update(i, gradient);
+    }
+  }
+
+  void zero_grad() {
+    for (const auto& parameter : parameters_) parameter.tensor.zero_grad();
+  }
+
+  void set_lr(double lr) {
+    detail::require_within("optimiser", "lr", lr, 0);
+    scalar(detail::StepScalars::lr).fill(lr);
+  }
+
+  double lr() const { return scalar(detail::StepScalars::lr).item(); }
+  Index skipped_steps() const {
+    return static_cast<Index>(scalar(detail::StepScalars::skipped_steps).item());
+  }
+
+ protected:
+  Optimizer(std::vector<NamedTensor<T>> parameters, std::initializer_list<const char*> moment_names,
+            double lr, double max_grad_norm)
+      : parameters_(std::move(parameters)),
+        scalars_(detail::new_step_scalars(parameters_)),
+        max_grad_norm_(max_grad_norm) {
+    if (parameters_.empty()) detail::fail("optimiser: there are no parameters to train");
+    detail::require_within("optimiser", "max_grad_norm", max_grad_norm, 0);
+    set_lr(lr);
+    for (const auto& [name, tensor, file_axes] : parameters_) {
+      if (!tensor.requires_grad()) detail::fail("optimiser: '", name, "' does not require a gradient");
+      for (const char* moment : moment_names) {
+        moments_.push_back(
+            {name + '.' + moment, Tensor<T>::zeros(tensor.shape(), tensor.device()), file_axes});
+      }
+    }
+  }
+
+  template <class Rule>
+  void apply(const Rule& rule, std::size_t parameter, const Tensor<T>& gradient) {
+    std::array<T*, Rule::moment_count> moments{};
+    for (std::size_t i = 0; i < moments.size(); ++i)
+      moments[i] = moments_[(parameter * moments.size()) + i].tensor.data();
+    detail::launch(gradient.device(),
+                   detail::Update<T, Rule>{rule, scalars_.data(), parameters_[parameter].tensor.data(),
+                                           gradient.data(), moments, gradient.size()});
+  }
+
+ private:
+  friend struct detail::OptimizerAccess;
+
+  virtual void update(std::size_t parameter, const Tensor<T>& gradient) = 0;
+
+  Tensor<double> scalar(int position) const { return detail::view(scalars_, {}, position); }
+
+  std::vector<NamedTensor<T>> parameters_;
+  std::vector<NamedTensor<T>> moments_;
+  Tensor<double> scalars_;
+  double max_grad_norm_;
+};
+
+namespace detail {
+
+/// An optimiser's state, for checkpoints.
+struct OptimizerAccess {
+  static const auto& moments(const auto& optimizer) { return optimizer.moments_; }
+  static const Tensor<double>& scalars(const auto& optimizer) { return optimizer.scalars_; }
+};
+
+}  // namespace detail
+}  // namespace posta

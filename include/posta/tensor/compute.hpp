@@ -1,0 +1,94 @@
+#pragma once
+
+#include <cstdint>
+
+#include "posta/kernels/binary.hpp"
+#include "posta/tensor/launch.hpp"
+#include "posta/tensor/tensor.hpp"
+
+// The general kernels on tensors. Nothing here is recorded: ops and their gradient rules are built from it.
+
+namespace posta::detail {
+
+template <class Function, class T, class... Inputs>
+void map_into(const Tensor<T>& output, const Function& function, const Inputs&... inputs) {
+  constexpr std::size_t count = sizeof...(Inputs);
+  const auto layout =
+      make_layout<count>(output.shape(), {broadcast_strides(inputs.shape(), output.rank())...});
+  launch(output.device(), Map<T, Function, count>{function, {inputs.data()...}, output.data(), layout});
+}
+
+/// `function` of the inputs' elements, broadcast together.
+template <class Function, class T, class... Others>
+Tensor<T> map(const char* operation, const Function& function, const Tensor<T>& first,
+              const Others&... others) {
+  Shape shape = first.shape();
+  ((shape = others.shape() == shape ? shape : broadcast(operation, shape, others.shape())), ...);
+  auto output = Tensor<T>::empty(shape, common_device(operation, first, others...));
+  map_into(output, function, first, others...);
+  return output;
+}
+
+/// A single number that broadcasts with `like`.
+template <class T>
+Tensor<T> constant_like(const Tensor<T>& like, double value) {
+  return Tensor<T>::full({}, static_cast<T>(value), like.device());
+}
+
+/// Folds `x` down to `shape`, which must broadcast to its own.
+template <class Function, class T>
+Tensor<T> reduce_to(Tensor<T> x, const Shape& shape) {
+  const auto is_folded = [&](int axis) { return axis < -shape.rank() || shape[axis] == 1; };
+  Shape current = x.shape();
+  Index inner = 1;
+  for (int axis = -1; axis >= -current.rank(); --axis) {
+    // Neighbouring axes fold in one pass.
+    Index extent = 1;
+    for (; axis >= -current.rank() && is_folded(axis); --axis) extent *= std::exchange(current[axis], 1);
+    if (extent != 1) {
+      const auto folded = Tensor<T>::empty(current, x.device());
+      const Index outer = axes_of(current, 0, current.rank() + axis + 1).size();
+      launch(x.device(), Reduce<T, Function>{x.data(), folded.data(), outer, extent, inner});
+      x = folded;
+    }
+    if (axis >= -current.rank()) inner *= current[axis];
+  }
+  return view(x, shape);
+}
+
+/// The gradient of an operand that was broadcast from `shape`.
+template <class T>
+Tensor<T> sum_to(const Tensor<T>& x, const Shape& shape) {
+  return x.shape() == shape ? x.detach() : reduce_to<math::Add>(x, shape);
+}
+
+/// A contiguous tensor of `shape`, read from `x` by `strides`.
+template <class T>
+Tensor<T> read_strided(const Tensor<T>& x, const Shape& shape, const Strides& strides, Index offset = 0) {
+  auto output = Tensor<T>::empty(shape, x.device());
+  launch(x.device(),
+         Copy<T>{x.data() + offset, output.data(), make_layout<2>(shape, {strides, strides_of(shape)})});
+  return output;
+}
+
+template <class T>
+Tensor<T> expand_to(const Tensor<T>& x, const Shape& shape) {
+  return x.shape() == shape ? x.detach() : read_strided(x, shape, broadcast_strides(x.shape(), shape.rank()));
+}
+
+/// Positions `begin` to `end` of one axis, counted from the front; a view where that is the first.
+template <class T>
+Tensor<T> read_part(const Tensor<T>& whole, int axis, Index begin, Index end) {
+  if (axis == 0) return view_rows(whole, begin, end);
+  const Strides strides = strides_of(whole.shape());
+  return read_strided(whole, with_extent(whole.shape(), axis, end - begin), strides, begin * strides[axis]);
+}
+
+template <class T>
+void write_part(const Tensor<T>& whole, int axis, Index begin, const Tensor<T>& part) {
+  const Strides strides = strides_of(whole.shape());
+  const auto layout = make_layout<2>(part.shape(), {strides_of(part.shape()), strides});
+  launch(whole.device(), Copy<T>{part.data(), whole.data() + (begin * strides[axis]), layout});
+}
+
+}  // namespace posta::detail

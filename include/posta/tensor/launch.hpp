@@ -1,0 +1,30 @@
+#pragma once
+
+#include "posta/core/device.hpp"
+#include "posta/cpu/conv.hpp"
+#include "posta/cpu/elementwise.hpp"
+#include "posta/cpu/gemm.hpp"
+#include "posta/cpu/movement.hpp"
+#include "posta/cpu/reduce.hpp"
+#include "posta/cpu/update.hpp"
+
+namespace posta::detail {
+
+/// Set for each kernel by a CUDA back end when one is linked in.
+template <class Kernel>
+inline void (*cuda_kernel)(const Kernel&) = nullptr;
+
+/// The one place that asks which device is to compute.
+template <class Kernel>
+void launch(Device device, const Kernel& kernel) {
+  if (device == Device::cpu) return cpu::run(kernel);
+  if (cuda_kernel<Kernel> == nullptr) fail("the CUDA back end has no kernel for this operation");
+  cuda_kernel<Kernel>(kernel);
+}
+
+template <class Task>
+void launch_each(Device device, Index size, const Task& task) {
+  launch(device, ForEach<Task>{size, task});
+}
+
+}  // namespace posta::detail

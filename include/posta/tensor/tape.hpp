@@ -1,0 +1,120 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <memory>
+#include <utility>
+#include <vector>
+
+#include "posta/tensor/tensor.hpp"
+
+// Recording: what an op leaves behind for backward.
+
+namespace posta {
+namespace detail {
+
+inline thread_local bool recording = true;
+
+class RecordingScope {
+ public:
+  explicit RecordingScope(bool record) : before_(std::exchange(recording, record)) {}
+  ~RecordingScope() { recording = before_; }
+  RecordingScope(const RecordingScope&) = delete;
+  RecordingScope& operator=(const RecordingScope&) = delete;
+
+ private:
+  bool before_;
+};
+
+template <class T>
+class InputGradients;
+
+/// Turns the gradient of an op's result into those of its inputs.
+template <class T>
+struct GradientRule {
+  virtual ~GradientRule() = default;
+  virtual void operator()(const Tensor<T>& gradient, InputGradients<T>& inputs) const = 0;
+};
+
+inline std::atomic<std::uint64_t> nodes_made{0};
+
+/// A tensor's place on the tape. It holds no values but those that its rule saved.
+template <class T>
+struct Node {
+  /// Null for a leaf.
+  const char* operation = nullptr;
+  Shape shape;
+  /// Inputs are made before results, so this is a topological order.
+  std::uint64_t birth = nodes_made.fetch_add(1, std::memory_order_relaxed);
+  /// Null where an input needs no gradient.
+  std::vector<std::shared_ptr<Node>> inputs;
+  std::unique_ptr<GradientRule<T>> rule;
+  Tensor<T> leaf_gradient;
+  Node* next_to_free = nullptr;
+};
+
+/// Freeing a node frees its inputs. They wait in a list, so that a long history cannot overflow the stack.
+template <class T>
+void free_node(Node<T>* node) {
+  thread_local Node<T>* waiting = nullptr;
+  thread_local bool freeing = false;
+  node->next_to_free = std::exchange(waiting, node);
+  if (std::exchange(freeing, true)) return;
+  while (waiting != nullptr) delete std::exchange(waiting, waiting->next_to_free);
+  freeing = false;
+}
+
+template <class T>
+Node<T>& attach_node(Tensor<T>& tensor, const char* operation) {
+  auto& node = TensorAccess::node(tensor);
+  node = std::shared_ptr<Node<T>>(new Node<T>, free_node<T>);
+  node->operation = operation;
+  node->shape = tensor.shape();
+  return *node;
+}
+
+template <class... Tensors>
+bool is_recorded(const Tensors&... inputs) {
+  return recording && (inputs.requires_grad() || ...);
+}
+
+template <class T, class Inputs, class Rule>
+void attach_rule(const char* operation, Tensor<T>& result, const Inputs& inputs, Rule rule) {
+  struct Stored final : GradientRule<T> {
+    explicit Stored(Rule&& stored) : rule(std::move(stored)) {}
+    void operator()(const Tensor<T>& gradient, InputGradients<T>& to) const override { rule(gradient, to); }
+    Rule rule;
+  };
+  Node<T>& node = attach_node(result, operation);
+  node.inputs.reserve(inputs.size());
+  for (const Tensor<T>& input : inputs) node.inputs.push_back(TensorAccess::node(input));
+  node.rule = std::make_unique<Stored>(std::move(rule));
+}
+
+template <class T>
+using Operands = std::initializer_list<std::reference_wrapper<const std::type_identity_t<Tensor<T>>>>;
+
+/// Gives `result` its history, if an input has any. `rule(gradient, inputs)` hands each input its gradient.
+template <class T, class Rule, class Inputs = Operands<T>>
+Tensor<T> record(const char* operation, Tensor<T> result, const Inputs& inputs, Rule rule) {
+  if constexpr (std::floating_point<T>) {
+    const auto has_history = [](const Tensor<T>& input) { return input.requires_grad(); };
+    if (recording && std::any_of(inputs.begin(), inputs.end(), has_history)) {
+      attach_rule(operation, result, inputs, std::move(rule));
+    }
+  }
+  return result;
+}
+
+}  // namespace detail
+
+/// While one lives, this thread records nothing for backward.
+class NoGradGuard {
+ public:
+  NoGradGuard() : scope_(false) {}
+
+ private:
+  detail::RecordingScope scope_;
+};
+
+}  // namespace posta
