@@ -1,0 +1,129 @@
+#pragma once
+
+#include <span>
+#include <utility>
+#include <vector>
+
+#include "posta/core/random.hpp"
+#include "posta/ops/indexing.hpp"
+#include "posta/tensor/eigen.hpp"
+
+namespace posta {
+
+/// One row of a data set, in the data's units. Channels are the last axis.
+struct Sample {
+  Tensor<double> input{};
+  Tensor<double> target{};
+  /// Optional. Targets count only where it is not 0. It has their shape, or one channel that stands for all.
+  Tensor<double> mask{};
+};
+
+/// Samples stacked along a new first axis.
+struct Batch {
+  Tensor<double> inputs{};
+  Tensor<double> targets{};
+  Tensor<double> mask{};
+};
+
+/// Derive from this to train on data that you load, simulate or augment yourself.
+class Dataset {
+ public:
+  virtual ~Dataset() = default;
+
+  virtual Index size() const = 0;
+
+  /// Draw any noise from `random`. It is new for each row and epoch in training, and fixed in validation.
+  virtual Sample sample(Index row, Random& random) const = 0;
+
+  /// Override this only for speed.
+  virtual Batch batch(std::span<const Index> rows, const Random& random) const {
+    std::vector<Sample> samples;
+    samples.reserve(rows.size());
+    for (const Index row : rows) {
+      Random for_row = random.fork(row);
+      samples.push_back(sample(row, for_row));
+    }
+    return {.inputs = stack(samples, &Sample::input, "input", rows),
+            .targets = stack(samples, &Sample::target, "target", rows),
+            .mask = stack(samples, &Sample::mask, "mask", rows)};
+  }
+
+ private:
+  static Tensor<double> stack(const std::vector<Sample>& samples, Tensor<double> Sample::* part,
+                              const char* name, std::span<const Index> rows) {
+    if (samples.empty()) detail::fail<DataError>("data set: a batch needs at least one row");
+    const Tensor<double>& first = samples.front().*part;
+    const auto describe = [](const Tensor<double>& one) {
+      return one.defined() ? detail::text(one.shape()) : "missing";
+    };
+    Tensor<double> stacked;
+    if (first.defined()) stacked = Tensor<double>::empty(Shape{std::ssize(samples)} + first.shape());
+    for (Index i = 0; i < std::ssize(samples); ++i) {
+      const Tensor<double>& one = samples[i].*part;
+      if (one.defined() != first.defined() || one.shape() != first.shape()) {
+        detail::fail<ShapeError>("data set: the ", name, " of row ", rows[i], " is ", describe(one),
+                                 " but that of row ", rows[0], " is ", describe(first));
+      }
+      if (one.defined()) detail::view(stacked, one.shape(), i * one.size()).copy_from(one);
+    }
+    return stacked;
+  }
+};
+
+/// Data held in memory, one row a sample.
+class TensorDataset : public Dataset {
+ public:
+  TensorDataset(const Values& inputs, const Values& targets, const Values& mask = {})
+      : all_{.inputs = inputs.tensor(), .targets = targets.tensor(), .mask = mask.tensor()} {
+    if (all_.inputs.rank() == 0 || all_.targets.rank() == 0 ||
+        all_.inputs.shape(0) != all_.targets.shape(0)) {
+      detail::fail<ShapeError>("data set: inputs ", all_.inputs.shape(), " and targets ",
+                               all_.targets.shape(),
+                               " must have the same number of rows, along the first axis");
+    }
+    if (all_.mask.defined()) detail::require_mask_shape("data set", all_.mask.shape(), all_.targets.shape());
+  }
+
+  const Tensor<double>& inputs() const { return all_.inputs; }
+  const Tensor<double>& targets() const { return all_.targets; }
+  /// Undefined if there is none.
+  const Tensor<double>& mask() const { return all_.mask; }
+
+  Index size() const override { return all_.inputs.shape(0); }
+
+  Sample sample(Index row, Random& /*random*/) const override {
+    const auto [input, target, mask] = pick(Tensor<Index>({}, {row}));
+    return {.input = input, .target = target, .mask = mask};
+  }
+
+  Batch batch(std::span<const Index> rows, const Random& /*random*/) const override {
+    return pick(Tensor<Index>({std::ssize(rows)}, rows));
+  }
+
+ private:
+  Batch pick(const Tensor<Index>& rows) const {
+    const auto from = [&](const Tensor<double>& all) {
+      return all.defined() ? detail::gather_from(all, 0, rows) : all;
+    };
+    return {.inputs = from(all_.inputs), .targets = from(all_.targets), .mask = from(all_.mask)};
+  }
+
+  Batch all_;
+};
+
+namespace detail {
+
+/// Calls `use(batch, rows)` for all of a data set in order, with the same random draws each time.
+template <class Use>
+void for_each_batch(const Dataset& data, Index batch_size, std::uint64_t seed, const Use& use) {
+  const Random random = stream_for(Purpose::fixed_samples, seed);
+  std::vector<Index> rows;
+  for (Index first = 0; first < data.size(); first += batch_size) {
+    rows.resize(std::min(batch_size, data.size() - first));
+    std::iota(rows.begin(), rows.end(), first);
+    use(data.batch(rows, random), std::span<const Index>(rows));
+  }
+}
+
+}  // namespace detail
+}  // namespace posta

@@ -1,0 +1,109 @@
+#pragma once
+
+#include <cmath>
+#include <cstdint>
+#include <utility>
+#include <vector>
+
+#include "posta/data/dataset.hpp"
+
+namespace posta {
+
+struct SplitOptions {
+  /// Shares of the rows.
+  double validation = 0.1;
+  double test = 0.1;
+  std::uint64_t seed = 0;
+  /// Without it, training rows come first and test rows last, as a series needs.
+  bool shuffle = true;
+};
+
+template <class Part>
+struct Splits {
+  Part train;
+  Part validation;
+  Part test;
+};
+
+/// Some rows of a data set, which must outlive it.
+class Subset : public Dataset {
+ public:
+  Subset(const Dataset& whole, std::vector<Index> rows) : whole_(&whole), rows_(std::move(rows)) {
+    for (const Index row : rows_) require_row(row, whole.size());
+  }
+  Subset(const Dataset&&, std::vector<Index>) = delete;
+
+  Index size() const override { return std::ssize(rows_); }
+
+  Sample sample(Index row, Random& random) const override {
+    return whole_->sample(row_of_whole(row), random);
+  }
+
+  Batch batch(std::span<const Index> rows, const Random& random) const override {
+    std::vector<Index> of_whole;
+    of_whole.reserve(rows.size());
+    for (const Index row : rows) of_whole.push_back(row_of_whole(row));
+    return whole_->batch(of_whole, random);
+  }
+
+ private:
+  static void require_row(Index row, Index size) {
+    if (row < 0 || row >= size) detail::fail<ShapeError>("Subset: no row ", row, " among ", size);
+  }
+
+  Index row_of_whole(Index row) const {
+    require_row(row, size());
+    return rows_[row];
+  }
+
+  const Dataset* whole_;
+  std::vector<Index> rows_;
+};
+
+namespace detail {
+
+inline Splits<std::vector<Index>> split_rows(Index size, const SplitOptions& options) {
+  const auto rows_for = [&](const char* name, double share) {
+    require_within("split", name, share, 0, 1);
+    const Index rows = std::llround(share * static_cast<double>(size));
+    if (share > 0 && rows == 0)
+      fail<DataError>("split: the ", name, " split would be empty: ", share, " of ", size, " rows");
+    return rows;
+  };
+  const Index validation = rows_for("validation", options.validation);
+  const Index train = size - validation - rows_for("test", options.test);
+  if (train < 1)
+    fail<DataError>("split: the training split would be empty: validation and test take all ", size, " rows");
+
+  std::vector<Index> order = stream_for(Purpose::split, options.seed).permutation(size);
+  if (!options.shuffle) std::iota(order.begin(), order.end(), 0);
+  const auto first = order.begin();
+  return {{first, first + train},
+          {first + train, first + train + validation},
+          {first + train + validation, order.end()}};
+}
+
+}  // namespace detail
+
+/// Copies the rows into three parts. A share of 0 gives an empty part.
+inline Splits<TensorDataset> split(const TensorDataset& data, const SplitOptions& options = {}) {
+  const auto rows = detail::split_rows(data.size(), options);
+  const auto copy = [&](const std::vector<Index>& part) {
+    const Batch batch = data.batch(part, Random());
+    return TensorDataset(batch.inputs, batch.targets, batch.mask);
+  };
+  return {copy(rows.train), copy(rows.validation), copy(rows.test)};
+}
+
+/// The same for any other data set, as views of it.
+inline Splits<Subset> split(const Dataset& data, const SplitOptions& options = {}) {
+  auto rows = detail::split_rows(data.size(), options);
+  return {Subset(data, std::move(rows.train)), Subset(data, std::move(rows.validation)),
+          Subset(data, std::move(rows.test))};
+}
+
+template <std::derived_from<Dataset> Temporary>
+  requires(!std::derived_from<Temporary, TensorDataset>)
+void split(const Temporary&& data, const SplitOptions& options = {}) = delete;
+
+}  // namespace posta

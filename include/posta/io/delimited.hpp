@@ -1,0 +1,129 @@
+#pragma once
+
+#include <algorithm>
+#include <limits>
+#include <map>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "posta/core/shape.hpp"
+#include "posta/io/cell.hpp"
+
+// Splits text into rows and cells.
+
+namespace posta::detail {
+
+struct Record {
+  /// Where it starts, counting from 1.
+  Index line = 0;
+  std::vector<std::string> cells{};
+  bool has_open_quote = false;
+};
+
+/// Cells may be quoted as in RFC 4180, and lose the blanks around them. The delimiter ' ' stands for any run
+/// of spaces and tabs.
+class RecordReader {
+ public:
+  RecordReader(std::string_view text, char delimiter) : text_(text), delimiter_(delimiter) {}
+
+  /// The next records that hold anything.
+  std::vector<Record> read(std::size_t most = std::numeric_limits<std::size_t>::max()) {
+    std::vector<Record> records;
+    while (records.size() < most && !text_.empty()) {
+      Record record = read_record();
+      const auto is_filled = [](const std::string& cell) { return !cell.empty(); };
+      if (std::any_of(record.cells.begin(), record.cells.end(), is_filled))
+        records.push_back(std::move(record));
+    }
+    return records;
+  }
+
+ private:
+  Record read_record() {
+    Record record{.line = line_};
+    while (true) {
+      skip_blanks();
+      if (delimiter_ == ' ' && at_line_end()) break;
+      record.cells.push_back(read_cell(record));
+      if (at_line_end()) break;
+      text_.remove_prefix(1);
+    }
+    if (!take("\r\n") && !text_.empty()) text_.remove_prefix(1);
+    ++line_;
+    return record;
+  }
+
+  std::string read_cell(Record& record) {
+    std::string cell;
+    bool quoted = take("\"");
+    while (quoted && !text_.empty()) {
+      if (text_[0] == '\n') ++line_;
+      const char letter = next();
+      quoted = letter != '"' || take("\"");
+      if (quoted) cell += letter;
+    }
+    record.has_open_quote = quoted;
+    while (!at_line_end() && !is_delimiter(text_[0])) cell += next();
+    return std::string(trim(cell));
+  }
+
+  char next() {
+    const char letter = text_[0];
+    text_.remove_prefix(1);
+    return letter;
+  }
+
+  bool take(std::string_view word) {
+    const bool found = text_.starts_with(word);
+    if (found) text_.remove_prefix(word.size());
+    return found;
+  }
+
+  void skip_blanks() {
+    while (take(" ") || (delimiter_ != '\t' && take("\t"))) {
+    }
+  }
+
+  bool is_delimiter(char letter) const {
+    return letter == delimiter_ || (delimiter_ == ' ' && letter == '\t');
+  }
+  bool at_line_end() const { return text_.empty() || text_[0] == '\n' || text_[0] == '\r'; }
+
+  std::string_view text_;
+  char delimiter_;
+  Index line_ = 1;
+};
+
+/// The number of cells that most records have; of equally common ones, the largest.
+inline std::size_t usual_width(const std::vector<Record>& records) {
+  std::map<std::size_t, Index> votes;
+  for (const Record& record : records) ++votes[record.cells.size()];
+  const auto fewer = [](const auto& a, const auto& b) { return a.second < b.second; };
+  return votes.empty() ? 0 : std::max_element(votes.rbegin(), votes.rend(), fewer)->first;
+}
+
+/// The delimiter under which the start of the text is most nearly a rectangle of numbers.
+inline char detect_delimiter(std::string_view text) {
+  char best = ',';
+  double best_score = 0;
+  for (const char delimiter : {'\t', ';', ',', '|', ' '}) {
+    const std::vector<Record> records = RecordReader(text, delimiter).read(200);
+    const std::size_t width = usual_width(records);
+    if (width < 2) continue;
+    double score = 0;
+    for (const auto& [line, cells, has_open_quote] : records) {
+      if (cells.size() != width) continue;
+      const auto numbers = std::count_if(
+          cells.begin(), cells.end(), [](const auto& cell) { return is_missing(cell) || is_number(cell); });
+      score += (static_cast<double>(numbers) / static_cast<double>(width)) + 0.01;
+    }
+    if (score > best_score) {
+      best = delimiter;
+      best_score = score;
+    }
+  }
+  return best;
+}
+
+}  // namespace posta::detail

@@ -1,0 +1,108 @@
+#pragma once
+
+#include <set>
+#include <string>
+#include <vector>
+
+#include "posta/io/safetensors.hpp"
+#include "posta/nn/module.hpp"
+#include "posta/ops/shape.hpp"
+#include "posta/optim/optimizer.hpp"
+
+// Modules and optimisers in files: one walk over named tensors, in PyTorch's names and layouts.
+
+namespace posta {
+namespace detail {
+
+template <class T>
+Tensor<T> permuted(const Tensor<T>& tensor, const std::vector<int>& axes) {
+  return axes.empty() ? tensor.detach() : permute(tensor.detach(), axes);
+}
+
+template <class T>
+void store(SafeTensors& file, const std::string& prefix, const std::vector<NamedTensor<T>>& tensors) {
+  for (const auto& [name, tensor, file_axes] : tensors) file.put(prefix + name, permuted(tensor, file_axes));
+}
+
+template <class T>
+Tensor<T> get_shaped(const SafeTensors& file, const std::string& name, const Shape& expected) {
+  Tensor<T> found = file.get<T>(name);
+  if (found.shape() != expected) {
+    fail_in(file.origin(), "the tensor '", name, "' has shape ", found.shape(), " where ", expected,
+            " is needed");
+  }
+  return found;
+}
+
+/// Changes nothing unless every tensor is there and fits.
+template <class T>
+void restore(const SafeTensors& file, const std::string& prefix, const std::vector<NamedTensor<T>>& tensors) {
+  std::vector<Tensor<T>> values;
+  for (const auto& [name, tensor, file_axes] : tensors) {
+    Shape in_file = tensor.shape();
+    for (int axis = 0; axis < std::ssize(file_axes); ++axis) in_file[axis] = tensor.shape(file_axes[axis]);
+    values.push_back(permuted(get_shaped<T>(file, prefix + name, in_file), inverse_permutation(file_axes)));
+  }
+  for (std::size_t i = 0; i < tensors.size(); ++i) tensors[i].tensor.copy_from(values[i]);
+}
+
+/// The same, refusing a file with weights that would go unused.
+template <class T>
+void restore_weights(const SafeTensors& file, const std::vector<NamedTensor<T>>& weights) {
+  std::set<std::string> wanted;
+  for (const auto& weight : weights) {
+    if (!file.contains(weight.name)) fail_in(file.origin(), "the tensor '", weight.name, "' is missing");
+    wanted.insert(weight.name);
+  }
+  for (const std::string& name : file.names()) {
+    // PyTorch's batch norm keeps a count that a fixed momentum has no use for.
+    if (wanted.contains(name) || name.starts_with("posta.") || name.ends_with("num_batches_tracked"))
+      continue;
+    fail_in(file.origin(), "the network has no place for the tensor '", name, "'");
+  }
+  restore(file, "", weights);
+}
+
+template <class T>
+void store(SafeTensors& file, const std::string& prefix, const Optimizer<T>& optimizer) {
+  store(file, prefix, OptimizerAccess::moments(optimizer));
+  file.put(prefix + "scalars", OptimizerAccess::scalars(optimizer));
+}
+
+template <class T>
+void restore(const SafeTensors& file, const std::string& prefix, Optimizer<T>& optimizer) {
+  const Tensor<double>& scalars = OptimizerAccess::scalars(optimizer);
+  const auto saved = get_shaped<double>(file, prefix + "scalars", scalars.shape());
+  restore(file, prefix, OptimizerAccess::moments(optimizer));
+  scalars.copy_from(saved);
+}
+
+}  // namespace detail
+
+/// Writes what PyTorch's `load_state_dict` takes.
+template <class T>
+void save_state(const Module<T>& module, const std::filesystem::path& path) {
+  SafeTensors file;
+  detail::store(file, "", module.state_dict());
+  file.save(path);
+}
+
+/// Reads such a file, a PyTorch `state_dict` or a saved model's weights. On an error the module is untouched.
+template <class T>
+void load_state(Module<T>& module, const std::filesystem::path& path) {
+  detail::restore_weights(SafeTensors::load(path), module.state_dict());
+}
+
+template <class T>
+void save_state(const Optimizer<T>& optimizer, const std::filesystem::path& path) {
+  SafeTensors file;
+  detail::store(file, "", optimizer);
+  file.save(path);
+}
+
+template <class T>
+void load_state(Optimizer<T>& optimizer, const std::filesystem::path& path) {
+  detail::restore(SafeTensors::load(path), "", optimizer);
+}
+
+}  // namespace posta

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+
+#include "posta/methods/annealing.hpp"
+#include "posta/methods/nll.hpp"
+#include "posta/models/dilated_cnn.hpp"
+#include "posta/models/mlp.hpp"
+#include "posta/train/fit.hpp"
+
+// Look-up by name. It is all templates, so only a program that loads pays for compiling every network.
+
+namespace posta {
+namespace detail {
+
+/// Calls `use` with whichever of the choices the settings name under `key`.
+template <class Choice, class... Others, class Use>
+auto with_choice(const Settings& settings, const std::string& key, const Use& use) {
+  const std::string& name = setting_text(settings, key);
+  if (name == Fields<Choice>::name) return use(read_setting<Choice>(settings, key));
+  if constexpr (sizeof...(Others) > 0) {
+    return with_choice<Others...>(settings, key, use);
+  } else {
+    fail("the setting '", key, "' has the unknown value '", name, "'");
+  }
+}
+
+template <class T, class Source>
+Model<T> load_into(const SafeTensors& file, Source& source) {
+  const auto method = with_choice<Annealing, Nll>(file.metadata, "posta.method",
+                                                  [](const auto& choice) { return Method<T>(choice); });
+  return Model<T>(from_model_file(file, describe_architecture(source), factory_of<T>(source), method));
+}
+
+}  // namespace detail
+
+/// Opens a saved model, or a checkpoint, of a built-in architecture, in precision `T`.
+template <class T = float>
+Model<T> load(const std::filesystem::path& path) {
+  const SafeTensors file = detail::open_model_file(path);
+  return detail::reading(file, [&] {
+    if (detail::setting_text(file.metadata, "posta.architecture") == "custom") {
+      detail::fail("its network is not a built-in one; pass yours: load(path, network)");
+    }
+    return detail::with_choice<Mlp, DilatedCnn>(file.metadata, "posta.architecture", [&](auto architecture) {
+      return detail::load_into<T>(file, architecture);
+    });
+  });
+}
+
+/// Opens one of your own network, given in any form that `fit` takes.
+template <class T = float, class Source, class Scalar = detail::ScalarOf<T, Source>>
+Model<Scalar> load(const std::filesystem::path& path, Source network) {
+  const SafeTensors file = detail::open_model_file(path);
+  return detail::reading(file, [&] { return detail::load_into<Scalar>(file, network); });
+}
+
+}  // namespace posta

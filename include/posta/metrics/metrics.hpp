@@ -1,0 +1,134 @@
+#pragma once
+
+#include <cmath>
+#include <iomanip>
+#include <numbers>
+#include <optional>
+#include <ostream>
+
+#include "posta/metrics/calibration.hpp"
+#include "posta/uncertainty/calibration.hpp"
+
+namespace posta {
+
+/// Accuracy and calibration, in the data's units. docs/metrics.md defines each.
+struct Metrics {
+  double mae = 0;
+  double mse = 0;
+  double rmse = 0;
+  double corr = 0;
+  double uce = 0;
+  /// Present if `MetricOptions::recalibration` was.
+  std::optional<double> recalibrated_uce{};
+  double log_likelihood = 0;
+  double ece = 0;
+  double sharpness = 0;
+  double crps = 0;
+  /// The share of targets inside the central interval of `level`.
+  double coverage = 0;
+  double level = 0.95;
+  Index count = 0;
+};
+
+struct MetricOptions {
+  double level = 0.95;
+  Index uce_bins = 15;
+  /// The factor on sigma for `recalibrated_uce`: `sigma_scale` of validation data, never of the test data.
+  std::optional<double> recalibration{};
+};
+
+/// Gathers metrics batch by batch, with the result of one pass. It keeps 16 bytes a point.
+class MetricAccumulator {
+ public:
+  explicit MetricAccumulator(const MetricOptions& options = {}) : options_(options) {
+    detail::require_level("metrics", options.level);
+    detail::require_within("metrics", "uce_bins", static_cast<double>(options.uce_bins), 1, 1e6);
+    detail::require_within("metrics", "recalibration", options.recalibration.value_or(1), 0);
+    half_width_ = detail::central_half_width(options.level);
+  }
+
+  /// Adds the elements where `mask` is not 0. If one is unusable, it throws and adds none.
+  void add(const Values& mean, const Values& sigma, const Values& target, const Values& mask = {}) {
+    detail::for_each_point("metrics", mean, sigma, target, mask, [](double, double) {});
+    detail::for_each_point("metrics", mean, sigma, target, mask,
+                           [&](double residual, double spread) { add_point(residual, spread); });
+  }
+
+  Metrics result() const {
+    if (sums_.count == 0) detail::fail<DataError>("metrics: there are no points to score");
+    const auto count = static_cast<double>(sums_.count);
+    Metrics metrics{.mae = sums_.mae / count,
+                    .mse = sums_.mse / count,
+                    .rmse = std::sqrt(sums_.mse / count),
+                    .corr = variances_.correlation(),
+                    .uce = variances_.uce(options_.uce_bins, 1),
+                    .log_likelihood = sums_.log_likelihood / count,
+                    .ece = intervals_.mean_absolute_error(),
+                    .sharpness = std::sqrt(sums_.sharpness / count),
+                    .crps = sums_.crps / count,
+                    .coverage = sums_.coverage / count,
+                    .level = options_.level,
+                    .count = sums_.count};
+    if (options_.recalibration)
+      metrics.recalibrated_uce = variances_.uce(options_.uce_bins, *options_.recalibration);
+    return metrics;
+  }
+
+ private:
+  void add_point(double residual, double sigma) {
+    namespace math = detail::math;
+    const double z = residual / sigma;
+    sums_.mae += std::abs(residual);
+    sums_.mse += residual * residual;
+    sums_.log_likelihood -= std::log(sigma) + ((std::log(2 * std::numbers::pi) + (z * z)) / 2);
+    sums_.sharpness += sigma * sigma;
+    sums_.crps += sigma * ((z * ((2 * math::normal_cdf(z)) - 1)) + (2 * math::normal_density(z)) -
+                           std::numbers::inv_sqrtpi);
+    sums_.coverage += std::abs(z) <= half_width_ ? 1 : 0;
+    ++sums_.count;
+    intervals_.add(z);
+    variances_.add(residual, sigma);
+  }
+
+  MetricOptions options_;
+  double half_width_;
+  Metrics sums_;
+  detail::IntervalCounts intervals_;
+  detail::VarianceAgainstError variances_;
+};
+
+inline Metrics evaluate(const Values& mean, const Values& sigma, const Values& target,
+                        const MetricOptions& options = {}) {
+  MetricAccumulator accumulator(options);
+  accumulator.add(mean, sigma, target);
+  return accumulator.result();
+}
+
+inline Metrics evaluate(const Prediction& prediction, const Values& target,
+                        const MetricOptions& options = {}) {
+  return evaluate(prediction.mean, prediction.sigma, target, options);
+}
+
+/// A table, one metric a line.
+inline std::ostream& operator<<(std::ostream& stream, const Metrics& metrics) {
+  const auto row = [&](const std::string& name, double value) {
+    stream << detail::text("  ", std::left, std::setw(18), name, std::right, std::setw(11), std::showpoint,
+                           std::setprecision(4), value, '\n');
+  };
+  stream << "Accuracy\n";
+  row("MAE", metrics.mae);
+  row("MSE", metrics.mse);
+  row("RMSE", metrics.rmse);
+  stream << "Uncertainty\n";
+  row(detail::text(100 * metrics.level, "% coverage"), metrics.coverage);
+  row("log-likelihood", metrics.log_likelihood);
+  row("CRPS", metrics.crps);
+  row("ECE", metrics.ece);
+  row("UCE", metrics.uce);
+  if (metrics.recalibrated_uce) row("recalibrated UCE", *metrics.recalibrated_uce);
+  row("sharpness", metrics.sharpness);
+  row("correlation", metrics.corr);
+  return stream;
+}
+
+}  // namespace posta

@@ -1,0 +1,112 @@
+#pragma once
+
+#include <cmath>
+#include <string>
+#include <vector>
+
+#include "posta/train/model_file.hpp"
+
+namespace posta::detail {
+
+template <class T>
+std::vector<NamedTensor<T>> clone_all(std::vector<NamedTensor<T>> tensors) {
+  for (auto& named : tensors) named.tensor = named.tensor.clone();
+  return tensors;
+}
+
+template <class T>
+void copy_all(const std::vector<NamedTensor<T>>& from, const std::vector<NamedTensor<T>>& to) {
+  for (std::size_t i = 0; i < from.size(); ++i) to[i].tensor.copy_from(from[i].tensor);
+}
+
+/// What a run has besides its model and optimiser. Random draws and schedules follow from the step.
+template <class T>
+struct RunState {
+  /// Whatever must be the same for a checkpoint to be of this run.
+  Settings identity;
+  Index step = 0;
+  /// Filled by `WatchStep`.
+  Tensor<double> watch;
+  History history{};
+  std::vector<NamedTensor<T>> best_weights;
+};
+
+inline constexpr Index history_columns = std::ssize(epoch_figures) + 1;
+
+inline Tensor<double> history_to_tensor(const History& history) {
+  std::vector<double> values;
+  for (const Epoch& epoch : history.epochs) {
+    values.push_back(static_cast<double>(epoch.step));
+    for (const auto& [name, figure] : epoch_figures) values.push_back(epoch.*figure);
+  }
+  return {{std::ssize(history.epochs), history_columns}, values};
+}
+
+inline History read_history(const SafeTensors& file, Index steps_per_epoch, Index step) {
+  const Index epochs = step / steps_per_epoch;
+  const auto table = get_shaped<double>(file, "posta.run.history", {epochs, history_columns});
+  History history{.best_epoch = read_setting<Index>(file.metadata, "posta.run.best_epoch")};
+  if (history.best_epoch < std::min<Index>(epochs, 1) || history.best_epoch > epochs)
+    fail("its best epoch is not in its history");
+  for (Index row = 0; row < epochs; ++row) {
+    Epoch& epoch = history.epochs.emplace_back(Epoch{.number = row + 1, .step = (row + 1) * steps_per_epoch});
+    for (Index column = 1; const auto& [name, figure] : epoch_figures) epoch.*figure = table(row, column++);
+  }
+  return history;
+}
+
+template <class T>
+void save_checkpoint(const Path& path, const Fitted<T>& model, const RunState<T>& run) {
+  SafeTensors file = to_model_file(model);
+  file.metadata.insert(run.identity.begin(), run.identity.end());
+  write_setting(file.metadata, "posta.run.step", run.step);
+  write_setting(file.metadata, "posta.run.best_epoch", run.history.best_epoch);
+  file.put("posta.run.watch", run.watch);
+  file.put("posta.run.history", history_to_tensor(run.history));
+  store(file, "posta.run.best.", run.best_weights);
+  store(file, "posta.run.optimizer.", model.learner->optimizer());
+  file.save(path);
+}
+
+inline void require_same_run(const SafeTensors& file, const Settings& identity) {
+  if (!file.metadata.contains("posta.run.step")) fail("this is a model, not a checkpoint");
+  for (const auto& [key, value] : identity) {
+    const std::string& saved = setting_text(file.metadata, key);
+    if (saved == value) continue;
+    fail("it is of another run: its ", key.substr(key.find('.') + 1), " is ", saved, " and this run's is ",
+         value);
+  }
+}
+
+/// Builds that round differently may fit scalers that differ in their last bits.
+inline void require_same_data(const Side& saved, const Side& current) {
+  bool same = saved.shape == current.shape;
+  for (Index channel = 0; same && channel < current.scaler.channels(); ++channel) {
+    const double offset = current.scaler.offset[channel];
+    const double scale = current.scaler.scale[channel];
+    const double gap =
+        std::abs(saved.scaler.offset[channel] - offset) + std::abs(saved.scaler.scale[channel] - scale);
+    same = gap <= (1e-9 * scale) + (1e-13 * std::abs(offset));
+  }
+  if (!same) fail("it is of another run: it was trained on other data");
+}
+
+template <class T>
+void load_checkpoint(const Path& path, Index steps_per_epoch, Fitted<T>& model, RunState<T>& run) {
+  const SafeTensors file = open_model_file(path);
+  reading(file, [&] {
+    require_same_run(file, run.identity);
+    require_same_run(file, model.recipe);
+    require_same_data(read_side(file, "posta.input"), model.input);
+    require_same_data(read_side(file, "posta.target"), model.target);
+    run.step = read_setting<Index>(file.metadata, "posta.run.step");
+    if (run.step < 0) fail("its step is negative");
+    run.history = read_history(file, steps_per_epoch, run.step);
+    run.watch.copy_from(get_shaped<double>(file, "posta.run.watch", run.watch.shape()));
+    restore(file, "posta.run.best.", run.best_weights);
+    restore(file, "posta.run.optimizer.", model.learner->optimizer());
+    restore_weights(file, model.learner->weights());
+  });
+}
+
+}  // namespace posta::detail

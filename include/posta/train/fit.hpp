@@ -1,0 +1,86 @@
+#pragma once
+
+#include <concepts>
+#include <memory>
+#include <type_traits>
+#include <utility>
+
+#include "posta/train/model.hpp"
+
+namespace posta {
+namespace detail {
+
+/// A network from any of its three sources: the network itself, a function of a spec, or an architecture.
+template <class T, class Source>
+auto build_network(Source& source, const NetworkSpec& spec) {
+  if constexpr (requires { typename Source::Scalar; }) {
+    static_assert(
+        std::derived_from<Source, Network<typename Source::Scalar>>,
+        "fit trains a posta::Network, which returns a mean and a sigma; TrunkAndHead makes one of a layer");
+    return std::move(source);
+  } else if constexpr (std::invocable<Source&, NetworkSpec>) {
+    return source(spec);
+  } else {
+    return source.template build<T>(spec);
+  }
+}
+
+/// `T` for an architecture; a network of the user's has its own.
+template <class T, class Source>
+using ScalarOf = typename decltype(build_network<T>(std::declval<Source&>(), NetworkSpec()))::Scalar;
+
+template <class T, class Source>
+NetworkFactory<T> factory_of(Source& source) {
+  return [&source](const NetworkSpec& spec) {
+    return std::make_unique<decltype(build_network<T>(source, spec))>(build_network<T>(source, spec));
+  };
+}
+
+template <class Source>
+Settings describe_architecture(const Source& source) {
+  Settings settings;
+  write_choice(settings, "posta.architecture", source);
+  return settings;
+}
+
+template <class T>
+Model<T> fit_new(Settings architecture, const NetworkFactory<T>& factory, const Dataset& train,
+                 const Dataset& validation, const FitOptions& options, const Method<T>& method) {
+  check(options);
+  const Survey data = survey("training", train, options);
+  survey("validation", validation, options, &data);
+  Fitted<T> model{
+      .recipe = std::move(architecture), .input = data.input, .target = data.target, .learner = nullptr};
+  model.build(factory, method, options.seed);
+  History history = Trainer<T>(model, train, validation, options, data.targets).run();
+  return Model<T>(std::move(model), std::move(history));
+}
+
+}  // namespace detail
+
+/// Trains a model, by posterior annealing unless `method` says otherwise. `network` is an architecture such
+/// as `Mlp`, built in precision `T`; or your own `Network`, moved in and trained from the weights it has; or
+/// a function from a `NetworkSpec` to one.
+template <class T = float, class Source, class Scalar = detail::ScalarOf<T, Source>>
+Model<Scalar> fit(Source network, const Dataset& train, const Dataset& validation,
+                  const FitOptions& options = {}, const std::type_identity_t<Method<Scalar>>& method = {}) {
+  return detail::fit_new(detail::describe_architecture(network), detail::factory_of<Scalar>(network), train,
+                         validation, options, method);
+}
+
+/// Holds out `options.validation` of the rows.
+template <class T = float, class Source, class Scalar = detail::ScalarOf<T, Source>>
+Model<Scalar> fit(Source network, const Dataset& data, const FitOptions& options = {},
+                  const std::type_identity_t<Method<Scalar>>& method = {}) {
+  const auto parts = detail::hold_out(data, options);
+  return fit<T>(std::move(network), parts.train, parts.validation, options, method);
+}
+
+/// The same for tensors, Eigen matrices and the like, one row a sample.
+template <class T = float, class Source, class Scalar = detail::ScalarOf<T, Source>>
+Model<Scalar> fit(Source network, const Values& inputs, const Values& targets, const FitOptions& options = {},
+                  const std::type_identity_t<Method<Scalar>>& method = {}) {
+  return fit<T>(std::move(network), TensorDataset(inputs, targets), options, method);
+}
+
+}  // namespace posta

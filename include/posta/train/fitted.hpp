@@ -1,0 +1,85 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "posta/data/dataset.hpp"
+#include "posta/data/scaler.hpp"
+#include "posta/io/state.hpp"
+#include "posta/train/method.hpp"
+#include "posta/uncertainty/prediction.hpp"
+
+namespace posta::detail {
+
+/// One side of the data, inputs or targets: its samples' shape and its units.
+struct Side {
+  /// Of the first training sample; empty where a sample is a single number.
+  Shape shape;
+  Scaler scaler;
+
+  /// As networks see it, always with an axis of channels.
+  Shape network_shape() const { return shape.rank() == 0 ? Shape{1} : shape; }
+
+  /// The lengths of a series or image may vary; its axes and channels may not.
+  void require_fits(const std::string& what, const Shape& batch) const {
+    const bool same_axes = batch.rank() > 0 && std::max(batch.rank(), 2) == network_shape().rank() + 1;
+    if (same_axes && channels_of(batch) == scaler.channels()) return;
+    fail<ShapeError>(what, " have shape ", batch, " but the model takes [rows", shape.rank() > 0 ? ", " : "",
+                     join(shape, ", "), ']');
+  }
+
+  template <class T>
+  Tensor<T> standardize(const Tensor<double>& batch, const Tensor<double>& mask, Device device) const {
+    return with_channels(scaler.standardize<T>(batch, mask)).to(device);
+  }
+
+  template <class T>
+  static Tensor<T> with_channels(const Tensor<T>& batch) {
+    return batch.rank() == 1 ? view(batch, {batch.size(), 1}) : batch;
+  }
+};
+
+/// Everything that a model is, and its file holds.
+template <class T>
+struct Fitted {
+  /// The architecture and the method.
+  Settings recipe;
+  Side input;
+  Side target;
+  std::unique_ptr<Learner<T>> learner;
+  double sigma_scale = 1;
+  Device device = Device::cpu;
+
+  void build(const NetworkFactory<T>& factory, const Method<T>& method, std::uint64_t seed) {
+    const Settings& of_method = MethodAccess::settings(method);
+    recipe.insert(of_method.begin(), of_method.end());
+    const NetworkSpec spec{input.network_shape(), target.network_shape(), stream_for(Purpose::weights, seed)};
+    learner = MethodAccess::learner_maker(method)(factory, spec);
+  }
+
+  void to(Device destination) {
+    learner->to(destination);
+    device = destination;
+  }
+
+  /// In the data's units, with sigma multiplied by `factor`.
+  Prediction predict(const Tensor<double>& inputs, double factor) const {
+    const NoGradGuard no_grad;
+    const auto [mean, sigma] = learner->predict(input.standardize<T>(inputs, {}, device));
+    require_same_shape("the network's output", "mean", mean.shape(), "sigma", sigma.shape());
+    if (mean.rank() < 2 || mean.shape(0) != inputs.shape(0) || mean.shape(-1) != target.scaler.channels()) {
+      fail<ShapeError>("the network's output has shape ", mean.shape(), " but the targets have shape ",
+                       Shape{inputs.shape(0)} + target.network_shape());
+    }
+    const auto own_copy = [&](const Tensor<T>& output) {
+      const auto copy = Values(output).tensor().clone();
+      return target.shape.rank() == 0 ? view(copy, {copy.shape(0)}) : copy;
+    };
+    Prediction prediction{.mean = own_copy(mean), .sigma = own_copy(sigma)};
+    target.scaler.restore_means(prediction.mean);
+    target.scaler.restore_sigmas(prediction.sigma, factor);
+    return prediction;
+  }
+};
+
+}  // namespace posta::detail

@@ -1,0 +1,128 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "posta/nn/network.hpp"
+#include "posta/optim/adam.hpp"
+#include "posta/optim/schedule.hpp"
+#include "posta/optim/sgd.hpp"
+#include "posta/train/options.hpp"
+
+namespace posta {
+
+/// The default method, defined in methods/annealing.hpp.
+struct Annealing;
+
+namespace detail {
+
+template <class T>
+using NetworkFactory = std::function<std::unique_ptr<Network<T>>(const NetworkSpec&)>;
+
+/// Standardised, on the device.
+template <class T>
+struct ReadyBatch {
+  Tensor<T> inputs;
+  Tensor<T> targets;
+  Tensor<T> mask;
+};
+
+struct Budget {
+  Index steps;
+  /// The number of target values in the training set.
+  double targets;
+};
+
+/// What a method makes: it owns its networks and optimisers, and takes the steps.
+template <class T>
+class Learner {
+ public:
+  virtual ~Learner() = default;
+
+  virtual const Network<T>& network() const = 0;
+  virtual std::vector<NamedTensor<T>> weights() const = 0;
+  virtual void to(Device device) = 0;
+  virtual Gaussian<T> predict(const Tensor<T>& inputs) const = 0;
+
+  /// Begins a run with a fresh optimiser.
+  virtual void start(const FitOptions& options, const Budget& budget) = 0;
+  virtual Optimizer<T>& optimizer() = 0;
+  /// Puts this step's rate, temperatures and random key on the device, and notes them in `epoch`.
+  virtual void schedule(Index step, Epoch& epoch) = 0;
+  /// Returns the loss. It only launches kernels, so that it can be replayed.
+  virtual Tensor<T> step(const ReadyBatch<T>& batch) = 0;
+  /// Frees what `start` made.
+  virtual void finish() = 0;
+};
+
+template <class T>
+std::unique_ptr<Optimizer<T>> make_optimizer(std::vector<NamedTensor<T>> parameters,
+                                             const FitOptions& options) {
+  if (options.optimizer == OptimizerKind::sgd) {
+    return std::make_unique<Sgd<T>>(std::move(parameters),
+                                    SgdOptions{.momentum = options.momentum,
+                                               .weight_decay = options.weight_decay,
+                                               .max_grad_norm = options.max_grad_norm});
+  }
+  const AdamOptions adam{.beta1 = options.momentum,
+                         .beta2 = options.beta2,
+                         .weight_decay = options.weight_decay,
+                         .max_grad_norm = options.max_grad_norm};
+  if (options.optimizer == OptimizerKind::adam) return std::make_unique<Adam<T>>(std::move(parameters), adam);
+  return std::make_unique<AdamW<T>>(std::move(parameters), adam);
+}
+
+/// Writes a built-in method or architecture under `key`, so that a file can rebuild it.
+template <class Choice>
+void write_choice(Settings& settings, const std::string& key, const Choice& choice) {
+  if constexpr (HasFields<Choice>) {
+    settings[key] = Fields<Choice>::name;
+    write_setting(settings, key, choice);
+  } else {
+    settings[key] = "custom";
+  }
+}
+
+/// Specialised for each method: `make(method, factory, spec)` returns its learner.
+template <class Choice>
+struct LearnerOf;
+
+struct MethodAccess;
+
+}  // namespace detail
+
+/// Any method, for choosing one at run time. `Annealing` and `Nll` convert to it.
+template <class T = float>
+class Method {
+ public:
+  template <class Choice = Annealing>
+    requires detail::HasFields<Choice>
+  Method(const Choice& choice = {})
+      : make_learner_([choice](const detail::NetworkFactory<T>& factory, const NetworkSpec& spec) {
+          return detail::LearnerOf<Choice>::make(choice, factory, spec);
+        }) {
+    detail::write_choice(settings_, "posta.method", choice);
+  }
+
+  /// As `--method` and model files spell it.
+  const std::string& name() const { return settings_.at("posta.method"); }
+
+ private:
+  friend struct detail::MethodAccess;
+
+  std::function<std::unique_ptr<detail::Learner<T>>(const detail::NetworkFactory<T>&, const NetworkSpec&)>
+      make_learner_;
+  detail::Settings settings_;
+};
+
+namespace detail {
+
+struct MethodAccess {
+  static const Settings& settings(const auto& method) { return method.settings_; }
+  static const auto& learner_maker(const auto& method) { return method.make_learner_; }
+};
+
+}  // namespace detail
+}  // namespace posta

@@ -1,0 +1,134 @@
+#pragma once
+
+#include <algorithm>
+#include <utility>
+
+#include "posta/data/split.hpp"
+#include "posta/ops/reduce.hpp"
+#include "posta/train/trainer.hpp"
+
+namespace posta {
+namespace detail {
+
+inline Splits<Subset> hold_out(const Dataset& data, const FitOptions& options) {
+  return split(data, {.validation = options.validation, .test = 0, .seed = options.seed});
+}
+
+}  // namespace detail
+
+/// How one output of each sample changes with that sample's inputs. Both have the inputs' shape.
+struct PredictionGradients {
+  Tensor<double> mean;
+  Tensor<double> sigma;
+};
+
+/// A trained network with its scalers and calibration: what `fit` and `load` return. Everything goes in and
+/// out in the data's units. Any number of threads may use its const functions at once.
+template <class T = float>
+class Model {
+ public:
+  explicit Model(detail::Fitted<T> fitted, History history = {})
+      : fitted_(std::move(fitted)), history_(std::move(history)) {}
+
+  /// For inputs [rows, ...], as in training.
+  Prediction predict(const Values& inputs) const {
+    const Tensor<double>& x = checked("predict", inputs);
+    Prediction all;
+    for_row_chunks(x, [&](Index begin, Index end) {
+      const Prediction part = fitted_.predict(detail::view_rows(x, begin, end), fitted_.sigma_scale);
+      if (begin == 0) {
+        const Shape shape = detail::with_extent(part.mean.shape(), 0, x.shape(0));
+        all = {.mean = Tensor<double>::empty(shape), .sigma = Tensor<double>::empty(shape)};
+      }
+      detail::view_rows(all.mean, begin, end).copy_from(part.mean);
+      detail::view_rows(all.sigma, begin, end).copy_from(part.sigma);
+    });
+    return all;
+  }
+
+  /// `output` counts through one sample's targets in row-major order.
+  PredictionGradients input_gradients(const Values& inputs, Index output = 0) const {
+    const Tensor<double>& x = checked("input_gradients", inputs);
+    PredictionGradients all{.mean = Tensor<double>::empty(x.shape()),
+                            .sigma = Tensor<double>::empty(x.shape())};
+    for_row_chunks(x, [&](Index begin, Index end) {
+      const Tensor<double> rows = detail::view_rows(x, begin, end);
+      differentiate(rows, &Gaussian<T>::mean, output, 1, detail::view_rows(all.mean, begin, end));
+      differentiate(rows, &Gaussian<T>::sigma, output, fitted_.sigma_scale,
+                    detail::view_rows(all.sigma, begin, end));
+    });
+    return all;
+  }
+
+  /// Trains further from the present weights, with the same scalers and method and fresh schedules.
+  /// If it throws, the model is as it was.
+  void fit(const Dataset& train, const Dataset& validation, const FitOptions& options = {}) {
+    detail::check(options);
+    const detail::Survey expected{.input = fitted_.input, .target = fitted_.target};
+    const double targets = detail::survey("training", train, options, &expected).targets;
+    detail::survey("validation", validation, options, &expected);
+    const auto weights = detail::clone_all(fitted_.learner->weights());
+    const double scale = fitted_.sigma_scale;
+    try {
+      history_ = detail::Trainer<T>(fitted_, train, validation, options, targets).run();
+    } catch (...) {
+      detail::copy_all(weights, fitted_.learner->weights());
+      fitted_.sigma_scale = scale;
+      throw;
+    }
+  }
+
+  void fit(const Dataset& data, const FitOptions& options = {}) {
+    const auto parts = detail::hold_out(data, options);
+    fit(parts.train, parts.validation, options);
+  }
+
+  /// If it fails, a file already there is untouched.
+  void save(const std::filesystem::path& path) const { detail::to_model_file(fitted_).save(path); }
+
+  /// Of the latest `fit`; empty after `load`.
+  const History& history() const { return history_; }
+  /// The factor that `predict` puts on the network's sigma; 1 without calibration.
+  double sigma_scale() const { return fitted_.sigma_scale; }
+  /// It works in standardised units.
+  const Network<T>& network() const { return fitted_.learner->network(); }
+
+ private:
+  const Tensor<double>& checked(const std::string& operation, const Values& inputs) const {
+    fitted_.input.require_fits(operation + ": the inputs", inputs.tensor().shape());
+    detail::require_finite(operation + ": the inputs", inputs.tensor());
+    return inputs.tensor();
+  }
+
+  /// Keeps the network's activations small, however many rows there are.
+  static void for_row_chunks(const Tensor<double>& x, const auto& use) {
+    const Index row_size = std::max<Index>(detail::axes_of(x.shape(), 1).size(), 1);
+    const Index chunk = std::clamp<Index>((Index{1} << 15) / row_size, 1, 1024);
+    for (Index begin = 0; begin == 0 || begin < x.shape(0); begin += chunk)
+      use(begin, std::min(begin + chunk, x.shape(0)));
+  }
+
+  void differentiate(const Tensor<double>& rows, Tensor<T> Gaussian<T>::* part, Index output, double factor,
+                     const Tensor<double>& result) const {
+    const detail::RecordingScope record_gradients(true);
+    const Tensor<T> x = fitted_.input.template standardize<T>(rows, {}, fitted_.device).set_requires_grad();
+    const Tensor<T> y = fitted_.learner->predict(x).*part;
+    const Index outputs = detail::axes_of(y.shape(), 1).size();
+    if (output < 0 || output >= outputs)
+      detail::fail<ShapeError>("input_gradients: no output ", output, " among ", outputs);
+    // Rows are independent when predicting, so one pass over their sum serves them all.
+    const Tensor<T> total = sum(slice(reshape(y, {rows.shape(0), outputs}), 1, output, output + 1));
+    const Values slopes(total.requires_grad() ? grad(total, {x}).front() : Tensor<T>::zeros(x.shape()));
+
+    const detail::Scaler& target = fitted_.target.scaler;
+    const double output_unit = factor * target.scale[output % target.channels()];
+    detail::for_each_kept(rows.shape(), {}, [&](Index i, Index channel) {
+      result.data()[i] = slopes.tensor().data()[i] * output_unit / fitted_.input.scaler.scale[channel];
+    });
+  }
+
+  detail::Fitted<T> fitted_;
+  History history_;
+};
+
+}  // namespace posta

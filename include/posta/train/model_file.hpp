@@ -1,0 +1,88 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "posta/train/fitted.hpp"
+
+// The model file, which docs/files.md specifies. A checkpoint is one with more in it.
+
+namespace posta::detail {
+
+inline constexpr int format_version = 1;
+
+/// Runs `read`, making any error name the file.
+template <class Read>
+auto reading(const SafeTensors& file, const Read& read) {
+  try {
+    return read();
+  } catch (const FileError&) {
+    throw;
+  } catch (const Error& error) {
+    fail_in(file.origin(), error.what());
+  }
+}
+
+inline SafeTensors open_model_file(const Path& path) {
+  SafeTensors file = SafeTensors::load(path);
+  if (!file.metadata.contains("posta.format_version"))
+    fail_in(path, "this is not a posta model; load_state reads bare weights");
+  const int version = reading(file, [&] { return read_setting<int>(file.metadata, "posta.format_version"); });
+  if (version != format_version) {
+    fail_in(path, "it has format version ", version, " and this posta reads version ", format_version,
+            "; use a newer posta");
+  }
+  return file;
+}
+
+inline void store_side(SafeTensors& file, const std::string& key, const Side& side) {
+  write_setting(file.metadata, key + ".shape", side.shape);
+  file.put(key + ".offset", Tensor<double>({side.scaler.channels()}, side.scaler.offset));
+  file.put(key + ".scale", Tensor<double>({side.scaler.channels()}, side.scaler.scale));
+}
+
+inline std::vector<double> read_figures(const SafeTensors& file, const std::string& name, const Shape& shape,
+                                        bool positive) {
+  const auto tensor = get_shaped<double>(file, name, shape);
+  for (const double value : tensor.values()) {
+    if (!std::isfinite(value) || (positive && value <= 0))
+      fail_in(file.origin(), "the tensor '", name, "' holds ", value);
+  }
+  return {tensor.values().begin(), tensor.values().end()};
+}
+
+inline Side read_side(const SafeTensors& file, const std::string& key) {
+  Side side{.shape = read_setting<Shape>(file.metadata, key + ".shape"), .scaler = {}};
+  checked_size(side.shape);
+  const Shape channels{side.network_shape()[-1]};
+  side.scaler = {.offset = read_figures(file, key + ".offset", channels, false),
+                 .scale = read_figures(file, key + ".scale", channels, true)};
+  return side;
+}
+
+template <class T>
+SafeTensors to_model_file(const Fitted<T>& model) {
+  SafeTensors file;
+  file.metadata = model.recipe;
+  write_setting(file.metadata, "posta.format_version", format_version);
+  store(file, "", model.learner->weights());
+  store_side(file, "posta.input", model.input);
+  store_side(file, "posta.target", model.target);
+  file.put("posta.sigma_scale", Tensor<double>({}, {model.sigma_scale}));
+  return file;
+}
+
+template <class T>
+Fitted<T> from_model_file(const SafeTensors& file, Settings architecture, const NetworkFactory<T>& factory,
+                          const Method<T>& method) {
+  Fitted<T> model{.recipe = std::move(architecture),
+                  .input = read_side(file, "posta.input"),
+                  .target = read_side(file, "posta.target"),
+                  .learner = nullptr,
+                  .sigma_scale = read_figures(file, "posta.sigma_scale", {}, true).front()};
+  model.build(factory, method, 0);
+  restore_weights(file, model.learner->weights());
+  return model;
+}
+
+}  // namespace posta::detail

@@ -1,0 +1,98 @@
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <optional>
+
+#include "posta/core/device.hpp"
+#include "posta/core/settings.hpp"
+#include "posta/train/history.hpp"
+
+namespace posta {
+
+enum class OptimizerKind : std::uint8_t { adamw, adam, sgd };
+
+struct FitOptions {
+  /// By default as many as make 5,000 steps, and at least 10.
+  std::optional<Index> epochs{};
+  /// The most rows in a batch. An epoch's batches are as equal as they can be.
+  Index batch_size = 32;
+  /// The peak of a cosine schedule.
+  double lr = 5e-3;
+  Index warmup_steps = 0;
+  OptimizerKind optimizer = OptimizerKind::adamw;
+  /// Adam's beta1, or SGD's momentum.
+  double momentum = 0.9;
+  double beta2 = 0.999;
+  double weight_decay = 0.01;
+  /// 0 turns clipping off.
+  double max_grad_norm = 1;
+  std::uint64_t seed = 0;
+
+  bool standardize_inputs = true;
+  bool standardize_targets = true;
+  /// The share of rows held out when `fit` is given no validation set.
+  double validation = 0.1;
+  /// Ends with the best epoch's weights instead of the last's.
+  bool keep_best = true;
+  /// Stops after this many epochs without a new best; 0 never does.
+  Index patience = 0;
+  /// Multiplies sigma by the factor that the validation data asks for.
+  bool calibrate = true;
+
+  Device device = Device::cpu;
+  /// Shows a bar on standard error.
+  bool progress = false;
+  std::function<void(const Epoch&)> on_epoch{};
+  /// Once this is true, the run ends after its current step and writes its checkpoint.
+  const std::atomic<bool>* stop = nullptr;
+
+  /// A file to keep the run's state in.
+  std::filesystem::path checkpoint{};
+  Index checkpoint_every = 1;
+  /// Goes on from `checkpoint`, which must be of the same run.
+  bool resume = false;
+};
+
+namespace detail {
+
+template <>
+inline constexpr std::array enum_names<OptimizerKind>{"adamw", "adam", "sgd"};
+
+/// Those that shape the steps, and so must not change when a run resumes. The epochs are settled elsewhere.
+template <>
+struct Fields<FitOptions> {
+  static void each(auto& self, const auto& visit) {
+    visit("batch_size", self.batch_size);
+    visit("lr", self.lr);
+    visit("warmup_steps", self.warmup_steps);
+    visit("optimizer", self.optimizer);
+    visit("momentum", self.momentum);
+    visit("beta2", self.beta2);
+    visit("weight_decay", self.weight_decay);
+    visit("max_grad_norm", self.max_grad_norm);
+    visit("seed", self.seed);
+    visit("standardize_inputs", self.standardize_inputs);
+    visit("standardize_targets", self.standardize_targets);
+  }
+};
+
+inline void check(const FitOptions& options) {
+  const auto require_count = [](const char* name, Index value, Index least) {
+    require_within("fit", name, static_cast<double>(value), static_cast<double>(least), 1e9);
+  };
+  require_count("epochs", options.epochs.value_or(1), 1);
+  require_count("batch_size", options.batch_size, 1);
+  require_count("warmup_steps", options.warmup_steps, 0);
+  require_count("patience", options.patience, 0);
+  require_count("checkpoint_every", options.checkpoint_every, 1);
+  require_within("fit", "lr", options.lr, 0);
+  if (options.resume && options.checkpoint.empty()) fail("fit: resume needs the path of a checkpoint");
+  memory_of(options.device);
+}
+
+}  // namespace detail
+}  // namespace posta

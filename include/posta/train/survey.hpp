@@ -1,0 +1,64 @@
+#pragma once
+
+#include <span>
+#include <string>
+
+#include "posta/train/fitted.hpp"
+
+// Checks data before it reaches a network.
+
+namespace posta::detail {
+
+/// `split` is "training" or "validation".
+inline void check_batch(const char* split, const Batch& batch, std::span<const Index> rows, const Side& input,
+                        const Side& target) {
+  const std::string inputs = std::string("fit: the ") + split + " inputs";
+  const std::string targets = std::string("fit: the ") + split + " targets";
+  input.require_fits(inputs, batch.inputs.shape());
+  target.require_fits(targets, batch.targets.shape());
+  if (batch.inputs.shape(0) != std::ssize(rows) || batch.targets.shape(0) != std::ssize(rows)) {
+    fail<ShapeError>(inputs, ' ', batch.inputs.shape(), " and targets ", batch.targets.shape(),
+                     " are not the ", rows.size(), " rows asked for");
+  }
+  require_finite(inputs, batch.inputs, {}, rows);
+  require_finite(targets, batch.targets, batch.mask, rows);
+}
+
+/// What one pass over a data set shows.
+struct Survey {
+  Side input;
+  Side target;
+  /// The number of target values that the mask keeps.
+  double targets = 0;
+};
+
+/// Checks every row against `expected`, or without that against the first row.
+inline Survey survey(const char* split, const Dataset& data, const FitOptions& options,
+                     const Survey* expected = nullptr) {
+  if (data.size() < 1) fail<DataError>("fit: the ", split, " split is empty");
+  Survey found = expected != nullptr ? *expected : Survey();
+  const auto side_of = [](const Tensor<double>& batch) {
+    return Side{.shape = axes_of(batch.shape(), 1), .scaler = Scaler::identity(channels_of(batch.shape()))};
+  };
+  ScalerFitter inputs;
+  ScalerFitter targets;
+  for_each_batch(
+      data, options.batch_size, options.seed, [&](const Batch& batch, std::span<const Index> rows) {
+        if (!batch.inputs.defined() || !batch.targets.defined() || batch.inputs.size() == 0) {
+          fail<DataError>("fit: row ", rows.front(), " of the ", split, " split has no input or no target");
+        }
+        if (expected == nullptr && rows.front() == 0)
+          found = {.input = side_of(batch.inputs), .target = side_of(batch.targets)};
+        check_batch(split, batch, rows, found.input, found.target);
+        inputs.add(batch.inputs);
+        targets.add(batch.targets, batch.mask);
+      });
+  found.targets = targets.count();
+  if (found.targets == 0)
+    fail<DataError>("fit: the ", split, " split is empty: it has no targets, or its mask keeps none");
+  if (options.standardize_inputs) found.input.scaler = inputs.scaler();
+  if (options.standardize_targets) found.target.scaler = targets.scaler();
+  return found;
+}
+
+}  // namespace posta::detail

@@ -1,0 +1,166 @@
+#pragma once
+
+#include <algorithm>
+#include <span>
+#include <vector>
+
+#include "posta/train/checkpoint.hpp"
+#include "posta/train/progress.hpp"
+#include "posta/train/survey.hpp"
+#include "posta/train/validation.hpp"
+
+namespace posta::detail {
+
+/// One run of `fit`.
+template <class T>
+class Trainer {
+  using Watch = WatchStep<T>;
+
+ public:
+  Trainer(Fitted<T>& model, const Dataset& train, const Dataset& validation, const FitOptions& options,
+          double targets)
+      : model_(model),
+        train_(train),
+        validation_(validation),
+        options_(options),
+        steps_per_epoch_(ceil_div(train.size(), options.batch_size)),
+        epochs_(options.epochs.value_or(std::max<Index>(ceil_div(5000, steps_per_epoch_), 10))),
+        steps_(epochs_ * steps_per_epoch_) {
+    model.to(options.device);
+    model.learner->start(options, {.steps = steps_, .targets = targets});
+    run_.watch = Tensor<double>::zeros({Watch::count}, model.device);
+    run_.best_weights = clone_all(model.learner->weights());
+    write_setting(run_.identity, "posta.options", options);
+    write_setting(run_.identity, "posta.options.epochs", epochs_);
+    write_setting(run_.identity, "posta.options.training_rows", train.size());
+    write_setting(run_.identity, "posta.options.validation_rows", validation.size());
+    run_.identity["posta.options.precision"] = std::same_as<T, float> ? "float" : "double";
+  }
+
+  Trainer(const Trainer&) = delete;
+  Trainer& operator=(const Trainer&) = delete;
+  ~Trainer() { model_.learner->finish(); }
+
+  History run() {
+    const RecordingScope record_gradients(true);
+    if (options_.resume) {
+      load_checkpoint(options_.checkpoint, steps_per_epoch_, model_, run_);
+    } else {
+      write_checkpoint();
+    }
+    ProgressBar bar(options_.progress, run_.step, steps_);
+    while (run_.step < steps_ && !out_of_patience() && !stop_requested()) {
+      take_step();
+      if (run_.step % steps_per_epoch_ == 0) end_epoch();
+      bar.update(run_.step, run_.history);
+    }
+    run_.history.interrupted = run_.step < steps_ && !out_of_patience();
+    require_finite_steps();
+    write_checkpoint();
+    settle_weights();
+    return run_.history;
+  }
+
+ private:
+  bool stop_requested() const { return options_.stop != nullptr && *options_.stop; }
+
+  bool out_of_patience() const {
+    return options_.patience > 0 &&
+           std::ssize(run_.history.epochs) - run_.history.best_epoch >= options_.patience;
+  }
+
+  ReadyBatch<T> next_batch() {
+    const Index epoch = run_.step / steps_per_epoch_;
+    const Index position = run_.step % steps_per_epoch_;
+    if (position == 0 || order_.empty())
+      order_ = stream_for(Purpose::shuffle, options_.seed).fork(epoch).permutation(train_.size());
+    const auto boundary = [&](Index batches) {
+      return order_.begin() + (std::ssize(order_) * batches / steps_per_epoch_);
+    };
+    const std::span<const Index> rows(boundary(position), boundary(position + 1));
+
+    const Batch batch = train_.batch(rows, stream_for(Purpose::training_samples, options_.seed).fork(epoch));
+    check_batch("training", batch, rows, model_.input, model_.target);
+    return {.inputs = model_.input.template standardize<T>(batch.inputs, {}, model_.device),
+            .targets = model_.target.template standardize<T>(batch.targets, batch.mask, model_.device),
+            .mask = batch.mask.defined() ? Side::with_channels(batch.mask).to<T>().to(model_.device)
+                                         : Tensor<T>()};
+  }
+
+  void take_step() {
+    model_.learner->schedule(run_.step, epoch_);
+    const Tensor<T> loss = model_.learner->step(next_batch());
+    const double* norm = OptimizerAccess::scalars(model_.learner->optimizer()).data() + StepScalars::norm;
+    launch_each(model_.device, 1, Watch{loss.data(), norm, run_.watch.data()});
+    // Reading waits for the device, so it is done only now and then.
+    if (++run_.step % 32 == 0) require_finite_steps();
+  }
+
+  Tensor<double> watched(int position) const { return view(run_.watch, {}, position); }
+
+  void require_finite_steps() const {
+    const auto step = static_cast<Index>(watched(Watch::first_bad_step).item());
+    if (step != 0) diverged("the loss or its gradient is not finite at step ", step);
+  }
+
+  [[noreturn]] void diverged(const char* what, Index step) const {
+    const std::string kept =
+        options_.checkpoint.empty() ? "" : "; the last good checkpoint is " + options_.checkpoint.string();
+    fail<DivergenceError>("fit: ", what, step, " of ", steps_, "; try a lower learning rate", kept);
+  }
+
+  void score(Epoch& epoch) const {
+    if (!validate(model_, validation_, options_, epoch)) {
+      diverged("a validation prediction is not finite, or its sigma not positive, after step ", run_.step);
+    }
+  }
+
+  void end_epoch() {
+    require_finite_steps();
+    History& history = run_.history;
+    epoch_.number = std::ssize(history.epochs) + 1;
+    epoch_.step = run_.step;
+    epoch_.train_loss = watched(Watch::loss_sum).item() / static_cast<double>(steps_per_epoch_);
+    watched(Watch::loss_sum).fill(0);
+    score(epoch_);
+    if (history.best_epoch == 0 ||
+        epoch_.validation_nll < history.epochs[history.best_epoch - 1].validation_nll) {
+      history.best_epoch = epoch_.number;
+      copy_all(model_.learner->weights(), run_.best_weights);
+    }
+    history.epochs.push_back(epoch_);
+    if (epoch_.number % options_.checkpoint_every == 0) write_checkpoint();
+    if (options_.on_epoch) options_.on_epoch(epoch_);
+  }
+
+  void write_checkpoint() {
+    if (options_.checkpoint.empty() || checkpoint_step_ == run_.step) return;
+    // So that the checkpoint, opened as a model, is calibrated as of its last epoch.
+    model_.sigma_scale =
+        options_.calibrate && !run_.history.epochs.empty() ? run_.history.epochs.back().sigma_scale : 1;
+    save_checkpoint(options_.checkpoint, model_, run_);
+    checkpoint_step_ = run_.step;
+  }
+
+  void settle_weights() {
+    if (options_.keep_best && run_.history.best_epoch > 0)
+      copy_all(run_.best_weights, model_.learner->weights());
+    Epoch settled;
+    if (options_.calibrate) score(settled);
+    model_.sigma_scale = settled.sigma_scale;
+  }
+
+  Fitted<T>& model_;
+  const Dataset& train_;
+  const Dataset& validation_;
+  const FitOptions& options_;
+  Index steps_per_epoch_;
+  Index epochs_;
+  Index steps_;
+  RunState<T> run_;
+  Epoch epoch_;
+  std::vector<Index> order_;
+  Index checkpoint_step_ = -1;
+};
+
+}  // namespace posta::detail

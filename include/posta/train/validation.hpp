@@ -1,0 +1,49 @@
+#pragma once
+
+#include <cmath>
+#include <numbers>
+
+#include "posta/metrics/calibration.hpp"
+#include "posta/train/fitted.hpp"
+#include "posta/uncertainty/calibration.hpp"
+
+namespace posta::detail {
+
+/// Fills in the epoch's validation figures, in constant memory. False if a prediction is not finite.
+template <class T>
+bool validate(const Fitted<T>& model, const Dataset& data, const FitOptions& options, Epoch& epoch) {
+  SigmaScaling scaling;
+  IntervalCounts intervals;
+  double count = 0;
+  double absolute_error = 0;
+  double log_sigma = 0;
+  bool finite = true;
+  for_each_batch(
+      data, options.batch_size, options.seed, [&](const Batch& batch, std::span<const Index> /*rows*/) {
+        const auto [mean, sigma] = model.predict(batch.inputs, 1);
+        const auto aligned = [](const Tensor<double>& values) { return Side::with_channels(values); };
+        try {
+          for_each_point("validation", aligned(mean), aligned(sigma), aligned(batch.targets),
+                         aligned(batch.mask), [&](double residual, double spread) {
+                           scaling.add(residual, spread);
+                           intervals.add(residual / spread);
+                           count += 1;
+                           absolute_error += std::abs(residual);
+                           log_sigma += std::log(spread);
+                         });
+        } catch (const DataError&) {
+          finite = false;  // The targets were checked before training, so the fault is the prediction's.
+        }
+      });
+  if (!finite) return false;
+  const double factor = scaling.factor();
+  epoch.sigma_scale = factor;
+  epoch.validation_mae = absolute_error / count;
+  epoch.validation_ece = intervals.mean_absolute_error();
+  epoch.validation_nll =
+      (log_sigma / count) + std::log(factor) +
+      ((std::log(2 * std::numbers::pi) + (scaling.mean_squared_z() / (factor * factor))) / 2);
+  return std::isfinite(epoch.validation_nll);
+}
+
+}  // namespace posta::detail
