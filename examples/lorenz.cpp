@@ -1,0 +1,68 @@
+// Denoises trajectories of the Lorenz system with a 1D convolutional network.
+
+#include <iostream>
+#include <posta/posta.hpp>
+
+#include "support/series.hpp"
+#include "support/task.hpp"
+
+namespace {
+
+constexpr double noise = 0.5;
+
+/// From a random start, by Euler steps of 1e-5, sampled every 0.05.
+task::Series trajectory(posta::Index length, posta::Random random) {
+  constexpr double dt = 1e-5;
+  constexpr int steps_per_sample = 5000;
+  constexpr posta::Index samples_to_reach_attractor = 500;
+  double x = random.normal(1, 5);
+  double y = random.normal(1, 5);
+  double z = random.normal(25, 5);
+  const auto clean = posta::Tensor<double>::empty({length, 3});
+  for (posta::Index sample = -samples_to_reach_attractor; sample < length; ++sample) {
+    for (int step = 0; step < steps_per_sample; ++step) {
+      std::tie(x, y, z) = std::tuple(x + (dt * 10 * (y - x)), y + (dt * ((x * (28 - z)) - y)),
+                                     z + (dt * ((x * y) - (8.0 / 3 * z))));
+    }
+    if (sample >= 0) as_matrix(clean).row(sample) << x, y, z;
+  }
+  return task::with_noise(clean, noise, random);
+}
+
+posta::Splits<task::Series> make_series(const task::Options& flags) {
+  const posta::Random random(flags.seed);
+  auto series = flags.data.empty() ? posta::Splits<task::Series>{trajectory(51'200, random.fork(0)),
+                                                                 trajectory(10'000, random.fork(1)),
+                                                                 trajectory(20'000, random.fork(2))}
+                                   : task::read_series_splits(flags.data, flags.test);
+  if (!flags.test.empty()) series.test = task::read_series(flags.test);
+  if (series.test.clean.shape(1) != series.train.clean.shape(1))
+    throw posta::DataError(flags.test + ": its channels are not the training series'");
+  std::cout << "Denoising " << series.train.clean.shape(1) << " channels: " << series.train.length()
+            << " points train, " << series.validation.length() << " validate, " << series.test.length()
+            << " test" << std::endl;
+  return series;
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  task::Program program(
+      "lorenz",
+      "Denoises the Lorenz attractor, with a sigma for each value. --data takes a table with a row a time\n"
+      "step and columns such as noisy_x and clean_x, or all the noisy columns and then the clean ones.");
+
+  return program.run(argc, argv, [&]<class T>() {
+    const auto [train, validation, test] = make_series(program.options());
+    const task::Windows windows(train, program.options().data.empty() ? std::optional(noise) : std::nullopt);
+
+    const posta::DilatedCnn network{
+        .channels = 32, .dilations = {1, 2, 4, 8, 16, 1, 2, 4}, .add_input = true};
+    const posta::FitOptions options{
+        .epochs = program.by_preset(40, 200, 200), .batch_size = 16, .lr = 0.01, .warmup_steps = 100};
+    const auto model = posta::fit<T>(network, windows, validation.whole(), program.fit_options(options),
+                                     program.method<T>());
+
+    program.report(model, validation.whole(), test.whole());
+  });
+}

@@ -1,0 +1,150 @@
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+#include <exception>
+#include <functional>
+#include <iomanip>
+#include <iostream>
+#include <optional>
+#include <span>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "posta/core/error.hpp"
+
+// The command line of the project's programs.
+
+namespace cli {
+
+using posta::detail::text;
+
+struct UsageError : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
+/// Reads a flag's value, or throws a UsageError that says what it should have been.
+using Reader = std::function<void(const std::string& value)>;
+
+template <class Number>
+Number number_within(const std::string& value, Number low, Number high) {
+  const auto number = posta::detail::parse_number<Number>(value);
+  if (number && *number >= low && *number <= high) return *number;
+  throw UsageError(text(std::integral<Number> ? "a whole number" : "a number", " from ", low, " to ", high));
+}
+
+template <class Number, class Destination>
+Reader number(Destination& destination, Number low, Number high) {
+  return
+      [&destination, low, high](const std::string& value) { destination = number_within(value, low, high); };
+}
+
+inline Reader word(std::string& destination) {
+  return [&destination](const std::string& value) {
+    if (value.empty()) throw UsageError("a value");
+    destination = value;
+  };
+}
+
+class Flags {
+ public:
+  /// `synopsis` follows the program's name in the help.
+  Flags(std::string program, std::string synopsis, std::string about)
+      : program_(std::move(program)), synopsis_(std::move(synopsis)), about_(std::move(about)) {}
+
+  void value(const std::string& name, const std::string& placeholder, const std::string& help, Reader read) {
+    flags_.push_back({name, placeholder, help, std::move(read)});
+  }
+
+  void toggle(const std::string& name, const std::string& help, bool& destination) {
+    value(name, "", help, [&destination](const std::string&) { destination = true; });
+  }
+
+  void choice(const std::string& name, const std::vector<std::string>& choices, const std::string& help,
+              std::string& destination) {
+    value(name, posta::detail::join(choices, "|"), text(help, " (default ", destination, ')'),
+          [&destination, choices](const std::string& value) {
+            if (std::count(choices.begin(), choices.end(), value) == 0)
+              throw UsageError("one of " + posta::detail::join(choices, ", "));
+            destination = value;
+          });
+  }
+
+  /// Accepts arguments that are not flags.
+  void positionals(std::vector<std::string>& destination) { positionals_ = &destination; }
+
+  /// Reads the arguments and calls `body`. Returns the exit status: 0, 1 for a failure, 2 for bad usage.
+  int run(int argc, char** argv, const std::function<void()>& body) const {
+    try {
+      const std::vector<std::string> arguments(argv + 1, argv + argc);
+      if (std::count(arguments.begin(), arguments.end(), "--help") +
+              std::count(arguments.begin(), arguments.end(), "-h") >
+          0) {
+        print_help();
+        return 0;
+      }
+      for (std::span rest(arguments); !rest.empty();) rest = rest.subspan(read_one(rest));
+      body();
+      return 0;
+    } catch (const UsageError& error) {
+      std::cerr << program_ << ": " << error.what() << "\nSee " << program_ << " --help.\n";
+      return 2;
+    } catch (const std::exception& error) {
+      std::cerr << program_ << ": " << error.what() << '\n';
+      return 1;
+    }
+  }
+
+ private:
+  struct Flag {
+    std::string name;
+    /// Empty if the flag takes no value.
+    std::string placeholder;
+    std::string help;
+    Reader read;
+  };
+
+  /// Returns how many arguments it used.
+  std::size_t read_one(std::span<const std::string> arguments) const {
+    const std::string& argument = arguments.front();
+    if (!argument.starts_with('-')) {
+      if (positionals_ == nullptr) throw UsageError(text("unexpected argument '", argument, '\''));
+      positionals_->push_back(argument);
+      return 1;
+    }
+    const std::string name = argument.substr(0, argument.find('='));
+    const auto flag =
+        std::find_if(flags_.begin(), flags_.end(), [&](const Flag& known) { return known.name == name; });
+    if (flag == flags_.end()) throw UsageError("unknown flag " + name);
+
+    const bool attached = name != argument;
+    const bool follows = !attached && !flag->placeholder.empty();
+    if (attached && flag->placeholder.empty()) throw UsageError(name + " takes no value");
+    if (follows && (arguments.size() < 2 || arguments[1].starts_with("--")))
+      throw UsageError(name + " needs a value");
+    const std::string value = follows ? arguments[1] : argument.substr(name.size() + (attached ? 1 : 0));
+    try {
+      flag->read(value);
+    } catch (const UsageError& expected) {
+      throw UsageError(text(name, " takes ", expected.what(), ", not '", value, '\''));
+    }
+    return follows ? 2 : 1;
+  }
+
+  void print_help() const {
+    std::cout << "Usage: " << program_ << ' ' << synopsis_ << "\n\n" << about_ << "\n\n";
+    for (const Flag& flag : flags_) {
+      std::cout << "  " << std::left << std::setw(34) << flag.name + ' ' + flag.placeholder << flag.help
+                << '\n';
+    }
+  }
+
+  std::string program_;
+  std::string synopsis_;
+  std::string about_;
+  std::vector<Flag> flags_;
+  std::vector<std::string>* positionals_ = nullptr;
+};
+
+}  // namespace cli

@@ -1,0 +1,124 @@
+#pragma once
+
+#include <cstdint>
+#include <limits>
+#include <optional>
+#include <posta/posta.hpp>
+#include <string>
+
+#include "flags.hpp"
+
+// The flags that every task takes.
+
+namespace task {
+
+struct TemperatureFlag {
+  double start = 100;
+  bool constant = false;
+
+  posta::TemperatureSchedule ending_at(double end) const {
+    return {.start = start, .end = constant ? start : std::min(start, end)};
+  }
+
+  cli::Reader reader() {
+    return [this](const std::string& value) {
+      const std::string prefix = "constant:";
+      constant = value.starts_with(prefix);
+      const auto number =
+          value == "off" ? 0.0
+                         : posta::detail::parse_number<double>(value.substr(constant ? prefix.size() : 0));
+      if (!number || !std::isfinite(*number) || *number < 0)
+        throw cli::UsageError("a temperature of 0 or more, constant:T or off");
+      start = *number;
+    };
+  }
+};
+
+struct Options {
+  std::string data;
+  std::string test;
+  std::string method = "posta";
+  std::string preset = "quick";
+  std::uint64_t seed = 0;
+  std::optional<posta::Index> epochs;
+  std::optional<posta::Index> batch_size;
+  std::optional<double> lr;
+  std::optional<TemperatureFlag> t2;
+  std::optional<TemperatureFlag> t3;
+  std::optional<double> t_end;
+  std::string prior = "uniform";
+  double prior_scale = 1;
+  bool no_calibration = false;
+  std::string precision = "float";
+  int threads = 0;
+  std::string device = "cpu";
+  bool resume = false;
+  std::string out;
+
+  void declare(cli::Flags& flags) {
+    using posta::Index;
+    const auto temperature = [](std::optional<TemperatureFlag>& flag) {
+      return [&flag](const std::string& value) { flag.emplace().reader()(value); };
+    };
+    flags.value("--data", "PATH", "your own data", cli::word(data));
+    flags.value("--test", "PATH", "test data in the same form, instead of a held-out part", cli::word(test));
+    flags.choice("--method", {"posta", "nll"}, "posterior annealing or plain NLL", method);
+    flags.choice("--preset", {"quick", "full", "paper"}, "the network and budget", preset);
+    flags.value("--seed", "N", "picks the split, the weights and every draw (default 0)",
+                cli::number(seed, std::uint64_t{0}, std::numeric_limits<std::uint64_t>::max()));
+    flags.value("--epochs", "N", "overrides the preset", cli::number<Index>(epochs, 1, 100'000'000));
+    flags.value("--batch-size", "N", "overrides the preset", cli::number<Index>(batch_size, 1, 100'000'000));
+    flags.value("--lr", "RATE", "overrides the preset's peak learning rate", cli::number(lr, 0.0, 1e300));
+    flags.value("--t2", "T|constant:T|off", "where T2 starts (default 100)", temperature(t2));
+    flags.value("--t3", "T|constant:T|off", "where T3 starts (default 100)", temperature(t3));
+    flags.value("--t-end", "T", "where annealing ends (default 0.001)", cli::number(t_end, 1e-30, 1e30));
+    flags.choice("--prior", {"uniform", "gaussian", "laplace"}, "on the weights", prior);
+    flags.value("--prior-scale", "S", "the prior's scale (default 1)", cli::number(prior_scale, 1e-30, 1e30));
+    flags.toggle("--no-calibration", "leave sigma unscaled", no_calibration);
+    flags.choice("--precision", {"float", "double"}, "of the network", precision);
+    flags.value("--threads", "N", "default: every core", cli::number(threads, 1, 1024));
+    flags.choice("--device", {"cpu", "cuda"}, "where to train", device);
+    flags.toggle("--resume", "go on from the checkpoint in --out", resume);
+    flags.value("--out", "DIR", "where results go (default " + out + ')', cli::word(out));
+  }
+
+  void check() const {
+    if (method == "nll" && (t2 || t3 || t_end))
+      throw cli::UsageError("--method nll has no temperatures to set");
+  }
+
+  /// The task's settings, as `--preset paper` and then the other flags change them.
+  posta::FitOptions applied_to(posta::FitOptions options) const {
+    if (preset == "paper") {
+      options.optimizer = posta::OptimizerKind::adam;
+      options.lr = 2e-4;
+      options.warmup_steps = 0;
+      options.weight_decay = 0;
+      options.max_grad_norm = 0;
+      options.calibrate = false;
+    }
+    if (epochs) options.epochs = epochs;
+    options.batch_size = batch_size.value_or(options.batch_size);
+    options.lr = lr.value_or(options.lr);
+    options.seed = seed;
+    options.calibrate = options.calibrate && !no_calibration;
+    options.device = device == "cuda" ? posta::Device::cuda : posta::Device::cpu;
+    options.resume = resume;
+    return options;
+  }
+
+  template <class T>
+  posta::Method<T> chosen_method() const {
+    const posta::Prior chosen{
+        .kind = posta::detail::from_text<posta::Prior::Kind>(prior).value_or(posta::Prior::Kind::uniform),
+        .scale = prior_scale};
+    if (method == "nll") return posta::Nll{.prior = chosen};
+    const double end = t_end.value_or(posta::TemperatureSchedule().end);
+    return posta::Annealing{.t2 = t2.value_or(TemperatureFlag()).ending_at(end),
+                            .t3 = t3.value_or(TemperatureFlag()).ending_at(end),
+                            .prior = chosen,
+                            .divide_loss = preset != "paper"};
+  }
+};
+
+}  // namespace task

@@ -1,0 +1,42 @@
+# What tools/run, tools/test and tools/lint share. They source it.
+
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+build=$root/build
+jobs=$(getconf _NPROCESSORS_ONLN)
+
+has() { command -v "$1" >/dev/null; }
+
+# Installs those of the Debian packages that are missing. Elsewhere the tools are the user's to install.
+install() {
+  has apt-get || return 0
+  local package missing=() as_root=()
+  for package in "$@"; do
+    [[ $(dpkg-query -W -f='${Status}' "$package" 2>/dev/null) == *"ok installed" ]] || missing+=("$package")
+  done
+  ((${#missing[@]})) || return 0
+  echo "Installing ${missing[*]}" >&2
+  ((EUID == 0)) || as_root=(sudo)
+  "${as_root[@]}" apt-get update -qq >&2
+  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+# Installs the toolchain, Eigen and any further packages named.
+install_toolchain() {
+  local packages=(libeigen3-dev "$@")
+  has "${CXX:-c++}" || packages+=(g++)
+  has cmake || packages+=(cmake)
+  has ninja || has make || packages+=(ninja-build)
+  install "${packages[@]}"
+  has cmake || { echo "posta needs CMake 3.21 or later and a C++20 compiler; please install them." >&2; exit 1; }
+}
+
+configure() {
+  local generator=()
+  [[ -f $build/CMakeCache.txt ]] || ! has ninja || generator=(-G Ninja)
+  cmake -S "$root" -B "$build" "${generator[@]}" -DCMAKE_EXPORT_COMPILE_COMMANDS=ON "$@" >/dev/null
+}
+
+configure_with_tests() {
+  install_toolchain doctest-dev python3
+  configure -DPOSTA_BUILD_TESTS=ON "-DPOSTA_WERROR=${CI:-OFF}"
+}
