@@ -1,0 +1,37 @@
+posta_dependency(doctest 2.4 doctest::doctest https://github.com/doctest/doctest.git v2.4.11)
+find_package(Python3 3.9 REQUIRED COMPONENTS Interpreter)
+
+add_library(posta_test_main OBJECT support/main.cpp)
+target_link_libraries(posta_test_main PUBLIC doctest::doctest)
+target_include_directories(posta_test_main PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+target_compile_definitions(posta_test_main PUBLIC DOCTEST_CONFIG_SUPER_FAST_ASSERTS
+                                                  POSTA_FIXTURES_DIR="${CMAKE_CURRENT_SOURCE_DIR}/fixtures")
+
+# Tests run side by side, so each has one thread unless it asks for more.
+function(posta_add_test name)
+  add_test(NAME ${name} COMMAND ${ARGN})
+  set_tests_properties(${name} PROPERTIES TIMEOUT 900
+                       ENVIRONMENT "OMP_NUM_THREADS=1;OMP_WAIT_POLICY=passive;PYTHONDONTWRITEBYTECODE=1")
+endfunction()
+
+# A folder of C++ files is one executable, and one test.
+foreach(folder engine io train)
+  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
+  if(NOT sources)
+    continue()
+  endif()
+  posta_executable(test_${folder} ${sources})
+  target_link_libraries(test_${folder} PRIVATE posta_test_main)
+  # It halves the time to build them.
+  target_compile_options(test_${folder} PRIVATE $<$<CONFIG:Release>:-O1>)
+  posta_add_test(${folder} test_${folder})
+endforeach()
+
+if(POSTA_BUILD_PROGRAMS)
+  file(GLOB scripts CONFIGURE_DEPENDS programs/test_*.py)
+  foreach(script ${scripts})
+    cmake_path(GET script STEM name)
+    string(REPLACE test_ program_ name ${name})
+    posta_add_test(${name} ${CMAKE_COMMAND} -E env POSTA_BIN=${PROJECT_BINARY_DIR}/bin ${Python3_EXECUTABLE} ${script})
+  endforeach()
+endif()
