@@ -1,0 +1,127 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "posta/ops/arithmetic.hpp"
+#include "posta/ops/conv.hpp"
+#include "posta/ops/indexing.hpp"
+#include "posta/ops/matmul.hpp"
+#include "posta/ops/reduce.hpp"
+#include "posta/ops/shape.hpp"
+#include "posta/uncertainty/loss.hpp"
+
+// Every op, under the name that fixtures/make_pytorch.py gives its twin.
+namespace test {
+
+template <class T>
+using Inputs = std::vector<posta::Tensor<T>>;
+template <class T>
+using Op = std::function<posta::Tensor<T>(const Inputs<T>&)>;
+template <class T>
+using Ops = std::map<std::string, Op<T>>;
+
+// NOLINTNEXTLINE(bugprone-macro-parentheses)
+#define OP(name, ...) ops[name] = [=](const Inputs<T>& x) { return __VA_ARGS__; }
+
+template <class T>
+void add_elementwise_ops(Ops<T>& ops) {
+  OP("relu", relu(x[0]));
+  OP("leaky_relu", leaky_relu(x[0]));
+  OP("elu", elu(x[0]));
+  OP("gelu", gelu(x[0]));
+  OP("silu", silu(x[0]));
+  OP("tanh", tanh(x[0]));
+  OP("sigmoid", sigmoid(x[0]));
+  OP("softplus", softplus(x[0]));
+  OP("exp", exp(x[0]));
+  OP("square", square(x[0]));
+  OP("abs", abs(x[0]));
+  OP("log", log(x[0]));
+  OP("sqrt", sqrt(x[0]));
+  OP("negate", -x[0]);
+  OP("clamp", clamp(x[0], -0.5, 0.7));
+  OP("leaky_relu_0.2", leaky_relu(x[0], 0.2));
+  OP("elu_2", elu(x[0], 2));
+  OP("with_numbers", (2 - x[0]) * 3 + 1 / (x[0] + 4) - x[0] / 5);
+  OP("cube", pow(x[0], 3));
+  OP("power_of_two", pow(2, x[0]));
+  OP("used_twice", x[0] * x[0] + x[0]);
+  OP("add", x[0] + x[1]);
+  OP("subtract", x[0] - x[1]);
+  OP("multiply", x[0] * x[1]);
+  OP("divide", x[0] / x[1]);
+  OP("pow", pow(x[0], x[1]));
+  OP("where", where(x[0] > x[1], x[0] * 2, x[1]));
+}
+
+template <class T>
+void add_structural_ops(Ops<T>& ops) {
+  const posta::Tensor<posta::Index> indices({4}, {2, 0, 2, 1});
+  OP("sum", sum(x[0]));
+  OP("sum_middle", sum(x[0], 1));
+  OP("sum_ends_kept", sum(x[0], {0, -1}, true));
+  OP("mean", mean(x[0]));
+  OP("mean_middle", mean(x[0], 1));
+  OP("mean_ends_kept", mean(x[0], {0, -1}, true));
+  OP("max", max(x[0]));
+  OP("max_middle", max(x[0], 1));
+  OP("max_ends_kept", max(x[0], {0, -1}, true));
+  OP("var", var(x[0]));
+  OP("var_middle", var(x[0], 1));
+  OP("var_ends_kept", var(x[0], {0, -1}, true));
+  OP("var_biased", var(x[0], -1, false, 0));
+  OP("reshape", reshape(x[0], {6, -1}));
+  OP("permute", permute(x[0], {2, 0, 1}));
+  OP("slice_first", slice(x[0], 0, 1, 3));
+  OP("slice_last", slice(x[0], -1, 1, -1));
+  OP("split", split(x[0], 1, {1, 3})[0] * split(x[0], 1, {1, 3})[1]);
+  OP("concat", posta::concat({x[0], x[1], x[0]}, 1));
+  OP("pad", pad(x[0], 1, 2, 1, 0.5));
+  OP("broadcast_to", broadcast_to(x[0], {2, 3, 5}));
+  OP("gather", gather(x[0], 1, indices.to(x[0].device())));
+  OP("scatter_add", scatter_add(x[0], 1, indices.to(x[0].device()), 5));
+}
+
+template <class T>
+void add_product_ops(Ops<T>& ops) {
+  using posta::Activation;
+  OP("matmul", matmul(x[0], x[1]));
+  OP("linear", linear(x[0], x[1], x[2]));
+  const auto& names = posta::detail::enum_names<Activation>;
+  for (std::size_t i = 1; i < names.size(); ++i) {
+    const auto activation = static_cast<Activation>(i);
+    const std::string name = std::string("linear_") + names[i];
+    OP(name, linear(x[0], x[1], {}, {.activation = activation}));
+    OP(name + "_residual", linear(x[0], x[1], x[2], {.activation = activation, .residual = x[3]}));
+  }
+  OP("conv1d", conv1d(x[0], x[1], x[2]));
+  OP("conv1d_strided", conv1d(x[0], x[1], x[2], {.stride = 3, .padding = 2}));
+  OP("conv1d_dilated", conv1d(x[0], x[1], x[2], {.stride = 2, .padding = 5, .dilation = 3}));
+  OP("conv1d_block",
+     conv1d(x[0], x[1], {}, {.padding = 1}, {.activation = Activation::relu, .residual = x[0]}));
+}
+
+template <class T>
+void add_losses(Ops<T>& ops) {
+  const posta::Temperatures warm{.t2 = 3, .t3 = 0.5};
+  OP("annealed_loss", annealed_loss(x[0], x[1], x[2], warm));
+  OP("annealed_loss_masked", annealed_loss(x[0], x[1], x[2], warm, {.mask = x[2] > 0}));
+  OP("annealed_loss_masked_rows", annealed_loss(x[0], x[1], x[2], warm, {.mask = slice(x[2], 1, 0, 1) > 0}));
+}
+
+#undef OP
+
+template <class T>
+Ops<T> all_ops() {
+  Ops<T> ops;
+  add_elementwise_ops(ops);
+  add_structural_ops(ops);
+  add_product_ops(ops);
+  add_losses(ops);
+  return ops;
+}
+
+}  // namespace test
