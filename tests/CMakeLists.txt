@@ -35,3 +35,6 @@ if(POSTA_BUILD_PROGRAMS)
     posta_add_test(${name} ${CMAKE_COMMAND} -E env POSTA_BIN=${PROJECT_BINARY_DIR}/bin ${Python3_EXECUTABLE} ${script})
   endforeach()
 endif()
+
+posta_add_test(headers ${Python3_EXECUTABLE} ${CMAKE_CURRENT_SOURCE_DIR}/headers/test_headers.py ${CMAKE_CXX_COMPILER}
+               "$<TARGET_PROPERTY:Eigen3::Eigen,INTERFACE_INCLUDE_DIRECTORIES>")

@@ -1,0 +1,61 @@
+"""The headers as a user meets them. Arguments: the compiler, then Eigen's include folders."""
+
+import re
+import subprocess
+import sys
+import tempfile
+import unittest
+from pathlib import Path
+
+HERE = Path(__file__).parent
+LIBRARY = HERE.parents[1] / "include/posta"
+COMPILER, *DEPENDENCIES = sys.argv[1:]
+FLAGS = ["-std=c++20", "-Wall", "-Wextra", "-Werror", f"-I{LIBRARY.parent}", *(f"-I{path}" for path in DEPENDENCIES)]
+
+# A folder includes only from its own layer and those before it.
+LAYERS = ["core", "kernels", "cpu", "tensor", "ops", "nn optim", "uncertainty", "metrics", "data io", "models"]
+LAYERS += ["train", "methods", "posta"]
+
+
+def layer_of(header):
+    return next(i for i, folders in enumerate(LAYERS) if header.parent.name in folders.split())
+
+
+class Headers(unittest.TestCase):
+    def setUp(self):
+        scratch = tempfile.TemporaryDirectory()
+        self.addCleanup(scratch.cleanup)
+        self.folder = Path(scratch.name)
+
+    def run_compiler(self, *arguments, source=""):
+        command = [COMPILER, *FLAGS, *map(str, arguments)]
+        result = subprocess.run(command, cwd=self.folder, input=source, capture_output=True, text=True)
+        self.assertEqual(result.returncode, 0, result.stderr[:2000])
+
+    def test_folders_keep_to_their_layers(self):
+        for header in LIBRARY.rglob("*.hpp"):
+            for included in re.findall(r'#include "(posta/.*)"', header.read_text()):
+                self.assertLessEqual(layer_of(Path(included)), layer_of(header), f"{header} includes {included}")
+
+    def test_each_header_compiles_alone(self):
+        # Every header from tensor/ up includes the tensor, and parsing that once saves minutes.
+        (self.folder / "shared.hpp").write_text('#include "posta/tensor/tensor.hpp"\n')
+        self.run_compiler("-x", "c++-header", "shared.hpp", "-o", "shared.hpp.gch")
+        for header in sorted(LIBRARY.rglob("*.hpp")):
+            with self.subTest(header=header.name):
+                shortcut = ["-include", "shared.hpp", "-w"] if self.includes_tensor(header) else []
+                self.run_compiler(*shortcut, "-fsyntax-only", "-x", "c++", "-", source=f'#include "{header}"')
+
+    def includes_tensor(self, header):
+        included = re.findall(r'#include "posta/(.*)"', header.read_text())
+        return "tensor/tensor.hpp" in included or any(self.includes_tensor(LIBRARY / name) for name in included)
+
+    def test_files_built_with_different_flags_link_and_agree(self):
+        self.run_compiler("-c", HERE / "both.cpp", "-DFIRST", "-O1", "-march=native", "-o", "first.o")
+        self.run_compiler(HERE / "both.cpp", "first.o", "-o", "both")
+        result = subprocess.run([self.folder / "both"], capture_output=True, text=True, check=True)
+        self.assertEqual(result.stdout, "6000 6000\n")
+
+
+if __name__ == "__main__":
+    unittest.main(argv=sys.argv[:1])
