@@ -5,6 +5,7 @@
 #include <map>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "posta/core/shape.hpp"
@@ -18,7 +19,9 @@ struct Record {
   /// Where it starts, counting from 1.
   Index line = 0;
   std::vector<std::string> cells{};
+  bool starts_with_quote = false;
   bool has_open_quote = false;
+  bool follows_blank_row = false;
 };
 
 /// Cells may be quoted as in RFC 4180, and lose the blanks around them. The delimiter ' ' stands for any run
@@ -30,11 +33,13 @@ class RecordReader {
   /// The next records that hold anything.
   std::vector<Record> read(std::size_t most = std::numeric_limits<std::size_t>::max()) {
     std::vector<Record> records;
+    bool blank = false;
     while (records.size() < most && !text_.empty()) {
       Record record = read_record();
-      const auto is_filled = [](const std::string& cell) { return !cell.empty(); };
-      if (std::any_of(record.cells.begin(), record.cells.end(), is_filled))
-        records.push_back(std::move(record));
+      record.follows_blank_row = blank;
+      blank = std::all_of(record.cells.begin(), record.cells.end(),
+                          [](const std::string& cell) { return cell.empty(); });
+      if (!blank) records.push_back(std::move(record));
     }
     return records;
   }
@@ -56,15 +61,20 @@ class RecordReader {
 
   std::string read_cell(Record& record) {
     std::string cell;
+    const Index first_line = line_;
     bool quoted = take("\"");
+    if (record.cells.empty()) record.starts_with_quote = quoted;
     while (quoted && !text_.empty()) {
-      if (text_[0] == '\n') ++line_;
+      if (at_line_end() && !text_.starts_with("\r\n")) ++line_;
       const char letter = next();
       quoted = letter != '"' || take("\"");
       if (quoted) cell += letter;
     }
-    record.has_open_quote = quoted;
+    const std::size_t quoted_size = cell.size();
     while (!at_line_end() && !is_delimiter(text_[0])) cell += next();
+    // A stray quote would swallow the rows up to the one that opens a later cell.
+    const bool ends_inside_cell = !trim(std::string_view(cell).substr(quoted_size)).empty();
+    if (quoted || (line_ != first_line && ends_inside_cell)) record.has_open_quote = true;
     return std::string(trim(cell));
   }
 
@@ -104,15 +114,20 @@ inline std::size_t usual_width(const std::vector<Record>& records) {
 }
 
 /// The delimiter under which the start of the text is most nearly a rectangle of numbers.
-inline char detect_delimiter(std::string_view text) {
-  char best = ',';
+inline char detect_delimiter(std::string_view text, bool has_decimal_commas) {
+  // Commas can be both marks and delimiters only where cells are quoted.
+  const bool commas_delimit = !has_decimal_commas || text.find(",\"") != std::string_view::npos ||
+                              text.find("\",") != std::string_view::npos;
+  char best = commas_delimit ? ',' : ';';
   double best_score = 0;
   for (const char delimiter : {'\t', ';', ',', '|', ' '}) {
+    if (delimiter == ',' && !commas_delimit) continue;
     const std::vector<Record> records = RecordReader(text, delimiter).read(200);
     const std::size_t width = usual_width(records);
     if (width < 2) continue;
     double score = 0;
-    for (const auto& [line, cells, has_open_quote] : records) {
+    for (const Record& record : records) {
+      const std::vector<std::string>& cells = record.cells;
       if (cells.size() != width) continue;
       const auto numbers = std::count_if(
           cells.begin(), cells.end(), [](const auto& cell) { return is_missing(cell) || is_number(cell); });

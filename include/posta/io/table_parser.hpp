@@ -1,9 +1,11 @@
 #pragma once
 
 #include <algorithm>
-#include <cstdint>
 #include <optional>
+#include <set>
 #include <string>
+#include <tuple>
+#include <utility>
 #include <vector>
 
 #include "posta/io/delimited.hpp"
@@ -36,10 +38,12 @@ class TableParser {
   TableParser(const Path& path, const TableOptions& options) : path_(path), options_(options) {
     const std::string text = decode_text(read_file(path));
     if (text.find('\0') != std::string::npos) fail_in(path, "this is not a text file; save the table as CSV");
-    delimiter_ = detect_delimiter(text);
+    delimiter_ = detect_delimiter(text, options.decimal == ',');
     rows_ = RecordReader(text, delimiter_).read();
     if (rows_.empty()) fail_in(path, "the file is empty");
-    if (rows_.back().has_open_quote) fail_in(path, "line ", rows_.back().line, ": a quote is never closed");
+    for (const Record& row : rows_) {
+      if (row.has_open_quote) fail_in(path, "line ", row.line, ": a quote is never closed");
+    }
     take_header();
     std::erase_if(rows_, is_comment);
     if (rows_.empty()) fail_in(path, "the table has no rows of numbers");
@@ -54,8 +58,9 @@ class TableParser {
           !header_ || header_->cells[i].empty() || header_->cells[i].starts_with("Unnamed: ");
       const bool blank =
           std::all_of(rows_.begin(), rows_.end(), [&](const Record& row) { return row.cells[i].empty(); });
-      // pandas and R put row labels in a first column with no name.
-      if (unnamed && (blank || (header_ && i == 0))) continue;
+      // pandas and R put row labels in a first column with no name; pandas reads that back as "Unnamed: 0".
+      const bool labels = header_ && (i == 0 || header_->cells[i].starts_with("Unnamed: 0"));
+      if (unnamed && (blank || labels)) continue;
       found.push_back(read_column(i, unnamed ? std::to_string(found.size() + 1) : header_->cells[i]));
     }
     return found;
@@ -74,19 +79,39 @@ class TableParser {
 
   /// pandas names columns 0, 1, 2... when they have no names.
   static bool counts_from_zero(const Record& record) {
-    int expected = record.cells.front().empty() ? -1 : 0;
-    return record.cells.size() >= 3 &&
-           std::all_of(record.cells.begin(), record.cells.end(), [&](const std::string& cell) {
-             return expected++ < 0 || cell == std::to_string(expected - 1);
-           });
+    const std::size_t first = record.cells.front().empty() ? 1 : 0;
+    for (std::size_t i = first; i < record.cells.size(); ++i) {
+      if (record.cells[i] != std::to_string(i - first)) return false;
+    }
+    return true;
   }
 
-  /// Data starts at the first row that holds at least half as many numbers as a typical row. Of the rows
-  /// above it, the fullest is the header, and the others are titles or units.
+  /// A dash is the unit of a pure number.
+  static bool holds_units(const Record& record) {
+    const auto is_unit = [](std::string_view cell) { return cell == "-" || is_word(cell); };
+    return count_cells(record, is_number) == 0 && count_cells(record, is_unit) > 0;
+  }
+
+  /// Takes the header out of the rows, with the titles above it and a row of units below it.
   void take_header() {
+    if (options_.header == false) return;
+    const std::size_t above = std::max<std::size_t>(first_data_row(), starts_with_header() ? 1 : 0);
+    if (above == 0) return;
+    std::size_t next = likeliest_header(above);
+    header_ = rows_[next++];
+    // Any other row stays, however few numbers it has, so that it is an error rather than lost.
+    if (next < above && holds_units(rows_[next])) ++next;
+    rows_.erase(rows_.begin(), rows_.begin() + static_cast<Index>(next));
+  }
+
+  /// The first with at least half as many numbers as a typical row, or one just above it that has no text.
+  std::size_t first_data_row() const {
     std::vector<Index> numbers;
-    for (std::size_t i = 0; i < std::min<std::size_t>(rows_.size(), 200); ++i)
-      numbers.push_back(count_cells(rows_[i], is_number));
+    for (const Record& row : rows_) {
+      if (numbers.size() == 200) break;
+      if (!is_comment(row)) numbers.push_back(count_cells(row, is_number));
+    }
+    if (numbers.empty()) return rows_.size();
     std::sort(numbers.begin(), numbers.end());
     const Index typical = std::max<Index>(numbers[numbers.size() * 3 / 4], 1);
     auto data = std::find_if(rows_.begin(), rows_.end(), [&](const Record& row) {
@@ -94,26 +119,42 @@ class TableParser {
       const Index found = count_cells(row, is_number);
       return !is_comment(row) && found > 0 && 2 * (found + gaps) >= typical;
     });
-    if (data == rows_.begin() && starts_with_header()) ++data;
-    if (options_.header == false) data = rows_.begin();
-    if (data == rows_.begin()) return;
-
-    const auto filled = [](const Record& row) {
-      return std::pair(!is_comment(row),
-                       count_cells(row, [](std::string_view cell) { return !cell.empty(); }));
-    };
-    header_ = *std::max_element(rows_.begin(), data,
-                                [&](const Record& a, const Record& b) { return filled(a) < filled(b); });
-    rows_.erase(rows_.begin(), data);
+    if (data == rows_.end()) fail_in(path_, "the table has no rows of numbers");
+    while (data != rows_.begin() && count_cells(data[-1], is_text) == 0 && !holds_units(data[-1])) --data;
+    return data - rows_.begin();
   }
 
-  /// For a first row that looks like data.
+  /// Of the first `count` rows, the one with the most different names for the columns below. A blank row
+  /// sets titles apart, and of a block of comments the last is the header.
+  std::size_t likeliest_header(std::size_t count) const {
+    const std::size_t width = rows_[std::min(count, rows_.size() - 1)].cells.size();
+    std::size_t best = 0;
+    std::tuple<bool, std::size_t, std::size_t> best_rank;
+    std::size_t block = 0;
+    for (std::size_t i = 0; i < count; ++i) {
+      const Record& row = rows_[i];
+      if (row.follows_blank_row) ++block;
+      std::set<std::string_view> names(row.cells.begin(), row.cells.end());
+      std::erase_if(names, [](std::string_view name) { return !is_text(name); });
+      const std::tuple rank(!is_comment(row), is_comment(row) ? i : std::min(names.size(), width), block);
+      if (rank <= best_rank) continue;
+      best = i;
+      best_rank = rank;
+    }
+    return best;
+  }
+
+  /// Whether the first row is the header even if it looks like data.
   bool starts_with_header() const {
     const Record& first = rows_.front();
     if (options_.header || !counts_from_zero(first)) return options_.header.value_or(false);
     if (first.cells.front().empty()) return true;
-    fail_in(path_, "line ", first.line,
-            " (0, 1, 2...) could be column names or data; give the columns names in words");
+    // So short a count is ordinary data, unless it is the only whole numbers in the table.
+    const auto is_whole = [](std::string_view cell) { return parse_number<Index>(cell).has_value(); };
+    const auto has_whole = [&](const Record& row) { return count_cells(row, is_whole) > 0; };
+    if (first.cells.size() < 3 && std::any_of(rows_.begin() + 1, rows_.end(), has_whole)) return false;
+    fail_in(path_, "line ", first.line, " (0, 1, 2...) could be column names or data; ",
+            "give the columns names in words, or set TableOptions::header");
   }
 
   void settle_width() {
@@ -131,31 +172,34 @@ class TableParser {
     std::vector<std::string>& names = header.cells;
     const bool commented = is_comment(header);
     // NumPy writes its header as a comment.
-    if (commented && names.front() == "#" && names.size() > width_) names.erase(names.begin());
-    if (commented && names.front().starts_with("# ")) names.front().erase(0, 2);
+    if (commented && names.front() == "#" && (delimiter_ == ' ' || names.size() > width_))
+      names.erase(names.begin());
+    if (commented && !names.empty() && names.front().starts_with("# ")) names.front().erase(0, 2);
     while (names.size() > width_ && names.back().empty()) names.pop_back();
     if (names.size() == width_) return;
+    const bool one_short = names.size() + 1 == width_;
     if (commented || (names.size() == 1 && width_ > 2)) {
       header_.reset();  // Only a remark or a title.
-    } else if (names.size() + 1 != width_) {
-      fail_in(path_, "line ", header.line, " names ", names.size(), " columns but the rows below have ",
-              width_);
-    } else if (rows_.front().cells.back().empty()) {
+    } else if (one_short && rows_.front().cells.back().empty()) {
       names.emplace_back();
-    } else if (labels_rows()) {
+    } else if (one_short && labels_rows()) {
       names.emplace(names.begin());  // R leaves out the name of its row labels.
     } else {
-      fail_in(path_, "line ", header.line, " names ", names.size(), " columns but the rows below have ",
-              width_);
+      const bool split_at_marks = delimiter_ == ',' && names.size() < width_;
+      fail_in(
+          path_, "line ", header.line, " names ", names.size(), " columns but the rows below have ", width_,
+          split_at_marks ? "; if the commas are decimal marks, use points or set TableOptions::decimal" : "");
     }
   }
 
-  /// Whether the first cells are words or rising whole numbers.
+  /// Whether the first cells are quoted, words or rising whole numbers. Under a single name, rising numbers
+  /// may as well be the whole parts of "1,5" and "2,5".
   bool labels_rows() const {
     Index previous = -1;
     return std::all_of(rows_.begin(), rows_.end(), [&](const Record& row) {
+      if (row.starts_with_quote || !is_number(row.cells.front())) return true;
       const Index label = parse_number<Index>(row.cells.front()).value_or(-1);
-      return !is_number(row.cells.front()) || std::exchange(previous, label) < label;
+      return width_ > 2 && std::exchange(previous, label) < label;
     });
   }
 
@@ -192,6 +236,8 @@ class TableParser {
       column.values.push_back(value.value_or(other.value_or(0)));
       if (!column.problem.empty() || ((value || other) && !ambiguous)) continue;
       column.problem = text("line ", row.line, ", column '", column.name, "': ", describe(cell, ambiguous));
+      if (!header_ && &row == &rows_.front() && is_word(cell))
+        column.problem += "; if that line names the columns, use words for all or set TableOptions::header";
     }
     return column;
   }
@@ -200,7 +246,7 @@ class TableParser {
     if (ambiguous)
       return text("the mark in '", cell,
                   "' could be decimal or group thousands; save without grouping, with a decimal point and "
-                  "commas between cells");
+                  "commas between cells, or set TableOptions::decimal");
     if (is_missing(cell))
       return cell.empty() ? "the value is missing" : text("the value is missing ('", cell, "')");
     return text('\'', cell.substr(0, 40), "' is not a finite number");
