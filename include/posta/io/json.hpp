@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <charconv>
 #include <cstdint>
 #include <iomanip>
@@ -14,6 +15,7 @@
 namespace posta::detail {
 
 inline std::string json_string(std::string_view words) {
+  if (!is_utf8(words)) fail("safetensors: names and metadata must be UTF-8, and '", words, "' is not");
   std::string quoted = "\"";
   for (const char letter : words) {
     if (static_cast<unsigned char>(letter) < 0x20) {
@@ -89,7 +91,7 @@ class JsonReader {
       std::uint16_t unit = 0;
       if (std::from_chars(first, first + digits.size(), unit, 16).ptr - first != 4)
         unexpected("four hex digits");
-      units += unit;
+      units += static_cast<char16_t>(unit);
       position_ += 4;
     }
     if (!units.empty()) return utf16_to_utf8(units);

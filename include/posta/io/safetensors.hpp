@@ -7,6 +7,7 @@
 #include <cstring>
 #include <map>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "posta/core/eigen.hpp"
@@ -118,7 +119,7 @@ class SafeTensors {
     const auto& [type, shape, bytes] = found->second;
     auto tensor = Tensor<T>::empty(shape);
     if (type == &detail::stored_type_of<T>()) {
-      std::memcpy(tensor.data(), bytes.data(), bytes.size());
+      std::copy(bytes.begin(), bytes.end(), reinterpret_cast<char*>(tensor.data()));
       return tensor;
     }
     if (std::integral<T> && type->name.find('F') != std::string_view::npos) {
@@ -141,6 +142,9 @@ class SafeTensors {
     std::string bytes{};
   };
 
+  /// Where in the data each tensor's bytes begin and end.
+  using Claims = std::map<Index, Index>;
+
   // The file is the header's length in 8 bytes, the header in JSON, and the tensors' bytes.
   void parse(std::string_view bytes) {
     std::uint64_t header_size = 0;
@@ -151,27 +155,31 @@ class SafeTensors {
     if (header_size > bytes.size()) detail::fail("it is truncated within its header");
 
     const std::string_view data = bytes.substr(header_size);
-    std::size_t unclaimed = data.size();
+    Claims claims;
     detail::JsonReader json(bytes.substr(0, header_size));
     json.object([&](const std::string& name) {
       if (name != metadata_key) {
-        parse_entry(json, name, data, unclaimed);
+        parse_entry(json, name, data, claims);
       } else if (!json.null()) {
         json.object([&](const std::string& key) { metadata[key] = json.string(); });
       }
     });
     json.end();
+    Index unclaimed = std::ssize(data);
+    for (const auto& [begin, end] : claims) unclaimed -= end - begin;
     if (unclaimed != 0) detail::fail(unclaimed, " bytes belong to no tensor");
   }
 
-  void parse_entry(detail::JsonReader& json, const std::string& name, std::string_view data,
-                   std::size_t& unclaimed) {
+  void parse_entry(detail::JsonReader& json, const std::string& name, std::string_view data, Claims& claims) {
+    if (contains(name)) detail::fail("two tensors are named '", name, "'");
     Entry entry;
+    bool has_shape = false;
     std::vector<Index> offsets;
     json.object([&](const std::string& field) {
       if (field == "dtype") {
         entry.type = &detail::stored_type_named(json.string());
       } else if (field == "shape") {
+        has_shape = true;
         json.array([&] { entry.shape.push_back(json.count()); });
       } else if (field == "data_offsets") {
         json.array([&] { offsets.push_back(json.count()); });
@@ -179,15 +187,23 @@ class SafeTensors {
         detail::fail("'", name, "' has the unknown field '", field, "'");
       }
     });
-    if (entry.type == nullptr || offsets.size() != 2) detail::fail("'", name, "' lacks a type or offsets");
+    if (entry.type == nullptr || !has_shape || offsets.size() != 2)
+      detail::fail("'", name, "' lacks a type, a shape or offsets");
     const std::size_t size = detail::checked_size(entry.shape) * entry.type->bytes;
     if (offsets[1] > std::ssize(data)) detail::fail("it is truncated within '", name, "'");
     if (std::cmp_not_equal(offsets[1] - offsets[0], size))
       detail::fail("the offsets of '", name, "' do not fit its shape");
-    if (size > unclaimed || contains(name)) detail::fail("'", name, "' overlaps another tensor");
-    unclaimed -= size;
+    if (size > 0 && !claim(claims, offsets[0], offsets[1]))
+      detail::fail("'", name, "' overlaps another tensor");
     entry.bytes = data.substr(offsets[0], size);
     entries_[name] = std::move(entry);
+  }
+
+  static bool claim(Claims& claims, Index begin, Index end) {
+    const auto after = claims.lower_bound(end);
+    if (after != claims.begin() && std::prev(after)->second > begin) return false;
+    claims.emplace_hint(after, begin, end);
+    return true;
   }
 
   std::string serialize() const {
