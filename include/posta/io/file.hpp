@@ -42,8 +42,26 @@ inline std::string read_file(const Path& path) {
   return bytes;
 }
 
-inline std::error_code write_and_sync(const Path& path, std::string_view bytes) {
+/// Where a chain of links ends, whether or not a file is there yet.
+inline Path link_target(const Path& path) {
+  constexpr int most_links = 40;
+  Path target = path;
+  for (int followed = 0; followed <= most_links; ++followed) {
+    std::error_code not_a_link;
+    const Path next = std::filesystem::read_symlink(target, not_a_link);
+    if (not_a_link) return target;
+    target = target.parent_path() / next;
+  }
+  fail_in(path, "cannot write: its links form a loop");
+}
+
+inline std::error_code write_and_sync(const Path& path, std::string_view bytes,
+                                      const std::filesystem::file_status& replaced) {
   const OpenFile file(std::fopen(path.string().c_str(), "wb"));
+  // Some file systems have no permissions to set.
+  std::error_code ignored;
+  if (file && std::filesystem::exists(replaced))
+    std::filesystem::permissions(path, replaced.permissions(), ignored);
   const bool written = file && std::fwrite(bytes.data(), 1, bytes.size(), file.get()) == bytes.size() &&
                        std::fflush(file.get()) == 0 && sync_to_disk(file.get());
   return written ? std::error_code() : last_system_error();
@@ -55,11 +73,12 @@ inline void write_file(const Path& path, std::string_view bytes) {
   static std::atomic<unsigned> writes{0};
   std::error_code error;
   // Renaming would replace a link, or a device, instead of writing to it.
-  const Path target = fs::exists(path, error) ? fs::canonical(path, error) : path;
-  if (fs::exists(target, error) && !fs::is_regular_file(target, error))
+  const Path target = link_target(path);
+  const fs::file_status replaced = fs::status(path, error);
+  if (fs::exists(replaced) && !fs::is_regular_file(replaced))
     fail_in(path, "cannot write: not a regular file");
   const Path aside = text(target.string(), '.', process_id(), '-', writes++, ".partial");
-  error = write_and_sync(aside, bytes);
+  error = write_and_sync(aside, bytes, replaced);
   if (!error) fs::rename(aside, target, error);
   if (!error) return;
   std::error_code ignored;
