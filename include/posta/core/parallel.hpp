@@ -39,8 +39,7 @@ inline int num_threads() {
 
 }  // namespace POSTA_FLAVOUR
 
-namespace detail {
-inline namespace POSTA_FLAVOUR {
+namespace detail::inline POSTA_FLAVOUR {
 
 /// Into how many parts `count` items divide, when a thread is worth waking for `grain` of them.
 inline Index part_count(Index count, Index grain) {
@@ -76,6 +75,5 @@ void parallel_for(Index count, Index grain, const Body& body) {
   }
 }
 
-}  // namespace POSTA_FLAVOUR
-}  // namespace detail
+}  // namespace detail::inline POSTA_FLAVOUR
 }  // namespace posta

@@ -8,9 +8,7 @@
 
 // Direct convolution: a product whose left rows point at the pixels under each tap.
 
-namespace posta::detail {
-inline namespace POSTA_FLAVOUR {
-namespace cpu {
+namespace posta::detail::inline POSTA_FLAVOUR::cpu {
 
 /// Which pixel of a source each pixel of a result reads at each tap, along one axis. Forward the source is
 /// the input; backward it is the output's gradient.
@@ -150,6 +148,4 @@ void run(const ConvBackwardWeight<T>& conv) {
                 geometry.batch * geometry.y.output * geometry.x.output);
 }
 
-}  // namespace cpu
-}  // namespace POSTA_FLAVOUR
-}  // namespace posta::detail
+}  // namespace posta::detail::inline POSTA_FLAVOUR::cpu

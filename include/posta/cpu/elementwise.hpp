@@ -7,9 +7,7 @@
 #include "posta/cpu/simd.hpp"
 #include "posta/kernels/elementwise.hpp"
 
-namespace posta::detail {
-inline namespace POSTA_FLAVOUR {
-namespace cpu {
+namespace posta::detail::inline POSTA_FLAVOUR::cpu {
 
 /// `function` over `length` elements. Each input's step is 1, or 0 to repeat its first element.
 template <class T, class Function, std::size_t N>
@@ -59,6 +57,4 @@ void run(const ForEach<Task>& each) {
   });
 }
 
-}  // namespace cpu
-}  // namespace POSTA_FLAVOUR
-}  // namespace posta::detail
+}  // namespace posta::detail::inline POSTA_FLAVOUR::cpu

@@ -8,9 +8,7 @@
 #include "posta/kernels/binary.hpp"
 #include "posta/kernels/gemm.hpp"
 
-namespace posta::detail {
-inline namespace POSTA_FLAVOUR {
-namespace cpu {
+namespace posta::detail::inline POSTA_FLAVOUR::cpu {
 
 /// Multiplies a block into the output from `first_row` on, and applies the epilogue while it is in cache.
 template <class T>
@@ -102,6 +100,4 @@ void run(const Gemm<T>& gemm) {
   });
 }
 
-}  // namespace cpu
-}  // namespace POSTA_FLAVOUR
-}  // namespace posta::detail
+}  // namespace posta::detail::inline POSTA_FLAVOUR::cpu

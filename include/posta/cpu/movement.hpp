@@ -7,9 +7,7 @@
 #include "posta/kernels/binary.hpp"
 #include "posta/kernels/movement.hpp"
 
-namespace posta::detail {
-inline namespace POSTA_FLAVOUR {
-namespace cpu {
+namespace posta::detail::inline POSTA_FLAVOUR::cpu {
 
 template <class T>
 void run(const Copy<T>& copy) {
@@ -63,6 +61,4 @@ void run(const ScatterAdd<T>& scatter) {
   });
 }
 
-}  // namespace cpu
-}  // namespace POSTA_FLAVOUR
-}  // namespace posta::detail
+}  // namespace posta::detail::inline POSTA_FLAVOUR::cpu

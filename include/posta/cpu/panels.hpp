@@ -7,9 +7,7 @@
 #include "posta/cpu/tile.hpp"
 #include "posta/kernels/gemm.hpp"
 
-namespace posta::detail {
-inline namespace POSTA_FLAVOUR {
-namespace cpu {
+namespace posta::detail::inline POSTA_FLAVOUR::cpu {
 
 /// Lays a right factor out as the tile reads it, in a buffer that it reuses.
 template <class T>
@@ -74,6 +72,4 @@ class PanelPacker {
   Index capacity_ = -1;
 };
 
-}  // namespace cpu
-}  // namespace POSTA_FLAVOUR
-}  // namespace posta::detail
+}  // namespace posta::detail::inline POSTA_FLAVOUR::cpu

@@ -7,9 +7,7 @@
 #include "posta/cpu/simd.hpp"
 #include "posta/kernels/elementwise.hpp"
 
-namespace posta::detail {
-inline namespace POSTA_FLAVOUR {
-namespace cpu {
+namespace posta::detail::inline POSTA_FLAVOUR::cpu {
 
 /// Folds `item(0)` to `item(count - 1)` in four chains, to hide the function's latency.
 template <class Function, class Item>
@@ -81,6 +79,4 @@ void run(Reduce<T, Function> reduce) {
   }
 }
 
-}  // namespace cpu
-}  // namespace POSTA_FLAVOUR
-}  // namespace posta::detail
+}  // namespace posta::detail::inline POSTA_FLAVOUR::cpu

@@ -10,9 +10,7 @@
 #include "posta/core/parallel.hpp"
 #include "posta/kernels/layout.hpp"
 
-namespace posta::detail {
-inline namespace POSTA_FLAVOUR {
-namespace cpu {
+namespace posta::detail::inline POSTA_FLAVOUR::cpu {
 
 /// A thread is worth waking for this many elements of a simple pass, or multiply-adds of a product.
 inline constexpr Index element_grain = 1 << 14;
@@ -74,6 +72,4 @@ void for_stretches(const Layout<N>& layout, const Body& body) {
   });
 }
 
-}  // namespace cpu
-}  // namespace POSTA_FLAVOUR
-}  // namespace posta::detail
+}  // namespace posta::detail::inline POSTA_FLAVOUR::cpu

@@ -9,9 +9,7 @@
 #include "posta/core/shape.hpp"
 #include "posta/kernels/scalar_math.hpp"
 
-namespace posta::detail {
-inline namespace POSTA_FLAVOUR {
-namespace cpu {
+namespace posta::detail::inline POSTA_FLAVOUR::cpu {
 
 namespace packets = Eigen::internal;
 
@@ -175,6 +173,4 @@ class Simd {
   Packet packet_;
 };
 
-}  // namespace cpu
-}  // namespace POSTA_FLAVOUR
-}  // namespace posta::detail
+}  // namespace posta::detail::inline POSTA_FLAVOUR::cpu

@@ -7,9 +7,7 @@
 
 // The register tile that every product and convolution runs on.
 
-namespace posta::detail {
-inline namespace POSTA_FLAVOUR {
-namespace cpu {
+namespace posta::detail::inline POSTA_FLAVOUR::cpu {
 
 /// Six rows of this many vectors fill the registers, leaving a few for the operands.
 inline constexpr int panel_vectors = vector_registers / 8;
@@ -145,6 +143,4 @@ void multiply_block(const LeftRows<T>& left, const Panels<T>& right, const Desti
   }
 }
 
-}  // namespace cpu
-}  // namespace POSTA_FLAVOUR
-}  // namespace posta::detail
+}  // namespace posta::detail::inline POSTA_FLAVOUR::cpu

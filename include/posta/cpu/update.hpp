@@ -7,9 +7,7 @@
 #include "posta/kernels/unary.hpp"
 #include "posta/kernels/update.hpp"
 
-namespace posta::detail {
-inline namespace POSTA_FLAVOUR {
-namespace cpu {
+namespace posta::detail::inline POSTA_FLAVOUR::cpu {
 
 template <class T>
 void run(const AddSquares<T>& squares) {
@@ -54,6 +52,4 @@ void run(const Update<T, Rule>& update) {
   for_ranges(update.size, element_grain, [&](Index begin, Index end) { update_range(update, begin, end); });
 }
 
-}  // namespace cpu
-}  // namespace POSTA_FLAVOUR
-}  // namespace posta::detail
+}  // namespace posta::detail::inline POSTA_FLAVOUR::cpu

@@ -37,7 +37,7 @@ class ModelessLayer : public FusingLayer<T> {
   }
 };
 
-inline const Shape& positive_sizes(const char* layer, const Shape& shape) {
+inline Shape positive_sizes(const char* layer, const Shape& shape) {
   if (std::any_of(shape.begin(), shape.end(), [](Index extent) { return extent < 1; })) {
     fail<ShapeError>(layer, ": sizes must be positive, not ", shape);
   }

@@ -22,7 +22,7 @@ void map_into(const Tensor<T>& output, const Function& function, const Inputs&..
 template <class Function, class T, class... Others>
 Tensor<T> map(const char* operation, const Function& function, const Tensor<T>& first,
               const Others&... others) {
-  Shape shape = first.shape();
+  Shape shape = first.shape();  // NOLINT(misc-const-correctness): only without others
   ((shape = others.shape() == shape ? shape : broadcast(operation, shape, others.shape())), ...);
   auto output = Tensor<T>::empty(shape, common_device(operation, first, others...));
   map_into(output, function, first, others...);

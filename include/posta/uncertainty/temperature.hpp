@@ -25,7 +25,7 @@ struct TemperatureSchedule {
   double operator()(Index step, Index steps) const {
     detail::require_within("temperature", "start", start, 0);
     if (start == 0 || start == end) return start;
-    if (!(end > 0 && std::isfinite(end))) {
+    if (end <= 0 || !std::isfinite(end)) {
       detail::fail("temperature: exponential annealing cannot reach ", end,
                    "; end at a small positive value");
     }
