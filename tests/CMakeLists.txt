@@ -15,13 +15,13 @@ function(posta_add_test name)
 endfunction()
 
 # A folder of C++ files is one executable, and one test.
-foreach(folder engine io train)
+foreach(folder engine io train images molecules)
   file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
   if(NOT sources)
     continue()
   endif()
   posta_executable(test_${folder} ${sources})
-  target_link_libraries(test_${folder} PRIVATE posta_test_main)
+  target_link_libraries(test_${folder} PRIVATE posta_test_main posta_formats)
   # It halves the time to build them.
   target_compile_options(test_${folder} PRIVATE $<$<CONFIG:Release>:-O1>)
   posta_add_test(${folder} test_${folder})

@@ -35,6 +35,9 @@ class Dataset {
   /// Draw any noise from `random`. It is new for each row and epoch in training, and fixed in validation.
   virtual Sample sample(Index row, Random& random) const = 0;
 
+  /// The most rows that validation puts in a batch: 1 if the samples differ in shape.
+  virtual Index batch_limit() const { return std::numeric_limits<Index>::max(); }
+
   /// Override this only for speed.
   virtual Batch batch(std::span<const Index> rows, const Random& random) const {
     std::vector<Sample> samples;
@@ -117,6 +120,7 @@ namespace detail {
 template <class Use>
 void for_each_batch(const Dataset& data, Index batch_size, std::uint64_t seed, const Use& use) {
   const Random random = stream_for(Purpose::fixed_samples, seed);
+  batch_size = std::clamp<Index>(data.batch_limit(), 1, batch_size);
   std::vector<Index> rows;
   for (Index first = 0; first < data.size(); first += batch_size) {
     rows.resize(std::min(batch_size, data.size() - first));

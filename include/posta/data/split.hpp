@@ -34,6 +34,7 @@ class Subset : public Dataset {
   Subset(const Dataset&&, std::vector<Index>) = delete;
 
   Index size() const override { return std::ssize(rows_); }
+  Index batch_limit() const override { return whole_->batch_limit(); }
 
   Sample sample(Index row, Random& random) const override {
     return whole_->sample(row_of_whole(row), random);
