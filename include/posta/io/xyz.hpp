@@ -1,0 +1,130 @@
+#pragma once
+
+#include <cmath>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "posta/data/molecule.hpp"
+#include "posta/io/xyz_comment.hpp"
+
+// Not part of posta.hpp, because it needs zlib.
+
+namespace posta {
+namespace detail {
+
+/// From an atomic number, or a symbol in any case that may be numbered, as in C12.
+inline std::optional<int> parse_element(std::string_view word) {
+  if (const auto number = parse_number<int>(word)) return is_element(*number) ? number : std::nullopt;
+  std::string symbol = lowercase(word.substr(0, word.find_last_not_of("0123456789") + 1));
+  if (symbol.empty() || symbol[0] < 'a' || symbol[0] > 'z') return std::nullopt;
+  symbol[0] = static_cast<char>(symbol[0] - 'a' + 'A');
+  const bool heavy_hydrogen = symbol == "D" || symbol == "T";
+  return heavy_hydrogen ? 1 : atomic_number(symbol);
+}
+
+class XyzReader {
+ public:
+  explicit XyzReader(const Path& path) : lines_(path) {}
+
+  /// Empty at the end of the file.
+  std::optional<Molecule> next() {
+    const std::optional<Index> atoms = read_atom_count();
+    if (!atoms) return std::nullopt;
+    XyzComment comment = parse_xyz_comment(require_line("the comment line"), lines_);
+    Molecule molecule{.name = std::move(comment.name), .properties = std::move(comment.properties)};
+    // The count is only a claim until the lines are there.
+    molecule.elements.reserve(std::min<Index>(*atoms, 1024));
+    molecule.positions.reserve(molecule.elements.capacity());
+    bool has_charges = false;
+    for (Index atom = 0; atom < *atoms; ++atom) {
+      const auto line = lines_.next();
+      if (!line) lines_.fail("the file ends after ", atom, " of ", *atoms, " atoms");
+      const Words words = split_words(*line);
+      if (words.size() < comment.columns.count) {
+        lines_.fail("atom ", atom + 1, " of ", *atoms, " needs ", comment.columns.count, " columns, not ",
+                    excerpt(*line));
+      }
+      add_atom(molecule, words, comment.columns);
+      has_charges = has_charges || words.size() > comment.columns.count;
+    }
+    // Converters keep QM9's comment line, but drop the charges and what follows them.
+    if (comment.is_qm9 && has_charges) skip_qm9_ending();
+    return molecule;
+  }
+
+ private:
+  static constexpr Index most_atoms = 10'000'000;
+
+  std::string_view require_line(const char* what) {
+    const auto line = lines_.next();
+    if (!line) lines_.fail("the file ends before ", what);
+    return *line;
+  }
+
+  std::optional<Index> read_atom_count() {
+    auto line = lines_.next();
+    while (line && trim(*line).empty()) line = lines_.next();
+    if (!line) return std::nullopt;
+    const auto count = parse_number<Index>(trim(*line));
+    if (!count) lines_.fail("expected the number of atoms, not ", excerpt(*line));
+    if (*count < 1 || *count > most_atoms)
+      lines_.fail("the number of atoms must be from 1 to ", most_atoms, ", not ", *count);
+    return count;
+  }
+
+  void add_atom(Molecule& molecule, const Words& words, const XyzColumns& columns) const {
+    const auto element = parse_element(words[columns.element]);
+    if (!element) lines_.fail("unknown element ", excerpt(words[columns.element]));
+    molecule.elements.push_back(*element);
+    molecule.positions.push_back({coordinate(words[columns.position]),
+                                  coordinate(words[columns.position + 1]),
+                                  coordinate(words[columns.position + 2])});
+  }
+
+  double coordinate(std::string_view word) const {
+    const auto value = parse_scientific(word);
+    if (!value || !std::isfinite(*value))
+      lines_.fail("the coordinate ", excerpt(word), " is not a finite number");
+    return *value;
+  }
+
+  void skip_qm9_ending() {
+    require_line("the QM9 record's frequencies");
+    require_line("the QM9 record's SMILES");
+    const std::string_view last = require_line("the QM9 record's InChI");
+    if (!trim(last).starts_with("InChI")) lines_.fail("expected the QM9 record's InChI, not ", excerpt(last));
+  }
+
+  LineReader lines_;
+};
+
+/// The file's name without its extension, nor a .gz after that.
+inline std::string stem_under_gzip(const Path& path) {
+  return (lowercase(path.extension().string()) == ".gz" ? path.stem() : path).stem().string();
+}
+
+}  // namespace detail
+
+/// The molecules of a plain, extended or QM9 XYZ file, which may be gzipped.
+///
+/// QM9's are named as "gdb_5", with the properties A B C mu alpha homo lumo gap r2 zpve U0 U H G Cv. In other
+/// files each key=number on the comment line is a property, a vector `dipole` gives its length as `mu`, and
+/// the name is the key `name` or else the file's: "water", or "water:2" for the second of several.
+inline std::vector<Molecule> read_xyz(const std::filesystem::path& path) {
+  detail::XyzReader reader(path);
+  std::vector<Molecule> molecules;
+  while (auto molecule = reader.next()) molecules.push_back(std::move(*molecule));
+  if (molecules.empty()) detail::fail_in(path, "the file is empty");
+  const std::string stem = detail::stem_under_gzip(path);
+  for (std::size_t i = 0; i < molecules.size(); ++i) {
+    if (molecules[i].name.empty())
+      molecules[i].name = molecules.size() == 1 ? stem : stem + ':' + std::to_string(i + 1);
+  }
+  return molecules;
+}
+
+}  // namespace posta

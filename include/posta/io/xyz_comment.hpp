@@ -1,0 +1,145 @@
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "posta/io/xyz_text.hpp"
+
+// The second line of an XYZ record: QM9's properties, extended XYZ's key=value pairs, or free text.
+
+namespace posta::detail {
+
+/// Which words of an atom's line say what.
+struct XyzColumns {
+  std::size_t element = 0;
+  std::size_t position = 1;
+  std::size_t count = 4;
+};
+
+struct XyzComment {
+  std::string name{};
+  std::map<std::string, double> properties{};
+  XyzColumns columns{};
+  bool is_qm9 = false;
+};
+
+/// `words` are "gdb", the id and the properties.
+inline XyzComment parse_qm9_comment(const Words& words, const LineReader& lines) {
+  constexpr std::array names{"A",  "B",    "C",  "mu", "alpha", "homo", "lumo", "gap",
+                             "r2", "zpve", "U0", "U",  "H",     "G",    "Cv"};
+  const std::size_t count = words.size() - 2;
+  if (count != names.size() && count != 0)
+    lines.fail("a QM9 record has ", names.size(), " properties, not ", count);
+  XyzComment comment{.name = std::string("gdb_").append(words[1]), .is_qm9 = true};
+  for (std::size_t i = 0; i < count; ++i) {
+    const auto value = parse_scientific(words[i + 2]);
+    if (!value) lines.fail("the property ", names[i], " is ", excerpt(words[i + 2]), ", not a number");
+    comment.properties.emplace(names[i], *value);
+  }
+  return comment;
+}
+
+/// From a list such as species:S:1:pos:R:3, which gives each quantity's name, type and width.
+inline XyzColumns parse_columns(std::string_view list, const LineReader& lines) {
+  const Words words = split_words(list, ":");
+  std::optional<std::size_t> element;
+  std::optional<std::size_t> position;
+  std::size_t count = 0;
+  for (std::size_t i = 0; i < words.size(); i += 3) {
+    const int width = i + 2 < words.size() ? parse_number<int>(words[i + 2]).value_or(0) : 0;
+    if (width < 1) lines.fail("Properties must list name:type:width, not ", excerpt(list));
+    const std::string name = lowercase(words[i]);
+    // Where a file has both, the species may be a force field's labels.
+    if (width == 1 && (name == "z" || name == "numbers")) element = count;
+    if (width == 1 && (name == "species" || name == "element") && !element) element = count;
+    if (width == 3 && (name == "pos" || name == "positions")) position = count;
+    count += width;
+  }
+  if (!element) lines.fail("Properties has neither species:S:1 nor Z:I:1");
+  if (!position) lines.fail("Properties has no pos:R:3");
+  return {.element = *element, .position = *position, .count = count};
+}
+
+/// Takes what stands between the quotes or brackets that open `rest` off it. Empty if they never close.
+inline std::optional<std::string> take_enclosed(std::string_view& rest) {
+  const auto kind = rest.empty() ? std::string_view::npos : std::string_view("\"'{[").find(rest.front());
+  if (kind == std::string_view::npos) return std::nullopt;
+  const char closer = std::string_view("\"'}]")[kind];
+  std::string inside;
+  for (std::size_t i = 1; i < rest.size(); ++i) {
+    if (rest[i] == closer) {
+      rest.remove_prefix(i + 1);
+      return inside;
+    }
+    if (rest[i] == '\\' && i + 1 < rest.size()) ++i;
+    inside += rest[i];
+  }
+  return std::nullopt;
+}
+
+/// Takes a key or a value, and the spaces around it, off the front of `rest`.
+inline std::string take_token(std::string_view& rest, std::string_view enders) {
+  rest = trim(rest);
+  std::optional<std::string> token = take_enclosed(rest);
+  if (!token) {
+    token = rest.substr(0, rest.find_first_of(enders));
+    rest.remove_prefix(token->size());
+  }
+  rest = trim(rest);
+  return *token;
+}
+
+/// Empty unless `value` is nothing but numbers.
+inline std::vector<double> parse_numbers(std::string_view value) {
+  std::vector<double> numbers;
+  for (const std::string_view word : split_words(value, " \t,;")) {
+    const auto number = parse_scientific(word);
+    if (!number) return {};
+    numbers.push_back(*number);
+  }
+  return numbers;
+}
+
+inline void add_pair(XyzComment& comment, const std::string& key, std::string_view value,
+                     const LineReader& lines) {
+  const std::string lowered = lowercase(key);
+  if (lowered == "properties") {
+    comment.columns = parse_columns(value, lines);
+  } else if (lowered == "name") {
+    comment.name = decode_text(value);
+  } else if (const auto numbers = parse_numbers(value); numbers.size() == 1) {
+    comment.properties[key] = numbers[0];
+  } else if (lowered == "dipole" && numbers.size() == 3) {
+    comment.properties.try_emplace("mu", std::hypot(numbers[0], numbers[1], numbers[2]));
+  }
+}
+
+inline XyzComment parse_xyz_comment(std::string_view line, const LineReader& lines) {
+  const Words words = split_words(line);
+  if (words.size() >= 2 && words[0] == "gdb" && parse_number<unsigned>(words[1]) &&
+      line.find('=') == std::string_view::npos) {
+    return parse_qm9_comment(words, lines);
+  }
+  XyzComment comment;
+  while (!line.empty()) {
+    const std::string key = take_token(line, " \t=");
+    if (!line.starts_with('=')) continue;
+    line.remove_prefix(1);
+    const std::string_view after_key = line;
+    const std::string value = take_token(line, " \t");
+    // In "a= b=1" the first key has no value.
+    if (after_key.starts_with(' ') && value.find('=') != std::string::npos) {
+      line = after_key;
+    } else if (!key.empty()) {
+      add_pair(comment, key, value, lines);
+    }
+  }
+  return comment;
+}
+
+}  // namespace posta::detail
