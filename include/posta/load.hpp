@@ -26,11 +26,24 @@ auto with_choice(const Settings& settings, const std::string& key, const Use& us
   }
 }
 
+/// Weights fit an architecture with another activation or dilation too, and would then predict nonsense.
+inline void require_same_architecture(const Settings& saved, const Settings& given) {
+  const std::string kind = "posta.architecture";
+  if (setting_text(saved, kind) == "custom" || given.at(kind) == "custom") return;
+  for (const auto& [key, value] : given) {
+    const std::string& found = setting_text(saved, key);
+    if (found != value)
+      fail("its ", key.substr(key.find('.') + 1), " is ", found, " and the given network's is ", value);
+  }
+}
+
 template <class T, class Source>
 Model<T> load_into(const SafeTensors& file, Source& source) {
+  const Settings architecture = describe_architecture(source);
+  require_same_architecture(file.metadata, architecture);
   const auto method = with_choice<Annealing, Nll>(file.metadata, "posta.method",
                                                   [](const auto& choice) { return Method<T>(choice); });
-  return Model<T>(from_model_file(file, describe_architecture(source), factory_of<T>(source), method));
+  return Model<T>(from_model_file(file, architecture, factory_of<T>(source), method));
 }
 
 }  // namespace detail

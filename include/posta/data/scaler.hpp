@@ -46,6 +46,11 @@ struct Scaler {
 
   Index channels() const { return std::ssize(offset); }
 
+  void append(const Scaler& more) {
+    offset.insert(offset.end(), more.offset.begin(), more.offset.end());
+    scale.insert(scale.end(), more.scale.begin(), more.scale.end());
+  }
+
   /// Elements that the mask drops become 0.
   template <class T>
   Tensor<T> standardize(const Tensor<double>& batch, const Tensor<double>& mask = {}) const {

@@ -25,6 +25,10 @@ struct Splits {
   Part test;
 };
 
+namespace detail {
+inline std::vector<Index> source_rows(const Dataset& data, std::span<const Index> rows);
+}  // namespace detail
+
 /// Some rows of a data set, which must outlive it.
 class Subset : public Dataset {
  public:
@@ -47,6 +51,8 @@ class Subset : public Dataset {
   }
 
  private:
+  friend std::vector<Index> detail::source_rows(const Dataset& data, std::span<const Index> rows);
+
   static void require_row(Index row, Index size) {
     if (row < 0 || row >= size) detail::fail<ShapeError>("Subset: no row ", row, " among ", size);
   }
@@ -61,6 +67,16 @@ class Subset : public Dataset {
 };
 
 namespace detail {
+
+/// The rows as numbered in the data set that any subsets were taken from, where a user can look them up.
+inline std::vector<Index> source_rows(const Dataset& data, std::span<const Index> rows) {
+  std::vector<Index> numbers(rows.begin(), rows.end());
+  for (const auto* subset = dynamic_cast<const Subset*>(&data); subset != nullptr;
+       subset = dynamic_cast<const Subset*>(subset->whole_)) {
+    for (Index& row : numbers) row = subset->row_of_whole(row);
+  }
+  return numbers;
+}
 
 inline Splits<std::vector<Index>> split_rows(Index size, const SplitOptions& options) {
   const auto rows_for = [&](const char* name, double share) {

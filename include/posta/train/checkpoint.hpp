@@ -24,6 +24,7 @@ template <class T>
 struct RunState {
   /// Whatever must be the same for a checkpoint to be of this run.
   Settings identity;
+  Scaler data_moments;
   Index step = 0;
   /// Filled by `WatchStep`.
   Tensor<double> watch;
@@ -61,6 +62,7 @@ void save_checkpoint(const Path& path, const Fitted<T>& model, const RunState<T>
   file.metadata.insert(run.identity.begin(), run.identity.end());
   write_setting(file.metadata, "posta.run.step", run.step);
   write_setting(file.metadata, "posta.run.best_epoch", run.history.best_epoch);
+  store_scaler(file, "posta.run.data", run.data_moments);
   file.put("posta.run.watch", run.watch);
   file.put("posta.run.history", history_to_tensor(run.history));
   store(file, "posta.run.best.", run.best_weights);
@@ -79,16 +81,25 @@ inline void require_same_run(const SafeTensors& file, const Settings& identity) 
 }
 
 /// Builds that round differently may fit scalers that differ in their last bits.
-inline void require_same_data(const Side& saved, const Side& current) {
-  bool same = saved.shape == current.shape;
-  for (Index channel = 0; same && channel < current.scaler.channels(); ++channel) {
-    const double offset = current.scaler.offset[channel];
-    const double scale = current.scaler.scale[channel];
-    const double gap =
-        std::abs(saved.scaler.offset[channel] - offset) + std::abs(saved.scaler.scale[channel] - scale);
-    same = gap <= (1e-9 * scale) + (1e-13 * std::abs(offset));
+inline bool nearly_equal(const Scaler& saved, const Scaler& current) {
+  for (Index channel = 0; channel < current.channels(); ++channel) {
+    const double offset = current.offset[channel];
+    const double scale = current.scale[channel];
+    const double gap = std::abs(saved.offset[channel] - offset) + std::abs(saved.scale[channel] - scale);
+    if (gap > (1e-9 * scale) + (1e-13 * std::abs(offset))) return false;
   }
-  if (!same) fail("it is of another run: it was trained on other data");
+  return true;
+}
+
+inline void require_same_data(const SafeTensors& file, const Side& input, const Side& target,
+                              const Scaler& moments) {
+  const auto same_side = [&](const std::string& key, const Side& current) {
+    const Side saved = read_side(file, key);
+    return saved.shape == current.shape && nearly_equal(saved.scaler, current.scaler);
+  };
+  const bool same = same_side("posta.input", input) && same_side("posta.target", target) &&
+                    nearly_equal(read_scaler(file, "posta.run.data", moments.channels()), moments);
+  if (!same) fail("it is of another run: it was trained or validated on other data");
 }
 
 template <class T>
@@ -97,8 +108,7 @@ void load_checkpoint(const Path& path, Index steps_per_epoch, Fitted<T>& model, 
   reading(file, [&] {
     require_same_run(file, run.identity);
     require_same_run(file, model.recipe);
-    require_same_data(read_side(file, "posta.input"), model.input);
-    require_same_data(read_side(file, "posta.target"), model.target);
+    require_same_data(file, model.input, model.target, run.data_moments);
     run.step = read_setting<Index>(file.metadata, "posta.run.step");
     if (run.step < 0) fail("its step is negative");
     run.history = read_history(file, steps_per_epoch, run.step);

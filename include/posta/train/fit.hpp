@@ -47,12 +47,11 @@ template <class T>
 Model<T> fit_new(Settings architecture, const NetworkFactory<T>& factory, const Dataset& train,
                  const Dataset& validation, const FitOptions& options, const Method<T>& method) {
   check(options);
-  const Survey data = survey("training", train, options);
-  survey("validation", validation, options, &data);
+  const Survey data = survey_splits(train, validation, options);
   Fitted<T> model{
       .recipe = std::move(architecture), .input = data.input, .target = data.target, .learner = nullptr};
   model.build(factory, method, options.seed);
-  History history = Trainer<T>(model, train, validation, options, data.targets).run();
+  History history = Trainer<T>(model, train, validation, options, data).run();
   return Model<T>(std::move(model), std::move(history));
 }
 

@@ -43,6 +43,9 @@ class Model {
       detail::view_rows(all.mean, begin, end).copy_from(part.mean);
       detail::view_rows(all.sigma, begin, end).copy_from(part.sigma);
     });
+    // Finite inputs far outside the training data can still overflow the network.
+    detail::require_finite("predict: the predicted means", all.mean);
+    detail::require_finite("predict: the predicted sigmas", all.sigma);
     return all;
   }
 
@@ -57,6 +60,8 @@ class Model {
       differentiate(rows, &Gaussian<T>::sigma, output, fitted_.sigma_scale,
                     detail::view_rows(all.sigma, begin, end));
     });
+    detail::require_finite("input_gradients: the means' gradients", all.mean);
+    detail::require_finite("input_gradients: the sigmas' gradients", all.sigma);
     return all;
   }
 
@@ -65,12 +70,11 @@ class Model {
   void fit(const Dataset& train, const Dataset& validation, const FitOptions& options = {}) {
     detail::check(options);
     const detail::Survey expected{.input = fitted_.input, .target = fitted_.target};
-    const double targets = detail::survey("training", train, options, &expected).targets;
-    detail::survey("validation", validation, options, &expected);
+    const detail::Survey data = detail::survey_splits(train, validation, options, &expected);
     const auto weights = detail::clone_all(fitted_.learner->weights());
     const double scale = fitted_.sigma_scale;
     try {
-      history_ = detail::Trainer<T>(fitted_, train, validation, options, targets).run();
+      history_ = detail::Trainer<T>(fitted_, train, validation, options, data).run();
     } catch (...) {
       detail::copy_all(weights, fitted_.learner->weights());
       fitted_.sigma_scale = scale;

@@ -35,10 +35,14 @@ inline SafeTensors open_model_file(const Path& path) {
   return file;
 }
 
+inline void store_scaler(SafeTensors& file, const std::string& key, const Scaler& scaler) {
+  file.put(key + ".offset", Tensor<double>({scaler.channels()}, scaler.offset));
+  file.put(key + ".scale", Tensor<double>({scaler.channels()}, scaler.scale));
+}
+
 inline void store_side(SafeTensors& file, const std::string& key, const Side& side) {
   write_setting(file.metadata, key + ".shape", side.shape);
-  file.put(key + ".offset", Tensor<double>({side.scaler.channels()}, side.scaler.offset));
-  file.put(key + ".scale", Tensor<double>({side.scaler.channels()}, side.scaler.scale));
+  store_scaler(file, key, side.scaler);
 }
 
 inline std::vector<double> read_figures(const SafeTensors& file, const std::string& name, const Shape& shape,
@@ -51,12 +55,15 @@ inline std::vector<double> read_figures(const SafeTensors& file, const std::stri
   return {tensor.values().begin(), tensor.values().end()};
 }
 
+inline Scaler read_scaler(const SafeTensors& file, const std::string& key, Index channels) {
+  return {.offset = read_figures(file, key + ".offset", {channels}, false),
+          .scale = read_figures(file, key + ".scale", {channels}, true)};
+}
+
 inline Side read_side(const SafeTensors& file, const std::string& key) {
   Side side{.shape = read_setting<Shape>(file.metadata, key + ".shape"), .scaler = {}};
   checked_size(side.shape);
-  const Shape channels{side.network_shape()[-1]};
-  side.scaler = {.offset = read_figures(file, key + ".offset", channels, false),
-                 .scale = read_figures(file, key + ".scale", channels, true)};
+  side.scaler = read_scaler(file, key, side.network_shape()[-1]);
   return side;
 }
 

@@ -3,6 +3,7 @@
 #include <span>
 #include <string>
 
+#include "posta/data/split.hpp"
 #include "posta/train/fitted.hpp"
 
 // Checks data before it reaches a network.
@@ -30,6 +31,8 @@ struct Survey {
   Side target;
   /// The number of target values that the mask keeps.
   double targets = 0;
+  /// Of every channel, standardised or not. They tell a checkpoint's data from other data.
+  Scaler moments{};
 };
 
 /// Checks every row against `expected`, or without that against the first row.
@@ -42,22 +45,34 @@ inline Survey survey(const char* split, const Dataset& data, const FitOptions& o
   };
   ScalerFitter inputs;
   ScalerFitter targets;
-  for_each_batch(
-      data, options.batch_size, options.seed, [&](const Batch& batch, std::span<const Index> rows) {
-        if (!batch.inputs.defined() || !batch.targets.defined() || batch.inputs.size() == 0) {
-          fail<DataError>("fit: row ", rows.front(), " of the ", split, " split has no input or no target");
-        }
-        if (expected == nullptr && rows.front() == 0)
-          found = {.input = side_of(batch.inputs), .target = side_of(batch.targets)};
-        check_batch(split, batch, rows, found.input, found.target);
-        inputs.add(batch.inputs);
-        targets.add(batch.targets, batch.mask);
-      });
+  for_each_batch(data, options.batch_size, options.seed,
+                 [&](const Batch& batch, std::span<const Index> rows) {
+                   const std::vector<Index> numbers = source_rows(data, rows);
+                   if (!batch.inputs.defined() || !batch.targets.defined() || batch.inputs.size() == 0) {
+                     fail<DataError>("fit: row ", numbers.front(), " of the ", split,
+                                     " split has no input or no target");
+                   }
+                   if (expected == nullptr && rows.front() == 0)
+                     found = {.input = side_of(batch.inputs), .target = side_of(batch.targets)};
+                   check_batch(split, batch, numbers, found.input, found.target);
+                   inputs.add(batch.inputs);
+                   targets.add(batch.targets, batch.mask);
+                 });
   found.targets = targets.count();
   if (found.targets == 0)
     fail<DataError>("fit: the ", split, " split is empty: it has no targets, or its mask keeps none");
+  found.moments = inputs.scaler();
+  found.moments.append(targets.scaler());
   if (options.standardize_inputs) found.input.scaler = inputs.scaler();
   if (options.standardize_targets) found.target.scaler = targets.scaler();
+  return found;
+}
+
+/// The training split's survey, with the validation split's moments after its own.
+inline Survey survey_splits(const Dataset& train, const Dataset& validation, const FitOptions& options,
+                            const Survey* expected = nullptr) {
+  Survey found = survey("training", train, options, expected);
+  found.moments.append(survey("validation", validation, options, &found).moments);
   return found;
 }
 

@@ -18,7 +18,7 @@ class Trainer {
 
  public:
   Trainer(Fitted<T>& model, const Dataset& train, const Dataset& validation, const FitOptions& options,
-          double targets)
+          const Survey& data)
       : model_(model),
         train_(train),
         validation_(validation),
@@ -27,7 +27,8 @@ class Trainer {
         epochs_(options.epochs.value_or(std::max<Index>(ceil_div(5000, steps_per_epoch_), 10))),
         steps_(epochs_ * steps_per_epoch_) {
     model.to(options.device);
-    model.learner->start(options, {.steps = steps_, .targets = targets});
+    model.learner->start(options, {.steps = steps_, .targets = data.targets});
+    run_.data_moments = data.moments;
     run_.watch = Tensor<double>::zeros({Watch::count}, model.device);
     run_.best_weights = clone_all(model.learner->weights());
     write_setting(run_.identity, "posta.options", options);
@@ -80,7 +81,7 @@ class Trainer {
     const std::span<const Index> rows(boundary(position), boundary(position + 1));
 
     const Batch batch = train_.batch(rows, stream_for(Purpose::training_samples, options_.seed).fork(epoch));
-    check_batch("training", batch, rows, model_.input, model_.target);
+    check_batch("training", batch, source_rows(train_, rows), model_.input, model_.target);
     return {.inputs = model_.input.template standardize<T>(batch.inputs, {}, model_.device),
             .targets = model_.target.template standardize<T>(batch.targets, batch.mask, model_.device),
             .mask = batch.mask.defined() ? Side::with_channels(batch.mask).to<T>().to(model_.device)
