@@ -53,11 +53,15 @@ class Windows : public posta::Dataset {
   std::optional<double> noise_;
 };
 
-/// A table with a row a time step. Columns are paired by their names, as `noisy_x` with `clean_x`. Without
+struct SeriesColumns {
+  std::vector<std::string> noisy;
+  std::vector<std::string> clean;
+};
+
+/// Columns are paired by their names, as `noisy_x` with `clean_x`. Without
 /// such names, the first half are noisy and the second clean; a column named `t` or `time` is passed over.
-inline Series read_series(const std::string& path) {
+inline SeriesColumns pair_columns(const posta::Table& table, const std::string& path) {
   using posta::detail::lowercase;
-  const posta::Table table = posta::read_table(path);
   std::vector<std::string> noisy;
   std::vector<std::string> clean;
   std::vector<std::string> others;
@@ -81,12 +85,29 @@ inline Series read_series(const std::string& path) {
     clean.assign(middle, others.end());
     if (lowercase(noisy.front()).find("clean") != std::string::npos) std::swap(noisy, clean);
   }
+  return {noisy, clean};
+}
+
+/// From a table with a row a time step.
+inline Series read_series(const std::string& path) {
+  const posta::Table table = posta::read_table(path);
+  const auto [noisy, clean] = pair_columns(table, path);
   return {table.values(noisy), table.values(clean)};
+}
+
+/// A model knows its channels by position, so swapped ones would be scored without any sign of trouble.
+inline void require_same_channel_order(const std::string& path, const std::string& test_path) {
+  const auto trained = pair_columns(posta::read_table(path), path).noisy;
+  const auto tested = pair_columns(posta::read_table(test_path), test_path).noisy;
+  if (trained != tested && std::ranges::is_permutation(trained, tested))
+    posta::detail::fail_in(test_path, "its channels must come in the order ",
+                           posta::detail::join(trained, ", "));
 }
 
 /// In order of time: 80% trains and 10% each validates and tests, or 90% and 10% beside a test file.
 inline posta::Splits<Series> read_series_splits(const std::string& path, const std::string& test_path) {
   const Series all = read_series(path);
+  if (!test_path.empty()) require_same_channel_order(path, test_path);
   const posta::Index tenth = all.length() / 10;
   if (tenth == 0)
     posta::detail::fail_in(path, "with only ", all.length(), " rows the validation split would be empty");

@@ -47,7 +47,7 @@ struct Options {
   std::optional<TemperatureFlag> t3;
   std::optional<double> t_end;
   std::string prior = "uniform";
-  double prior_scale = 1;
+  std::optional<double> prior_scale;
   bool no_calibration = false;
   std::string precision = "float";
   int threads = 0;
@@ -85,6 +85,8 @@ struct Options {
   void check() const {
     if (method == "nll" && (t2 || t3 || t_end))
       throw cli::UsageError("--method nll has no temperatures to set");
+    if (prior_scale && prior == "uniform")
+      throw cli::UsageError("--prior-scale needs --prior gaussian or --prior laplace");
   }
 
   /// The task's settings, as `--preset paper` and then the other flags change them.
@@ -111,7 +113,7 @@ struct Options {
   posta::Method<T> chosen_method() const {
     const posta::Prior chosen{
         .kind = posta::detail::from_text<posta::Prior::Kind>(prior).value_or(posta::Prior::Kind::uniform),
-        .scale = prior_scale};
+        .scale = prior_scale.value_or(1)};
     if (method == "nll") return posta::Nll{.prior = chosen};
     const double end = t_end.value_or(posta::TemperatureSchedule().end);
     return posta::Annealing{.t2 = t2.value_or(TemperatureFlag()).ending_at(end),
