@@ -1,0 +1,50 @@
+"""The boston program."""
+
+import unittest
+
+from support import DATA, ProgramTest, read_csv
+from task_contract import TaskContract
+
+
+class Boston(TaskContract, ProgramTest):
+    program = "boston"
+
+    def training_rows(self):
+        return read_csv(DATA / "boston.csv")
+
+    def is_target(self, column):
+        return column == "medv"
+
+    def test_with_no_flags_it_learns_the_bundled_data(self):
+        run = self.run_task()
+        self.assertEqual(run.predictions.header["mean"]["shape"], [51, 1])
+        self.assertLess(run.metrics["mae"], 3.2)
+        self.assertGreater(run.metrics["coverage95"], 0.8)
+
+    def test_the_seed_picks_the_test_rows(self):
+        targets = [self.train("--seed", seed).predictions.values("target") for seed in (0, 1)]
+        self.assertNotEqual(*targets)
+
+    def test_held_out_targets_do_not_touch_the_model(self):
+        rows = [row | {"medv": row["medv"] + number * 1e-6} for number, row in enumerate(self.training_rows())]
+        first = self.train("--data", self.table("unique.csv", rows))
+        held_out = set(first.predictions.values("target"))
+        replaced = [row | {"medv": -1} if row["medv"] in held_out else row for row in rows]
+        second = self.train("--data", self.table("replaced.csv", replaced))
+        self.assertEqual(set(second.predictions.values("target")), {-1})
+        self.assertTrue(first.model.bytes == second.model.bytes)
+
+    def test_test_columns_are_matched_by_name(self):
+        rows = self.training_rows()[:20]
+        backwards = [dict(reversed(row.items())) for row in rows]
+        runs = [self.train("--test", self.table("test.csv", table)) for table in (rows, backwards)]
+        self.assertEqual(*(run.predictions.values("mean") for run in runs))
+        self.assert_fails(1, "'zn'", "--test", self.table("narrow.csv", [{"crim": 1, "medv": 2}]))
+
+    def test_any_column_can_be_the_target(self):
+        self.assertEqual(set(self.train("--target", "chas").predictions.values("target")), {0, 1})
+        self.assert_fails(1, "no column is named 'price'", "--target", "price")
+
+
+if __name__ == "__main__":
+    unittest.main()

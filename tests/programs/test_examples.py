@@ -1,0 +1,42 @@
+"""The examples that take no flags."""
+
+import re
+import shutil
+import unittest
+
+from support import DATA, ProgramTest, SafeTensors
+
+
+def numbers_in(text):
+    return [float(number) for number in re.findall(r"-?\d+(?:\.\d*)?(?:e[-+]?\d+)?", text)]
+
+
+class Examples(ProgramTest):
+    def test_quick_start_scores_and_saves_a_model(self):
+        (self.scratch / "data").mkdir()
+        shutil.copy(DATA / "boston.csv", self.scratch / "data")
+        result = self.execute("quick_start")
+        table = dict(re.findall(r"^  (.+?) +(\S+)$", result.stdout, re.MULTILINE))
+        self.assertTrue(1 < float(table["MAE"]) < 3.5, table)
+        self.assertGreater(float(table["95% coverage"]), 0.8)
+        self.assertEqual(result.stderr, "")
+        self.assertEqual(SafeTensors(self.scratch / "houses.safetensors").metadata["posta.architecture"], "mlp")
+
+    def test_own_loop_finds_the_curve_and_its_noise(self):
+        rows = [numbers_in(line) for line in self.execute("own_loop").stdout.splitlines()[1:]]
+        self.assertEqual(len(rows), 3)
+        for _, mean, true_mean, sigma, true_sigma in rows:
+            self.assertAlmostEqual(mean, true_mean, delta=0.05)
+            self.assertAlmostEqual(sigma / true_sigma, 1, delta=0.15)
+
+    def test_simulation_brackets_the_true_angle(self):
+        angles, slopes = map(numbers_in, self.execute("simulation").stdout.splitlines())
+        angle, lowest, highest, true_angle = angles[-4:]
+        self.assertAlmostEqual(angle, true_angle, delta=0.03)
+        self.assertTrue(lowest < true_angle < highest, angles)
+        slope, true_slope = slopes[-2:]
+        self.assertAlmostEqual(slope, true_slope, delta=0.03)
+
+
+if __name__ == "__main__":
+    unittest.main()
