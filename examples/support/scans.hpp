@@ -1,0 +1,172 @@
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cstdint>
+#include <deque>
+#include <future>
+#include <iostream>
+#include <memory>
+#include <posta/core/parallel.hpp>
+#include <string>
+#include <vector>
+
+#include "scans_slices.hpp"
+#include "scans_split.hpp"
+
+// The data of the mri program: T1 and T2 volumes, pairs of their slices, or a user's own pairs of images.
+
+namespace task {
+
+struct Scans {
+  std::shared_ptr<const posta::ImageDataset> train, validation, test;
+  /// Whether all values lie on [0, 1].
+  bool standard_range = true;
+};
+
+namespace scanning {
+
+inline constexpr std::array split_names{"training", "validation", "test"};
+
+struct SubjectSlices {
+  /// By `Split`.
+  std::array<std::vector<Slice>, 3> kept{};
+  bool thinned = false;
+};
+
+inline SubjectSlices read_subject(const Subject& subject, Index most_slices, bool needs_test) {
+  SubjectSlices result;
+  Index total = 0;
+  for (const PairedFiles& pair : subject.pairs) {
+    const std::vector<Slice> slices = read_slices(pair, subject.layout);
+    for (Index i = 0; i < std::ssize(slices); ++i) {
+      const auto split = subject.split ? subject.split : slab_of(i, std::ssize(slices), needs_test);
+      if (!split) continue;
+      result.kept[static_cast<int>(*split)].push_back(slices[i]);
+      ++total;
+    }
+  }
+  if (total == 0) {
+    warn(subject.pairs.front().input.string(), ": it is empty, or lies outside its T2, and is skipped");
+    return result;
+  }
+  result.thinned = total > most_slices;
+  for (std::vector<Slice>& slices : result.kept) {
+    if (result.thinned)
+      slices = evenly_spaced(slices, std::max<Index>(most_slices * std::ssize(slices) / total, 1));
+    if (subject.layout == Layout::pairs) continue;
+    for (Slice& slice : slices) {
+      round_to_16_bits(slice.input);
+      if (subject.layout == Layout::volumes) round_to_16_bits(slice.target);
+      if (&slices != result.kept.data()) slice.mask = head_mask(slice.input);
+    }
+  }
+  return result;
+}
+
+/// Calls `use` with each subject's slices in order, while the next few are read.
+inline void for_each_subject(const Plan& plan, Index most_slices, bool needs_test, const auto& use) {
+  // Each holds several whole volumes.
+  const std::size_t at_once = std::min(posta::num_threads(), 4);
+  std::deque<std::future<SubjectSlices>> reading;
+  for (auto next = plan.subjects.begin(); next != plan.subjects.end() || !reading.empty();
+       reading.pop_front()) {
+    for (; next != plan.subjects.end() && reading.size() < at_once; ++next)
+      reading.push_back(
+          std::async(std::launch::async, read_subject, std::cref(*next), most_slices, needs_test));
+    use(reading.front().get());
+  }
+}
+
+/// Finds from the headers what would otherwise stop the reading after minutes.
+inline void check_headers(Plan& plan) {
+  posta::detail::PairChecker checker;
+  for (Subject& subject : plan.subjects) {
+    for (PairedFiles& pair : subject.pairs) {
+      if (subject.layout == Layout::volumes) {
+        checker.check_channels(pair, posta::detail::stack_shape(pair.input),
+                               posta::detail::stack_shape(pair.target));
+      } else {
+        checker.check(pair);
+      }
+    }
+  }
+}
+
+inline bool is_in_standard_range(const Tensor<float>& image) {
+  return std::ranges::none_of(image.values(), [](float value) { return value < 0 || value > 1; });
+}
+
+inline Plan plan_scans(const std::string& data, const std::string& test, std::uint64_t seed) {
+  constexpr std::array contents{"T1 and T2 volumes", "T1 and T2 slices", "input and target images"};
+  const ScanFolder folder = find_scans(data);
+  Plan plan = plan_splits(folder, seed, test.empty());
+  if (!test.empty()) {
+    const ScanFolder tested = find_scans(test);
+    if ((tested.layout == Layout::pairs) != (folder.layout == Layout::pairs))
+      fail_in(test, "it and ", data, " must both have input/ and target/, or neither: only scans are scaled");
+    for (const auto& [name, pairs] : subjects_by_name(tested))
+      plan.subjects.push_back({pairs, tested.layout, Split::test});
+    plan.rule += "; tested on " + test;
+  }
+  check_headers(plan);
+  std::cout << data << ": " << folder.pairs.size() << (folder.pairs.size() == 1 ? " pair of " : " pairs of ")
+            << contents[static_cast<int>(folder.layout)] << ", split " << plan.rule << std::endl;
+  return plan;
+}
+
+}  // namespace scanning
+
+/// Reads and splits the folder `data`, and prints what it found. The folder `test`, unless it is "", is the
+/// whole test set. With `most_slices_a_subject` 0, subjects are thinned to about 12,000 slices in all.
+inline Scans read_scans(const std::string& data, const std::string& test, std::uint64_t seed,
+                        posta::Index most_slices_a_subject) {
+  using namespace scanning;
+  posta::detail::require_within("read_scans", "the most slices a subject",
+                                static_cast<double>(most_slices_a_subject), 0);
+  const Plan plan = plan_scans(data, test, seed);
+  constexpr Index slices_in_all = 12'000;
+  const Index subjects = std::max<Index>(std::ssize(plan.subjects), 1);
+  const Index most_slices =
+      most_slices_a_subject > 0 ? most_slices_a_subject : posta::detail::ceil_div(slices_in_all, subjects);
+
+  const auto store = std::make_shared<posta::detail::ImageStore>(Index{3} << 30);
+  std::array<std::shared_ptr<StoredSlices>, 3> splits;
+  for (auto& split : splits) split = std::make_shared<StoredSlices>(store);
+  std::array<Index, 3> subject_counts{};
+  bool standard_range = true;
+  bool thinned = false;
+  for_each_subject(plan, most_slices, test.empty(), [&](const SubjectSlices& subject) {
+    thinned = thinned || subject.thinned;
+    for (std::size_t split = 0; split < splits.size(); ++split) {
+      if (!subject.kept[split].empty()) ++subject_counts[split];
+      for (const Slice& slice : subject.kept[split]) {
+        standard_range =
+            standard_range && is_in_standard_range(slice.input) && is_in_standard_range(slice.target);
+        splits[split]->add(slice);
+      }
+    }
+  });
+
+  std::vector<std::string> counts;
+  for (std::size_t split = 0; split < splits.size(); ++split) {
+    if (splits[split]->size() == 0) {
+      posta::detail::fail<posta::DataError>(data, ": no slice is left for ", split_names[split],
+                                            "; each split needs a subject, or a slab of a volume");
+    }
+    counts.push_back(posta::detail::text(split_names[split], ' ', splits[split]->size(), " (",
+                                         subject_counts[split], ')'));
+  }
+  std::cout << "slices (subjects): " << posta::detail::join(counts, ", ");
+  if (thinned) std::cout << "; thinned to " << most_slices << " evenly spaced slices a subject";
+  std::cout << std::endl;
+  return {splits[0], splits[1], splits[2], standard_range};
+}
+
+/// One PNG, JPEG or .npy file as [height, width, channels], in its own units.
+inline posta::Tensor<float> read_input_image(const std::filesystem::path& path) {
+  if (posta::detail::is_volume_file(path)) posta::detail::fail_in(path, "it is a volume, not one image");
+  return posta::detail::slice_of(posta::detail::read_stack(path), 0);
+}
+
+}  // namespace task

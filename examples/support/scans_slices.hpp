@@ -1,0 +1,134 @@
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+#include <memory>
+#include <posta/io/paired_images.hpp>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "scans_folder.hpp"
+#include "scans_head.hpp"
+
+// From a pair of files to the slices that are worth keeping.
+
+namespace task::scanning {
+
+struct Slice {
+  std::string name;
+  Tensor<float> input;
+  Tensor<float> target;
+  Tensor<float> mask{};
+};
+
+/// Rounds values on [0, 1] in place, so that a store keeps them in two bytes.
+inline void round_to_16_bits(const Tensor<float>& image) {
+  for (float& value : image.values()) value = std::rint(value * 65535) / 65535;
+}
+
+inline Index tissue_pixels(const Tensor<float>& slice) {
+  return std::ranges::count_if(slice.values(), [](float value) { return value > tissue_level; });
+}
+
+inline bool is_empty(const Tensor<float>& slice) { return tissue_pixels(slice) * 50 < slice.size(); }
+
+inline posta::Volume read_normalized(const Path& path) {
+  posta::Volume volume = posta::read_nifti(path);
+  if (volume.voxels.shape(3) != 1) fail_in(path, "it holds ", volume.voxels.shape(3), " volumes, not one");
+  volume.voxels = normalized(volume.voxels);
+  return volume;
+}
+
+/// Leaves out slices that are empty, and those of which the T2 misses more than a twentieth.
+inline std::vector<Slice> slices_of_volumes(const PairedFiles& pair) {
+  const posta::Volume t1 = read_normalized(pair.input);
+  const posta::Volume t2 = read_normalized(pair.target);
+  // Raised by 1, so that 0 after resampling means outside the T2 and not dark.
+  for (float& value : t2.voxels.values()) value += 1;
+  const Tensor<float> inputs = posta::axial_slices(t1);
+  const Tensor<float> targets = posta::axial_slices(posta::resample(t2, t1));
+
+  std::vector<Slice> slices;
+  for (Index i = 0; i < inputs.shape(0); ++i) {
+    Slice slice{pair.slice_name(i), posta::detail::slice_of(inputs, i), posta::detail::slice_of(targets, i)};
+    if (is_empty(slice.input)) continue;
+    Index missed = 0;
+    const float* input = slice.input.data();
+    for (float& target : slice.target.values()) {
+      if (*input++ > tissue_level && target == 0) ++missed;
+      target = std::clamp(target - 1, 0.0F, 1.0F);
+    }
+    if (missed * 20 <= tissue_pixels(slice.input)) slices.push_back(std::move(slice));
+  }
+  return slices;
+}
+
+inline std::vector<Slice> slices_as_stored(const PairedFiles& pair) {
+  const Tensor<float> inputs = posta::detail::read_stack(pair.input);
+  const Tensor<float> targets = posta::detail::read_stack(pair.target);
+  const Tensor<float> masks = pair.mask.empty() ? Tensor<float>() : posta::detail::read_mask_stack(pair.mask);
+  std::vector<Slice> slices(inputs.shape(0));
+  for (Index i = 0; i < std::ssize(slices); ++i) {
+    slices[i] = {pair.slice_name(i), posta::detail::slice_of(inputs, i), posta::detail::slice_of(targets, i),
+                 posta::detail::slice_of(masks, i)};
+  }
+  return slices;
+}
+
+inline std::vector<Slice> read_slices(const PairedFiles& pair, Layout layout) {
+  std::vector<Slice> slices = layout == Layout::volumes ? slices_of_volumes(pair) : slices_as_stored(pair);
+  if (layout == Layout::slices) {
+    Slice& only = slices.front();
+    if (only.input.shape(0) != only.target.shape(0))
+      fail_in(pair.target, "its shape is ", only.target.shape(), " but its T1's is ", only.input.shape());
+    only.input = normalized(only.input);
+    if (is_empty(only.input)) slices.clear();
+  }
+  return slices;
+}
+
+/// `count` of the slices, each from the middle of an equal run.
+inline std::vector<Slice> evenly_spaced(const std::vector<Slice>& slices, Index count) {
+  if (count >= std::ssize(slices)) return slices;
+  std::vector<Slice> kept(count);
+  for (Index i = 0; i < count; ++i) kept[i] = slices[((2 * i) + 1) * slices.size() / (2 * count)];
+  return kept;
+}
+
+/// Slices in a store that the three splits share.
+class StoredSlices : public posta::ImageDataset {
+ public:
+  explicit StoredSlices(std::shared_ptr<posta::detail::ImageStore> store) : store_(std::move(store)) {}
+
+  void add(const Slice& slice) {
+    rows_.push_back(
+        {slice.name, posta::detail::StoredPair::add(*store_, slice.input, slice.target, slice.mask)});
+  }
+
+  Index size() const override { return std::ssize(rows_); }
+  std::string name(Index row) const override { return at(row).name; }
+  posta::Shape extent(Index row) const override {
+    return posta::detail::axes_of(store_->shape(at(row).images.input), 0, 2);
+  }
+  posta::Sample crop(Index row, const posta::Window& window) const override {
+    return at(row).images.crop(*store_, window);
+  }
+
+ private:
+  struct Row {
+    std::string name;
+    posta::detail::StoredPair images;
+  };
+
+  const Row& at(Index row) const {
+    if (row < 0 || row >= size())
+      posta::detail::fail<posta::ShapeError>("scans: no row ", row, " among ", size());
+    return rows_[row];
+  }
+
+  std::shared_ptr<posta::detail::ImageStore> store_;
+  std::vector<Row> rows_;
+};
+
+}  // namespace task::scanning
