@@ -6,7 +6,10 @@
 #include "posta/methods/annealing.hpp"
 #include "posta/methods/nll.hpp"
 #include "posta/models/dilated_cnn.hpp"
+#include "posta/models/message_passing.hpp"
 #include "posta/models/mlp.hpp"
+#include "posta/models/unet.hpp"
+#include "posta/models/upscaler.hpp"
 #include "posta/train/fit.hpp"
 
 // Look-up by name. It is all templates, so only a program that loads pays for compiling every network.
@@ -48,18 +51,27 @@ Model<T> load_into(const SafeTensors& file, Source& source) {
 
 }  // namespace detail
 
-/// Opens a saved model, or a checkpoint, of a built-in architecture, in precision `T`.
-template <class T = float>
+/// Opens a saved model, or a checkpoint, of a built-in architecture, in precision `T`. Naming the
+/// architectures that it may have, as in `load<float, Mlp>(path)`, spares compiling the others.
+template <class T = float, class... Architectures>
 Model<T> load(const std::filesystem::path& path) {
-  const SafeTensors file = detail::open_model_file(path);
-  return detail::reading(file, [&] {
-    if (detail::setting_text(file.metadata, "posta.architecture") == "custom") {
-      detail::fail("its network is not a built-in one; pass yours: load(path, network)");
-    }
-    return detail::with_choice<Mlp, DilatedCnn>(file.metadata, "posta.architecture", [&](auto architecture) {
-      return detail::load_into<T>(file, architecture);
+  if constexpr (sizeof...(Architectures) == 0) {
+    return load<T, Mlp, DilatedCnn, MessagePassing, Upscaler, UNet>(path);
+  } else {
+    const SafeTensors file = detail::open_model_file(path);
+    return detail::reading(file, [&] {
+      const std::string& name = detail::setting_text(file.metadata, "posta.architecture");
+      if (name == "custom")
+        detail::fail("its network is not a built-in one; pass yours: load(path, network)");
+      if (((name != detail::Fields<Architectures>::name) && ...)) {
+        detail::fail("its architecture is '", name, "', and this program reads ",
+                     detail::join(std::array{detail::Fields<Architectures>::name...}, ", "));
+      }
+      return detail::with_choice<Architectures...>(
+          file.metadata, "posta.architecture",
+          [&](auto architecture) { return detail::load_into<T>(file, architecture); });
     });
-  });
+  }
 }
 
 /// Opens one of your own network, given in any form that `fit` takes.

@@ -1,4 +1,7 @@
 // The CPU kernels against naive loops in double, on seeded random shapes and several threads.
+#include "posta/nn/norm.hpp"
+#include "posta/ops/conv2d.hpp"
+#include "posta/ops/graph.hpp"
 #include "posta/ops/matmul.hpp"
 #include "posta/ops/reduce.hpp"
 #include "support/checks.hpp"
@@ -134,6 +137,84 @@ TEST_CASE_TEMPLATE("the three passes of a convolution match a naive loop", T, fl
                                 random_axis(random)};
     check_convolution<T>(geometry, random, test::rounding<T>);
   }
+}
+
+TEST_CASE_TEMPLATE("the three passes of Winograd's convolution match a naive loop", T, float, double) {
+  Random random(7);
+  const auto three_taps = [&](Index least) {
+    ConvAxis axis{.output = least + random.index(9),
+                  .taps = 3,
+                  .padding = random.index(4),
+                  .dilation = ragged(random, 2)};
+    axis.input = axis.output + (2 * (axis.dilation - axis.padding));
+    return axis;
+  };
+  for (int trial = 0; trial < 24; ++trial) {
+    const test::Threads threads(1 + (trial % 3));
+    const int axes = 1 + (trial % 2);
+    const ConvGeometry geometry{1 + random.index(3), 15 + ragged(random, 60), 15 + ragged(random, 60),
+                                axes == 2 ? three_taps(13) : ConvAxis{}, three_taps(axes == 2 ? 13 : 200)};
+    REQUIRE(cpu::winograd::useful_axes(geometry) == axes);
+    check_convolution<T>(geometry, random, test::rounding<T>);
+  }
+}
+
+TEST_CASE("an epilogue after Winograd's convolution equals its separate steps") {
+  const test::Threads threads(2);
+  Random random(8);
+  const auto x = Tensor<double>::normal({2, 15, 23, 19}, random).set_requires_grad();
+  const auto weight = Tensor<double>::normal({3, 3, 19, 19}, random);
+  const auto bias = Tensor<double>::normal({19}, random);
+  for (const Index dilation : {1, 2}) {
+    const Conv2dOptions same{.padding = dilation, .dilation = dilation};
+    const auto fused = conv2d(x, weight, bias, same, {.activation = Activation::silu, .residual = x});
+    const auto separate = silu(conv2d(x, weight, {}, same) + bias) + x;
+    CHECK(test::gap(fused, separate) < 1e-12);
+    CHECK(test::gap(grad(sum(fused), {x})[0], grad(sum(separate), {x})[0]) < 1e-12);
+  }
+}
+
+TEST_CASE("batch norm equals its formula in separate ops, across chunks and threads") {
+  const test::Threads threads(3);
+  Random random(9);
+  const auto x = Tensor<double>::normal({3001, 21}, random, 2, 3).set_requires_grad();
+  const auto weights = Tensor<double>::normal(x.shape(), random);
+  const auto fused = BatchNorm<double>(21)(x, Context(Mode::train), {.activation = Activation::relu});
+  const auto separate = relu((x - mean(x, 0)) / sqrt(var(x, 0, false, 0) + 1e-5));
+  CHECK(test::gap(fused, separate) < 1e-12);
+  CHECK(test::gap(grad(sum(fused * weights), {x})[0], grad(sum(separate * weights), {x})[0]) < 1e-12);
+}
+
+TEST_CASE("a radius graph joins each near pair once, and propagating equals gather, multiply and scatter") {
+  Random random(10);
+  const auto points = Tensor<double>::uniform({300, 3}, random);
+  const auto segments = Tensor<Index>::empty({300});
+  for (Index& segment : segments.values()) segment = random.index(3);
+  const Graph graph = radius_graph(points, 0.4, segments);
+  const auto unmatched = Tensor<double>::zeros({300, 300});
+  for (Index edge = 0; edge < graph.edges(); ++edge)
+    unmatched(graph.sources(edge), graph.destinations(edge)) += 1;
+  const auto squared = sum(square(reshape(points, {300, 1, 3}) - points), 2);
+  for (Index a = 0; a < 300; ++a) {
+    for (Index b = 0; b < a; ++b)
+      unmatched(a, b) -= segments(a) == segments(b) && squared(a, b) < 0.16 ? 1 : 0;
+  }
+  CHECK(max(abs(unmatched + permute(unmatched, {1, 0}))).item() == 0);
+  CHECK(graph.segment_count == 3);
+
+  const Graph twice = batch_graphs({graph, graph});
+  CHECK(twice.segments(300) == segments(0) + 3);
+  CHECK(twice.sources(graph.edges()) == graph.sources(0) + 300);
+  const auto x = Tensor<float>::normal({600, 37}, random);
+  const auto weights = Tensor<float>::normal({twice.edges(), 37}, random);
+  const auto serial = propagate(x, weights, twice);
+  const auto one_way = [&](const auto& from, const auto& to) {
+    return scatter_add(gather(x, 0, from) * weights, 0, to, 600);
+  };
+  CHECK(test::gap(serial, one_way(twice.sources, twice.destinations) +
+                              one_way(twice.destinations, twice.sources)) < 1e-5);
+  const test::Threads threads(3);
+  CHECK(test::gap(propagate(x, weights, twice), serial) == 0);
 }
 
 TEST_CASE("sums match a naive loop, with the same bits on any number of threads") {

@@ -1,9 +1,11 @@
 #include "posta/io/state.hpp"
 #include "posta/nn/conv.hpp"
+#include "posta/nn/conv2d.hpp"
 #include "posta/nn/dropout.hpp"
 #include "posta/nn/embedding.hpp"
 #include "posta/nn/network.hpp"
 #include "posta/nn/norm.hpp"
+#include "posta/nn/resample.hpp"
 #include "posta/nn/sequential.hpp"
 #include "posta/ops/reduce.hpp"
 #include "posta/optim/adam.hpp"
@@ -115,6 +117,32 @@ TEST_CASE_TEMPLATE("20 steps of each optimiser end where PyTorch's do", T, float
   CHECK(gap_after_20_steps<Sgd, T>("sgd", SgdOptions{.lr = 0.01}) < tolerance);
   const SgdOptions nesterov{.lr = 0.01, .momentum = 0.9, .nesterov = true, .weight_decay = 0.1};
   CHECK(gap_after_20_steps<Sgd, T>("sgd_nesterov", nesterov) < tolerance);
+}
+
+TEST_CASE_TEMPLATE("with PyTorch's state_dict, image layers give its outputs and gradients", T, float,
+                   double) {
+  Random random;
+  Sequential<T> network(Conv2d<T>(2, 12, {3, 2}, random, {.padding = 1, .bias = false}), BatchNorm<T>(12),
+                        Activation::silu, MaxPool2d<T>(2),
+                        ConvTranspose2d<T>(12, 8, 3, random, {.stride = 2}), GroupNorm<T>(2, 8),
+                        PixelShuffle<T>(2), AvgPool2d<T>(3), Upsample<T>(2, Interpolation::bilinear));
+  const auto file = SafeTensors::load(test::fixture("pytorch/image_layers.safetensors"));
+  load_state(network, file.origin());
+  const auto x = file.get<T>("posta.input").set_requires_grad();
+  const auto check_pass = [&](Mode mode, const std::string& output, const std::string& gradient) {
+    const Tensor<T> y = network(x, Context(mode));
+    CHECK(gap(y, file.get<double>(output)) < test::rounding<T>);
+    CHECK(gap(grad(sum(square(y)), {x}).front(), file.get<double>(gradient)) < test::rounding<T>);
+  };
+  check_pass(Mode::train, "posta.trained", "posta.gradient");
+  check_pass(Mode::predict, "posta.predicted", "posta.predicted_gradient");
+}
+
+TEST_CASE("channel dropout keeps or drops a sample's channel as a whole") {
+  const auto dropped = ChannelDropout(0.5)(Tensor<float>::ones({40, 3, 5, 50}), Context(Mode::train));
+  CHECK(max(var(dropped, {1, 2})).item() == 0);
+  CHECK(mean(var(dropped, 0)).item() == doctest::Approx(1).epsilon(0.05));
+  CHECK(mean(var(dropped, 3)).item() == doctest::Approx(1).epsilon(0.05));
 }
 
 TEST_CASE("a saved state is the state_dict that PyTorch wrote") {

@@ -7,9 +7,11 @@
 
 #include "posta/ops/arithmetic.hpp"
 #include "posta/ops/conv.hpp"
+#include "posta/ops/graph.hpp"
 #include "posta/ops/indexing.hpp"
 #include "posta/ops/matmul.hpp"
 #include "posta/ops/reduce.hpp"
+#include "posta/ops/resample.hpp"
 #include "posta/ops/shape.hpp"
 #include "posta/uncertainty/loss.hpp"
 
@@ -105,6 +107,36 @@ void add_product_ops(Ops<T>& ops) {
 }
 
 template <class T>
+void add_image_ops(Ops<T>& ops) {
+  using posta::Interpolation;
+  OP("conv2d", conv2d(x[0], x[1], x[2]));
+  OP("conv2d_uneven", conv2d(x[0], x[1], x[2], {.stride = {2, 1}, .padding = {2, 1}, .dilation = {1, 2}}));
+  OP("conv_transpose2d_blocks", conv_transpose2d(x[0], x[1], x[2], {.stride = {3, 2}}));
+  OP("conv_transpose2d",
+     conv_transpose2d(x[0], x[1], x[2], {.stride = 2, .padding = 1, .dilation = {1, 2}}, {1, 0}));
+  const posta::PoolOptions overlapping{.stride = posta::Sides(2, 1), .padding = 1};
+  OP("max_pool2d", max_pool2d(x[0], 2));
+  OP("max_pool2d_overlapping", max_pool2d(x[0], 3, overlapping));
+  OP("avg_pool2d", avg_pool2d(x[0], 2));
+  OP("avg_pool2d_overlapping", avg_pool2d(x[0], 3, overlapping));
+  OP("upsample_nearest", upsample(x[0], 3));
+  OP("upsample_bilinear", upsample(x[0], 3, Interpolation::bilinear));
+  OP("upsample_bicubic", upsample(x[0], 3, Interpolation::bicubic));
+  OP("pixel_shuffle", pixel_shuffle(x[0], 2));
+}
+
+template <class T>
+void add_graph_ops(Ops<T>& ops) {
+  const posta::Graph directed{{{4}, {2, 0, 2, 1}}, {{4}, {0, 3, 1, 0}}, {{5}, {0, 0, 1, 1, 1}}, 2};
+  posta::Graph undirected = directed;
+  undirected.undirected = true;
+  OP("propagate", propagate(x[0], x[1], directed.to(x[0].device())));
+  OP("propagate_undirected", propagate(x[0], x[1], undirected.to(x[0].device())));
+  OP("segment_sum", segment_sum(x[0], directed.to(x[0].device())));
+  OP("segment_mean", segment_mean(x[0], directed.to(x[0].device())));
+}
+
+template <class T>
 void add_losses(Ops<T>& ops) {
   const posta::Temperatures warm{.t2 = 3, .t3 = 0.5};
   OP("annealed_loss", annealed_loss(x[0], x[1], x[2], warm));
@@ -120,6 +152,8 @@ Ops<T> all_ops() {
   add_elementwise_ops(ops);
   add_structural_ops(ops);
   add_product_ops(ops);
+  add_image_ops(ops);
+  add_graph_ops(ops);
   add_losses(ops);
   return ops;
 }

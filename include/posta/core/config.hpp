@@ -7,6 +7,14 @@
 #define POSTA_HOST_DEVICE
 #endif
 
+#if defined(__SANITIZE_ADDRESS__)
+#define POSTA_ADDRESS_SANITIZER
+#elif defined(__has_feature)
+#if __has_feature(address_sanitizer)
+#define POSTA_ADDRESS_SANITIZER
+#endif
+#endif
+
 #ifdef _OPENMP
 #define POSTA_WITH_THREADING(instruction_set) instruction_set##_openmp
 #else

@@ -7,6 +7,7 @@
 #include <mutex>
 #include <vector>
 
+#include "posta/core/config.hpp"
 #include "posta/core/device.hpp"
 #include "posta/core/shape.hpp"
 
@@ -23,21 +24,27 @@ class BlockCache {
   void* take(std::size_t bytes) {
     const SizeClass size = size_class(bytes);
     const std::lock_guard lock(mutex_);
+    used_bytes_ += size.bytes;
+    most_used_bytes_ = std::max(most_used_bytes_, used_bytes_);
     if (auto& blocks = idle_[size.index]; !blocks.empty()) {
       void* block = blocks.back();
       blocks.pop_back();
       idle_bytes_ -= size.bytes;
       return block;
     }
+    // Idle blocks that far outweigh the program's needs are of sizes that it has finished with.
+    if (idle_bytes_ > most_used_bytes_ + (std::size_t{1} << 26U)) free_all();
     if (void* block = memory_of(device_).allocate(size.bytes)) return block;
     free_all();
     if (void* block = memory_of(device_).allocate(size.bytes)) return block;
+    used_bytes_ -= size.bytes;
     fail("out of memory: cannot allocate ", bytes, " bytes on ", device_);
   }
 
   void give_back(void* block, std::size_t bytes) {
     const SizeClass size = size_class(bytes);
     const std::lock_guard lock(mutex_);
+    used_bytes_ -= size.bytes;
     // What fills the cache may be sizes that the program has finished with, so start afresh.
     if (idle_bytes_ + size.bytes > capacity_) free_all();
     idle_[size.index].push_back(block);
@@ -75,6 +82,8 @@ class BlockCache {
   Device device_;
   std::size_t capacity_;
   std::size_t idle_bytes_ = 0;
+  std::size_t used_bytes_ = 0;
+  std::size_t most_used_bytes_ = 0;
   std::array<std::vector<void*>, 256> idle_;
   mutable std::mutex mutex_;
 };
@@ -88,7 +97,7 @@ inline BlockCache& block_cache(Device device) {
 }
 
 inline std::shared_ptr<void> allocate_bytes(std::size_t bytes, Device device) {
-#ifdef __SANITIZE_ADDRESS__
+#ifdef POSTA_ADDRESS_SANITIZER
   // Exact, uncached blocks let the sanitizer see overruns and use after free.
   if (void* block = memory_of(device).allocate(bytes)) return {block, memory_of(device).free};
 #endif

@@ -10,17 +10,30 @@
 
 namespace posta::detail::inline POSTA_FLAVOUR::cpu {
 
+/// Where the product and bias go, for the epilogue to read.
+template <class T>
+T* product_of(const Epilogue<T>& epilogue, T* output) {
+  return epilogue.pre_activation == nullptr ? output : epilogue.pre_activation;
+}
+
+/// Applies the activation and residual to `size` elements from `offset` on.
+template <class T>
+void finish(const Epilogue<T>& epilogue, T* output, Index offset, Index size) {
+  const T* product = product_of(epilogue, output) + offset;
+  T* result = output + offset;
+  with_activation(epilogue.activation, [&](auto function) { transform(function, result, size, product); });
+  if (epilogue.residual != nullptr) transform(math::Add{}, result, size, result, epilogue.residual + offset);
+}
+
 /// Multiplies a block into the output from `first_row` on, and applies the epilogue while it is in cache.
 template <class T>
 void multiply_and_finish(const LeftRows<T>& left, const Panels<T>& right, T* output, Index first_row,
                          const Epilogue<T>& epilogue) {
   const Index offset = first_row * right.columns;
-  const Index size = left.rows * right.columns;
-  T* result = output + offset;
-  T* product = epilogue.pre_activation == nullptr ? result : epilogue.pre_activation + offset;
-  multiply_block(left, right, {.data = product, .stride = right.columns, .addend = epilogue.bias});
-  with_activation(epilogue.activation, [&](auto function) { transform(function, result, size, product); });
-  if (epilogue.residual != nullptr) transform(math::Add{}, result, size, result, epilogue.residual + offset);
+  multiply_block(
+      left, right,
+      {.data = product_of(epilogue, output) + offset, .stride = right.columns, .addend = epilogue.bias});
+  finish(epilogue, output, offset, left.rows * right.columns);
 }
 
 /// Calls `use(block, first_row)` for the rows from `begin` to `end` of a left factor of `rows` by `depth`.
@@ -35,6 +48,23 @@ void for_row_blocks(Factor<T> left, Index rows, Index depth, Index begin, Index 
   }
 }
 
+/// Threads share out `count` items. Each writes its own `size` sums with `sum_range(begin, end, sums)`, and
+/// those are added in order.
+template <class T, class SumRange>
+void sum_over_parts(Index count, Index grain, T* output, Index size, const SumRange& sum_range) {
+  const Index parts = part_count(count, grain);
+  const auto others = allocate<T>((parts - 1) * size);
+  for_ranges(parts, 1, [&](Index first, Index last) {
+    for (Index part = first; part < last; ++part) {
+      sum_range(count * part / parts, count * (part + 1) / parts,
+                part == 0 ? output : others.get() + ((part - 1) * size));
+    }
+  });
+  for (Index part = 1; part < parts; ++part) {
+    transform(math::Add{}, output, size, output, others.get() + ((part - 1) * size));
+  }
+}
+
 /// A weight's gradient is summed over this many samples at a time.
 inline constexpr Index depth_chunk = 64;
 
@@ -45,28 +75,20 @@ template <class T, class MakeReader>
 void multiply_deep(const MakeReader& make_reader, const T* right, T* output, Index rows, Index columns,
                    Index depth) {
   const Index size = rows * columns;
-  const Index parts = part_count(depth, std::max(depth_chunk, grain_for(product_grain, size)));
-  const auto others = allocate<T>((parts - 1) * size);
-  for_ranges(parts, 1, [&](Index first_part, Index last_part) {
+  const Index grain = std::max(depth_chunk, grain_for(product_grain, size));
+  sum_over_parts(depth, grain, output, size, [&](Index begin, Index end, T* sum) {
     auto read_left = make_reader();
     PanelPacker<T> packer;
-    for (Index part = first_part; part < last_part; ++part) {
-      T* sum = part == 0 ? output : others.get() + ((part - 1) * size);
-      std::fill_n(sum, size, T(0));
-      const Index end = depth * (part + 1) / parts;
-      for (Index first = depth * part / parts; first < end; first += depth_chunk) {
-        const Index count = std::min(depth_chunk, end - first);
-        const Panels<T> panels = packer.pack({right + (first * columns)}, 1, count, columns, rows);
-        for_row_blocks<T>(
-            {read_left(first, count), true}, rows, count, 0, rows, [&](const auto& block, Index row) {
-              multiply_block(block, panels, Destination<T>{sum, columns, sum, columns}.at(row, 0));
-            });
-      }
+    std::fill_n(sum, size, T(0));
+    for (Index first = begin; first < end; first += depth_chunk) {
+      const Index count = std::min(depth_chunk, end - first);
+      const Panels<T> panels = packer.pack({right + (first * columns)}, 1, count, columns, rows);
+      for_row_blocks<T>(
+          {read_left(first, count), true}, rows, count, 0, rows, [&](const auto& block, Index row) {
+            multiply_block(block, panels, Destination<T>{sum, columns, sum, columns}.at(row, 0));
+          });
     }
   });
-  for (Index part = 1; part < parts; ++part) {
-    transform(math::Add{}, output, size, output, others.get() + ((part - 1) * size));
-  }
 }
 
 template <class T>

@@ -16,7 +16,7 @@ void run(const Copy<T>& copy) {
   for_stretches(copy.layout, [&](Index /*position*/, const std::array<Index, 2>& offsets, Index length) {
     const T* input = copy.input + offsets[0];
     T* output = copy.output + offsets[1];
-    if (input_step == 1 && output_step == 1) {
+    if (input_step == 1 && output_step == 1 && length > 8) {
       std::copy_n(input, length, output);
     } else {
       for (Index i = 0; i < length; ++i) output[i * output_step] = input[i * input_step];

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <limits>
 #include <memory>
 
 #include "posta/core/storage.hpp"
@@ -18,7 +19,8 @@ class PanelPacker {
  public:
   /// `terms` consecutive matrices of `depth` by `columns`, one below the other, to be multiplied by
   /// `left_rows` rows. The result lasts until the next call.
-  Panels<T> pack(Factor<T> right, Index terms, Index depth, Index columns, Index left_rows) {
+  Panels<T> pack(Factor<T> right, Index terms, Index depth, Index columns,
+                 Index left_rows = std::numeric_limits<Index>::max()) {
     // Copying pays only when the panels are read often.
     if (!right.transposed && columns % V::lanes == 0 && left_rows <= 2 * block_rows) {
       return {.data = right.data, .columns = columns, .row_stride = columns, .panel_stride = width};

@@ -65,9 +65,23 @@ void for_ranges(Index count, Index grain, const Body& body) {
 template <std::size_t N, class Body>
 void for_stretches(const Layout<N>& layout, const Body& body) {
   for_ranges(layout.size, element_grain, [&](Index position, Index end) {
-    Index room = layout.extents[0] - (position % layout.extents[0]);
-    for (; position < end; position += room, room = layout.extents[0]) {
-      body(position, layout.offsets(position), std::min(room, end - position));
+    std::array<Index, N> offsets = layout.offsets(position);
+    Index column = position % layout.extents[0];
+    Index row = layout.rank > 1 ? position / layout.extents[0] % layout.extents[1] : 0;
+    while (true) {
+      const Index length = std::min(layout.extents[0] - column, end - position);
+      body(position, offsets, length);
+      position += length;
+      if (position == end) return;
+      // Stepping along the second axis spares the divisions that finding a position takes.
+      if (++row < layout.extents[1]) {
+        for (std::size_t i = 0; i < N; ++i)
+          offsets[i] += layout.strides[1][i] - (column * layout.strides[0][i]);
+      } else {
+        offsets = layout.offsets(position);
+        row = 0;
+      }
+      column = 0;
     }
   });
 }

@@ -33,6 +33,40 @@ inline __m256 exact_sqrt(__m256 x) { return _mm256_sqrt_ps(x); }
 inline __m128 exact_sqrt(__m128 x) { return _mm_sqrt_ps(x); }
 #endif
 
+// The first `count` lanes of a vector; a load leaves the others 0. Memory beyond them is not touched.
+template <class Packet, class T>
+Packet load_first(const T* source, Index count) {
+  std::array<T, packets::unpacket_traits<Packet>::size> values{};
+  for (Index lane = 0; lane < std::ssize(values); ++lane) values[lane] = lane < count ? source[lane] : T(0);
+  return packets::ploadu<Packet>(values.data());
+}
+
+template <class Packet, class T>
+void store_first(T* destination, Packet packet, Index count) {
+  std::array<T, packets::unpacket_traits<Packet>::size> values{};
+  packets::pstoreu(values.data(), packet);
+  for (Index lane = 0; lane < std::ssize(values); ++lane) {
+    if (lane < count) destination[lane] = values[lane];
+  }
+}
+
+#if defined(EIGEN_VECTORIZE_AVX512)
+template <>
+inline __m512 load_first(const float* source, Index count) {
+  return _mm512_maskz_loadu_ps((1U << count) - 1, source);
+}
+inline void store_first(float* destination, __m512 packet, Index count) {
+  _mm512_mask_storeu_ps(destination, (1U << count) - 1, packet);
+}
+#elif defined(EIGEN_VECTORIZE_AVX2)
+// AVX2's masked store is slow on AMD processors, so only the load has a form of its own.
+template <>
+inline __m256 load_first(const float* source, Index count) {
+  const __m256i lanes = _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7);
+  return _mm256_maskload_ps(source, _mm256_cmpgt_epi32(_mm256_set1_epi32(static_cast<int>(count)), lanes));
+}
+#endif
+
 /// The widest vector of `T` that the build allows: the one wrapper of Eigen's packet layer.
 template <class T>
 class Simd {
@@ -55,18 +89,8 @@ class Simd {
   void store(T* destination) const { packets::pstoreu(destination, packet_); }
 
   /// The first `count` lanes; the rest are 0.
-  static Simd load(const T* source, Index count) {
-    std::array<T, lanes> values{};
-    for (Index lane = 0; lane < lanes; ++lane) values[lane] = lane < count ? source[lane] : T(0);
-    return load(values.data());
-  }
-
-  void store(T* destination, Index count) const {
-    const auto values = to_array();
-    for (Index lane = 0; lane < lanes; ++lane) {
-      if (lane < count) destination[lane] = values[lane];
-    }
-  }
+  static Simd load(const T* source, Index count) { return wrap(load_first<Packet>(source, count)); }
+  void store(T* destination, Index count) const { store_first(destination, packet_, count); }
 
   std::array<T, lanes> to_array() const {
     std::array<T, lanes> values{};
@@ -172,5 +196,13 @@ class Simd {
 
   Packet packet_;
 };
+
+/// Calls `use(at)` for each whole vector of `length` values, and `use(at, count)` for any remainder.
+template <class T, class Use>
+[[gnu::always_inline]] inline void for_vectors(Index length, const Use& use) {
+  Index at = 0;
+  for (; at + Simd<T>::lanes <= length; at += Simd<T>::lanes) use(at);
+  if (at < length) use(at, length - at);
+}
 
 }  // namespace posta::detail::inline POSTA_FLAVOUR::cpu

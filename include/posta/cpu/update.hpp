@@ -30,8 +30,8 @@ template <class T, class Rule>
   using V = Simd<T>;
   const auto rule = update.rule.at(update.scalars);
   const V clip_factor(update.scalars[StepScalars::clip_factor]);
-  // `count` is given only for the last, partial vector.
-  const auto apply = [&](Index at, auto... count) {
+  for_vectors<T>(end - begin, [&](Index offset, auto... count) {
+    const Index at = begin + offset;
     V weight = V::load(update.weight + at, count...);
     std::array<V, Rule::moment_count> moments;
 #pragma GCC unroll 2
@@ -41,9 +41,7 @@ template <class T, class Rule>
     weight.store(update.weight + at, count...);
 #pragma GCC unroll 2
     for (std::size_t i = 0; i < Rule::moment_count; ++i) moments[i].store(update.moments[i] + at, count...);
-  };
-  for (; begin + V::lanes <= end; begin += V::lanes) apply(begin);
-  if (begin < end) apply(begin, end - begin);
+  });
 }
 
 template <class T, class Rule>

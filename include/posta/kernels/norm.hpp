@@ -28,4 +28,44 @@ struct StandardizeGradient {
   }
 };
 
+/// Batch norm's last step. A `floor` of 0 makes it a ReLU too.
+struct Rescale {
+  double floor;
+
+  template <class V>
+  POSTA_HOST_DEVICE V operator()(V x, V mean, V scale, V bias) const {
+    const V y = ((x - mean) * scale) + bias;
+    return select(y < V(floor), V(floor), y);
+  }
+};
+
+struct RescaleSlopeInBias {
+  Rescale rescale;
+
+  template <class V>
+  POSTA_HOST_DEVICE V operator()(V gradient, V x, V mean, V scale, V bias) const {
+    return select(((x - mean) * scale) + bias <= V(rescale.floor), V(0), gradient);
+  }
+};
+
+struct RescaleSlopeInScale {
+  Rescale rescale;
+
+  template <class V>
+  POSTA_HOST_DEVICE V operator()(V gradient, V x, V mean, V scale, V bias) const {
+    return RescaleSlopeInBias{rescale}(gradient, x, mean, scale, bias) * (x - mean);
+  }
+};
+
+/// `shift` and `tilt` are what reaches the input through the batch's mean and variance.
+struct RescaleSlopeInInput {
+  Rescale rescale;
+
+  template <class V>
+  POSTA_HOST_DEVICE V operator()(V gradient, V x, V mean, V scale, V bias, V shift, V tilt) const {
+    return scale *
+           (RescaleSlopeInBias{rescale}(gradient, x, mean, scale, bias) - shift - (tilt * (x - mean)));
+  }
+};
+
 }  // namespace posta::detail::math

@@ -2,7 +2,10 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cmath>
+#include <deque>
+#include <limits>
 #include <vector>
 
 #include "posta/uncertainty/prediction.hpp"
@@ -48,56 +51,82 @@ class IntervalCounts {
   Index count_ = 0;
 };
 
-/// Each point's variance and squared error. UCE's bins depend on the range of all, so they must be kept.
+/// Each point's variance and squared error. UCE's bins depend on the range of all, so the points are kept:
+/// one by one at first, and beyond `most_points` pooled with those whose variance is within 0.025%.
 class VarianceAgainstError {
  public:
-  void add(double residual, double sigma) { points_.push_back({sigma * sigma, residual * residual}); }
+  explicit VarianceAgainstError(Index most_points = 20'000'000) : most_points_(most_points) {}
+
+  void add(double residual, double sigma) {
+    const Point point{sigma * sigma, residual * residual};
+    least_ = std::min(least_, point.variance);
+    most_ = std::max(most_, point.variance);
+    correlate(point);
+    if (std::ssize(points_) < most_points_) return points_.push_back(point);
+    pools_.resize(std::size_t{1} << 20U);
+    const auto leading_bits =
+        std::bit_cast<std::uint32_t>(static_cast<float>(std::min(point.variance, 1e38))) >> 11U;
+    Pool& pool = pools_[leading_bits];
+    pool = {pool.count + 1,
+            {pool.sum.variance + point.variance, pool.sum.squared_error + point.squared_error}};
+  }
 
   /// Over bins of equal width in variance, each closed on the right and the first on both sides, with sigma
   /// multiplied by `sigma_scale`.
   double uce(Index bins, double sigma_scale) const {
-    const auto by_variance = [](const Point& a, const Point& b) { return a.variance < b.variance; };
-    const auto [least, most] = std::minmax_element(points_.begin(), points_.end(), by_variance);
-    const double range = most->variance - least->variance;
     std::vector<double> gaps(bins);
-    for (const Point& point : points_) {
+    const auto put_in_bin = [&](double count, const Point& sum) {
       const double position =
-          range > 0 ? (point.variance - least->variance) / range * static_cast<double>(bins) : 0;
+          most_ > least_ ? ((sum.variance / count) - least_) / (most_ - least_) * static_cast<double>(bins)
+                         : 0;
       const Index bin = std::clamp<Index>(static_cast<Index>(std::ceil(position)) - 1, 0, bins - 1);
-      gaps[bin] += (sigma_scale * sigma_scale * point.variance) - point.squared_error;
+      gaps[bin] += (sigma_scale * sigma_scale * sum.variance) - sum.squared_error;
+    };
+    for (const Point& point : points_) put_in_bin(1, point);
+    for (const Pool& pool : pools_) {
+      if (pool.count > 0) put_in_bin(pool.count, pool.sum);
     }
     double total = 0;
     for (const double gap : gaps) total += std::abs(gap);
-    return total / static_cast<double>(points_.size());
+    return total / count_;
   }
 
   /// Pearson's, and 0 where either side is constant.
   double correlation() const {
-    // Running means keep a constant side's deviations exactly 0.
-    Point mean{};
-    Point spread{};
-    double joint = 0;
-    double count = 0;
-    for (const Point& point : points_) {
-      const Point step{point.variance - mean.variance, point.squared_error - mean.squared_error};
-      count += 1;
-      mean.variance += step.variance / count;
-      mean.squared_error += step.squared_error / count;
-      spread.variance += step.variance * (point.variance - mean.variance);
-      spread.squared_error += step.squared_error * (point.squared_error - mean.squared_error);
-      joint += step.variance * (point.squared_error - mean.squared_error);
-    }
-    const double scale = std::sqrt(spread.variance) * std::sqrt(spread.squared_error);
-    return scale > 0 ? joint / scale : 0;
+    const double scale = std::sqrt(spread_.variance) * std::sqrt(spread_.squared_error);
+    return scale > 0 ? joint_ / scale : 0;
   }
 
  private:
   struct Point {
-    double variance;
-    double squared_error;
+    double variance = 0;
+    double squared_error = 0;
+  };
+  struct Pool {
+    double count = 0;
+    Point sum;
   };
 
-  std::vector<Point> points_;
+  // Running means keep a constant side's deviations exactly 0.
+  void correlate(const Point& point) {
+    const Point step{point.variance - mean_.variance, point.squared_error - mean_.squared_error};
+    count_ += 1;
+    mean_.variance += step.variance / count_;
+    mean_.squared_error += step.squared_error / count_;
+    spread_.variance += step.variance * (point.variance - mean_.variance);
+    spread_.squared_error += step.squared_error * (point.squared_error - mean_.squared_error);
+    joint_ += step.variance * (point.squared_error - mean_.squared_error);
+  }
+
+  Index most_points_;
+  std::deque<Point> points_;
+  std::vector<Pool> pools_;
+  double least_ = std::numeric_limits<double>::infinity();
+  double most_ = 0;
+  double count_ = 0;
+  Point mean_;
+  Point spread_;
+  double joint_ = 0;
 };
 
 }  // namespace posta::detail

@@ -37,7 +37,7 @@ struct MetricOptions {
   std::optional<double> recalibration{};
 };
 
-/// Gathers metrics batch by batch, with the result of one pass. It keeps 16 bytes a point.
+/// Gathers metrics batch by batch, with the result of one pass. It keeps 16 bytes a point, up to 350 MB.
 class MetricAccumulator {
  public:
   explicit MetricAccumulator(const MetricOptions& options = {}) : options_(options) {

@@ -49,6 +49,14 @@ class Module {
     return all;
   }
 
+  /// Whether this module, or any registered within it, is a `Kind`.
+  template <class Kind>
+  bool contains() const {
+    return dynamic_cast<const Kind*>(this) != nullptr ||
+           std::ranges::any_of(children_,
+                               [](const auto& child) { return child.second->template contains<Kind>(); });
+  }
+
   /// Call this before making an optimiser.
   void to(Device device) {
     walk("", [&](const std::string& /*path*/, NamedTensor<T>& own) {

@@ -1,9 +1,12 @@
 #pragma once
 
 #include <concepts>
+#include <optional>
 #include <utility>
+#include <vector>
 
 #include "posta/nn/linear.hpp"
+#include "posta/ops/arithmetic.hpp"
 #include "posta/ops/shape.hpp"
 
 namespace posta {
@@ -47,6 +50,14 @@ class GaussianHead : public Module<T> {
   const Tensor<T>& bias_;
 };
 
+/// How far across an image a network looks, in the input's pixels.
+struct Locality {
+  /// No output depends on a pixel further away than this.
+  Index reach = 0;
+  /// Shifting the input by a multiple of this shifts the output alike.
+  Index stride = 1;
+};
+
 /// What `fit` trains: a module from a batch of inputs to a Gaussian of its targets' shape.
 template <class T = float>
 class Network : public Module<T> {
@@ -54,6 +65,9 @@ class Network : public Module<T> {
   virtual Gaussian<T> forward(const Tensor<T>& x, const Context& context) const = 0;
 
   Gaussian<T> operator()(const Tensor<T>& x, const Context& context) const { return forward(x, context); }
+
+  /// A convolutional network states this so that large images can be predicted in tiles.
+  virtual std::optional<Locality> locality() const { return std::nullopt; }
 };
 
 /// Any layer, followed by a head.
@@ -74,6 +88,28 @@ class TrunkAndHead : public Network<T> {
   const GaussianHead<T>& head_;
 };
 
+/// How each channel was standardised: a value in the data's units is offset + scale * the network's value.
+/// Both are empty where nothing was.
+struct Units {
+  std::vector<double> offset{};
+  std::vector<double> scale{};
+
+  template <class T>
+  Tensor<T> restore(const Tensor<T>& x) const {
+    return scale.empty() ? x : (x * like(x, scale)) + like(x, offset);
+  }
+  template <class T>
+  Tensor<T> standardize(const Tensor<T>& x) const {
+    return scale.empty() ? x : (x - like(x, offset)) / like(x, scale);
+  }
+
+ private:
+  template <class T>
+  static Tensor<T> like(const Tensor<T>& x, const std::vector<double>& values) {
+    return Tensor<double>({std::ssize(values)}, values).to<T>().to(x.device());
+  }
+};
+
 /// What `fit` tells an architecture that is to build a network.
 struct NetworkSpec {
   /// Of one sample, channels last. A single number has shape [1].
@@ -81,6 +117,9 @@ struct NetworkSpec {
   Shape target_shape{};
   /// For the initial weights.
   Random random = Random();
+  /// For networks that build in some physics.
+  Units input_units{};
+  Units target_units{};
 };
 
 }  // namespace posta

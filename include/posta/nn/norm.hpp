@@ -1,7 +1,8 @@
 #pragma once
 
 #include "posta/nn/fusing_layer.hpp"
-#include "posta/ops/norm.hpp"
+#include "posta/ops/batch_norm.hpp"
+#include "posta/ops/shape.hpp"
 
 namespace posta {
 namespace detail {
@@ -31,12 +32,46 @@ class LayerNorm : public detail::ModelessLayer<T> {
  private:
   Tensor<T> fused(const Tensor<T>& x, const Context& /*context*/, const Fusion<T>& fusion) const override {
     detail::require_channels("LayerNorm", x.shape(), weight_.size());
-    const auto z =
-        detail::standardize("LayerNorm", x, detail::with_extent(x.shape(), -1, 1), options_.eps).values;
-    return detail::scale_and_finish("LayerNorm", z, weight_, bias_, fusion);
+    const auto z = detail::standardize("LayerNorm", x, detail::with_extent(x.shape(), -1, 1), options_.eps);
+    return detail::finish("LayerNorm", (z * weight_) + bias_, fusion);
   }
 
   LayerNormOptions options_;
+  const Tensor<T>& weight_;
+  const Tensor<T>& bias_;
+};
+
+struct GroupNormOptions {
+  double eps = 1e-5;
+};
+
+/// Standardises each sample of [batch, ..., channels] over each group of consecutive channels and all
+/// positions, then scales and shifts each channel.
+template <class T = float>
+class GroupNorm : public detail::ModelessLayer<T> {
+ public:
+  GroupNorm(Index groups, Index channels, const GroupNormOptions& options = {})
+      : options_(options),
+        groups_(groups),
+        weight_(
+            this->add_parameter("weight", Tensor<T>::ones(detail::positive_sizes("GroupNorm", {channels})))),
+        bias_(this->add_parameter("bias", Tensor<T>::zeros({channels}))) {
+    if (groups < 1 || channels % groups != 0)
+      detail::fail<ShapeError>("GroupNorm: ", channels, " channels do not divide into ", groups, " groups");
+  }
+
+ private:
+  Tensor<T> fused(const Tensor<T>& x, const Context& /*context*/, const Fusion<T>& fusion) const override {
+    detail::require_channels("GroupNorm", x.shape(), weight_.size());
+    if (x.rank() < 2) detail::fail<ShapeError>("GroupNorm: input ", x.shape(), " has no axis of samples");
+    const Index positions = detail::axes_of(x.shape(), 1, x.rank() - 1).size();
+    const auto grouped = reshape(x, {x.shape(0), positions, groups_, weight_.size() / groups_});
+    const auto z = detail::standardize("GroupNorm", grouped, {x.shape(0), 1, groups_, 1}, options_.eps);
+    return detail::finish("GroupNorm", (reshape(z, x.shape()) * weight_) + bias_, fusion);
+  }
+
+  GroupNormOptions options_;
+  Index groups_;
   const Tensor<T>& weight_;
   const Tensor<T>& bias_;
 };
@@ -62,24 +97,28 @@ class BatchNorm : public detail::FusingLayer<T> {
  private:
   Tensor<T> fused(const Tensor<T>& x, const Context& context, const Fusion<T>& fusion) const override {
     detail::require_channels("BatchNorm", x.shape(), weight_.size());
-    const Tensor<T> z = context.mode() == Mode::train
-                            ? standardize_batch(x)
-                            : (x - running_mean_) / sqrt(running_var_ + options_.eps);
-    return detail::scale_and_finish("BatchNorm", z, weight_, bias_, fusion);
+    const auto statistics = context.mode() == Mode::train
+                                ? measure(x)
+                                : detail::ChannelStatistics<T>{running_mean_, running_var_, false};
+    const bool relu = fusion.activation == Activation::relu;
+    return detail::finish(
+        "BatchNorm", detail::batch_norm(x, weight_, bias_, statistics, options_.eps, relu),
+        {.activation = relu ? Activation::none : fusion.activation, .residual = fusion.residual});
   }
 
-  Tensor<T> standardize_batch(const Tensor<T>& x) const {
+  /// The batch's statistics, which it also adds to the running ones.
+  detail::ChannelStatistics<T> measure(const Tensor<T>& x) const {
     const double count = static_cast<double>(x.size()) / static_cast<double>(weight_.size());
     if (count < 2) {
       detail::fail<ShapeError>("BatchNorm: training needs more than one value a channel, but the input is ",
                                x.shape());
     }
-    const auto batch = detail::standardize("BatchNorm", x, weight_.shape(), options_.eps);
+    auto batch = detail::batch_statistics(x);
     const double momentum = options_.momentum;
     running_mean_.copy_from((running_mean_ * (1 - momentum)) + (batch.mean * momentum));
     running_var_.copy_from((running_var_ * (1 - momentum)) +
                            (batch.variance * (momentum * count / (count - 1))));
-    return batch.values;
+    return batch;
   }
 
   BatchNormOptions options_;

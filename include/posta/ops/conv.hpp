@@ -44,6 +44,15 @@ auto conv_rule(const Tensor<T>& input, const Tensor<T>& weight, const ConvGeomet
   };
 }
 
+template <class T>
+Tensor<T> convolution(const char* operation, const ConvGeometry& geometry, const Shape& shape,
+                      const Tensor<T>& x, const Tensor<T>& weight, const Tensor<T>& bias,
+                      const Fusion<T>& fusion) {
+  const FusedProduct<T> product(operation, shape, x, weight, bias, fusion);
+  launch(x.device(), ConvForward<T>{geometry, x.data(), weight.data(), product.output(), product.epilogue()});
+  return product.recorded(conv_rule(x, weight, geometry));
+}
+
 }  // namespace detail
 
 /// Cross-correlates x [batch, length, in] with weight [kernel_size, in, out] and adds an optional bias [out].
@@ -60,10 +69,7 @@ Tensor<T> conv1d(const Tensor<T>& x, const Tensor<T>& weight, const Tensor<T>& b
                                       .y = {},
                                       .x = detail::conv_axis("conv1d", x.shape(1), weight.shape(0), options)};
   const Shape shape{geometry.batch, geometry.x.output, geometry.out_channels};
-  const detail::FusedProduct<T> product("conv1d", shape, x, weight, bias, fusion);
-  detail::launch(x.device(), detail::ConvForward<T>{geometry, x.data(), weight.data(), product.output(),
-                                                    product.epilogue()});
-  return product.recorded(detail::conv_rule(x, weight, geometry));
+  return detail::convolution("conv1d", geometry, shape, x, weight, bias, fusion);
 }
 
 }  // namespace posta

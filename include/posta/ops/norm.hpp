@@ -13,17 +13,9 @@ Tensor<T> mean_to(const Tensor<T>& x, const Shape& shape) {
   return sum_to(x, shape) / (static_cast<double>(x.size()) / static_cast<double>(shape.size()));
 }
 
-template <class T>
-struct Standardized {
-  Tensor<T> values;
-  /// Without history. The variance is the biased one.
-  Tensor<T> mean;
-  Tensor<T> variance;
-};
-
 /// `x` with mean 0 and variance 1 along the axes where the shape of the statistics is 1.
 template <class T>
-Standardized<T> standardize(const char* operation, const Tensor<T>& x, const Shape& statistics, double eps) {
+Tensor<T> standardize(const char* operation, const Tensor<T>& x, const Shape& statistics, double eps) {
   const Tensor<T> mean = mean_to(x, statistics);
   const Tensor<T> variance = mean_to(map(operation, math::SquaredDeviation{}, x, mean), statistics);
   const Tensor<T> inverse_sigma = 1 / sqrt(variance + eps);
@@ -33,14 +25,14 @@ Standardized<T> standardize(const char* operation, const Tensor<T>& x, const Sha
     to.give(0, map(operation, math::StandardizeGradient{}, gradient, z, mean_to(gradient, shape),
                    mean_to(gradient * z, shape), inverse_sigma));
   };
-  return {record(operation, z, {x}, std::move(rule)), mean, variance};
+  return record(operation, z, {x}, std::move(rule));
 }
 
+/// A `Fusion` as separate steps, for the layers whose kernels have none.
 template <class T>
-Tensor<T> scale_and_finish(const char* operation, const Tensor<T>& z, const Tensor<T>& weight,
-                           const Tensor<T>& bias, const Fusion<T>& fusion) {
-  require_residual_shape(operation, fusion, z.shape());
-  const Tensor<T> y = activate((z * weight) + bias, fusion.activation);
+Tensor<T> finish(const char* operation, const Tensor<T>& result, const Fusion<T>& fusion) {
+  require_residual_shape(operation, fusion, result.shape());
+  const Tensor<T> y = activate(result, fusion.activation);
   return fusion.residual.defined() ? y + fusion.residual : y;
 }
 

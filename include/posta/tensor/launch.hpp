@@ -1,11 +1,14 @@
 #pragma once
 
 #include "posta/core/device.hpp"
+#include "posta/cpu/columns.hpp"
 #include "posta/cpu/conv.hpp"
 #include "posta/cpu/elementwise.hpp"
 #include "posta/cpu/gemm.hpp"
+#include "posta/cpu/graph.hpp"
 #include "posta/cpu/movement.hpp"
 #include "posta/cpu/reduce.hpp"
+#include "posta/cpu/resample.hpp"
 #include "posta/cpu/update.hpp"
 
 namespace posta::detail {

@@ -70,6 +70,13 @@ void save_checkpoint(const Path& path, const Fitted<T>& model, const RunState<T>
   file.save(path);
 }
 
+/// Forgetting to ask for `resume` must not cost the earlier run.
+inline void set_aside_earlier_checkpoint(const Path& path) {
+  std::error_code ignored;
+  if (std::filesystem::is_regular_file(path, ignored))
+    write_file(path.string() + ".previous", read_file(path));
+}
+
 inline void require_same_run(const SafeTensors& file, const Settings& identity) {
   if (!file.metadata.contains("posta.run.step")) fail("this is a model, not a checkpoint");
   for (const auto& [key, value] : identity) {

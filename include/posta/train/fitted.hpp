@@ -49,11 +49,17 @@ struct Fitted {
   std::unique_ptr<Learner<T>> learner;
   double sigma_scale = 1;
   Device device = Device::cpu;
+  /// The user's own.
+  Settings metadata{};
 
   void build(const NetworkFactory<T>& factory, const Method<T>& method, std::uint64_t seed) {
     const Settings& of_method = MethodAccess::settings(method);
     recipe.insert(of_method.begin(), of_method.end());
-    const NetworkSpec spec{input.network_shape(), target.network_shape(), stream_for(Purpose::weights, seed)};
+    const NetworkSpec spec{input.network_shape(),
+                           target.network_shape(),
+                           stream_for(Purpose::weights, seed),
+                           {input.scaler.offset, input.scaler.scale},
+                           {target.scaler.offset, target.scaler.scale}};
     learner = MethodAccess::learner_maker(method)(factory, spec);
   }
 

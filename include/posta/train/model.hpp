@@ -1,6 +1,8 @@
 #pragma once
 
 #include <algorithm>
+#include <map>
+#include <string>
 #include <utility>
 
 #include "posta/data/split.hpp"
@@ -94,6 +96,9 @@ class Model {
   const History& history() const { return history_; }
   /// The factor that `predict` puts on the network's sigma; 1 without calibration.
   double sigma_scale() const { return fitted_.sigma_scale; }
+  /// Text of your own, such as the target's name, that is saved and loaded with the model.
+  std::map<std::string, std::string>& metadata() { return fitted_.metadata; }
+  const std::map<std::string, std::string>& metadata() const { return fitted_.metadata; }
   /// It works in standardised units.
   const Network<T>& network() const { return fitted_.learner->network(); }
 

@@ -10,6 +10,7 @@
 namespace posta::detail {
 
 inline constexpr int format_version = 1;
+inline constexpr const char* metadata_prefix = "posta.metadata.";
 
 /// Runs `read`, making any error name the file.
 template <class Read>
@@ -72,6 +73,7 @@ SafeTensors to_model_file(const Fitted<T>& model) {
   SafeTensors file;
   file.metadata = model.recipe;
   write_setting(file.metadata, "posta.format_version", format_version);
+  for (const auto& [key, value] : model.metadata) file.metadata[metadata_prefix + key] = value;
   store(file, "", model.learner->weights());
   store_side(file, "posta.input", model.input);
   store_side(file, "posta.target", model.target);
@@ -87,6 +89,9 @@ Fitted<T> from_model_file(const SafeTensors& file, Settings architecture, const 
                   .target = read_side(file, "posta.target"),
                   .learner = nullptr,
                   .sigma_scale = read_figures(file, "posta.sigma_scale", {}, true).front()};
+  for (const std::string_view prefix = metadata_prefix; const auto& [key, value] : file.metadata) {
+    if (key.starts_with(prefix)) model.metadata[key.substr(prefix.size())] = value;
+  }
   model.build(factory, method, 0);
   restore_weights(file, model.learner->weights());
   return model;

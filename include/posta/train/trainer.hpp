@@ -47,6 +47,7 @@ class Trainer {
     if (options_.resume) {
       load_checkpoint(options_.checkpoint, steps_per_epoch_, model_, run_);
     } else {
+      set_aside_earlier_checkpoint(options_.checkpoint);
       write_checkpoint();
     }
     ProgressBar bar(options_.progress, run_.step, steps_);

@@ -1,0 +1,141 @@
+#pragma once
+
+#include <array>
+#include <numbers>
+
+#include "posta/cpu/simd.hpp"
+
+// Winograd's F(4, 3): four outputs of a three-tap filter from six products, by evaluating polynomials at
+// 0, ±a, ±b and infinity. With a = 1/√2 and b = √2 it rounds less than with the usual 1 and 2.
+namespace posta::detail::inline POSTA_FLAVOUR::cpu::winograd {
+
+inline constexpr int points = 6;
+inline constexpr double b = std::numbers::sqrt2;
+inline constexpr double a = 1 / b;
+
+struct InputToPoints {
+  static constexpr int from = 6;
+  static constexpr int to = points;
+
+  template <class V>
+  static std::array<V, to> apply(const std::array<V, from>& d) {
+    const V even_a = d[4] - (V(2) * d[2]);
+    const V odd_a = d[3] - (V(2) * d[1]);
+    const V even_b = d[4] - (V(0.5) * d[2]);
+    const V odd_b = d[3] - (V(0.5) * d[1]);
+    return {d[0] + d[4] - (V(2.5) * d[2]), even_a + (V(a) * odd_a), even_a - (V(a) * odd_a),
+            even_b + (V(b) * odd_b),       even_b - (V(b) * odd_b), d[1] + d[5] - (V(2.5) * d[3])};
+  }
+};
+
+/// It also divides by the product of each point's distances to the others.
+struct TapsToPoints {
+  static constexpr int from = 3;
+  static constexpr int to = points;
+
+  template <class V>
+  static std::array<V, to> apply(const std::array<V, from>& g) {
+    const V even_a = V(-2.0 / 3) * (g[0] + (V(0.5) * g[2]));
+    const V odd_a = V(-2 * a / 3) * g[1];
+    const V even_b = V(1.0 / 6) * (g[0] + (V(2) * g[2]));
+    const V odd_b = V(b / 6) * g[1];
+    return {g[0], even_a + odd_a, even_a - odd_a, even_b + odd_b, even_b - odd_b, g[2]};
+  }
+};
+
+struct PointsToOutput {
+  static constexpr int from = points;
+  static constexpr int to = 4;
+
+  template <class V>
+  static std::array<V, to> apply(const std::array<V, from>& m) {
+    const V even_a = m[1] + m[2];
+    const V odd_a = V(a) * (m[1] - m[2]);
+    const V even_b = m[3] + m[4];
+    const V odd_b = V(b) * (m[3] - m[4]);
+    return {m[0] + even_a + even_b, odd_a + odd_b, (V(0.5) * even_a) + (V(2) * even_b),
+            m[5] + (V(0.5) * odd_a) + (V(2) * odd_b)};
+  }
+};
+
+// The transposes of the last two, for a weight's gradient.
+
+struct OutputToPoints {
+  static constexpr int from = 4;
+  static constexpr int to = points;
+
+  template <class V>
+  static std::array<V, to> apply(const std::array<V, from>& y) {
+    const V even_a = y[0] + (V(0.5) * y[2]);
+    const V odd_a = y[1] + (V(0.5) * y[3]);
+    const V even_b = y[0] + (V(2) * y[2]);
+    const V odd_b = y[1] + (V(2) * y[3]);
+    return {y[0],
+            even_a + (V(a) * odd_a),
+            even_a - (V(a) * odd_a),
+            even_b + (V(b) * odd_b),
+            even_b - (V(b) * odd_b),
+            y[3]};
+  }
+};
+
+struct PointsToTaps {
+  static constexpr int from = points;
+  static constexpr int to = 3;
+
+  template <class V>
+  static std::array<V, to> apply(const std::array<V, from>& u) {
+    const V even_a = V(-2.0 / 3) * (u[1] + u[2]);
+    const V even_b = V(1.0 / 6) * (u[3] + u[4]);
+    return {u[0] + even_a + even_b, (V(-2 * a / 3) * (u[1] - u[2])) + (V(b / 6) * (u[3] - u[4])),
+            u[5] + (V(0.5) * even_a) + (V(2) * even_b)};
+  }
+};
+
+/// The places in a tile with `side` along each of its one or two axes.
+template <int Axes>
+constexpr int places(int side) {
+  return Axes == 2 ? side * side : side;
+}
+
+template <int Count, class Visit>
+[[gnu::always_inline]] inline void unrolled(const Visit& visit) {
+#pragma GCC unroll 6
+  for (int i = 0; i < Count; ++i) visit(i);
+}
+
+/// Transforms a tile along each axis. Each place is a pointer to `channels` values, at least a vector's
+/// worth. `bias` is null, or added to each result.
+template <class Transform, int Axes, class T>
+[[gnu::flatten, gnu::noinline]] void transform_tile(
+    const std::array<const T*, places<Axes>(Transform::from)>& from,
+    const std::array<T*, places<Axes>(Transform::to)>& to, Index channels, const T* bias = nullptr) {
+  using V = Simd<T>;
+  constexpr int rows = Axes == 2 ? Transform::to : 1;
+  for (Index next = 0; next < channels; next += V::lanes) {
+    // The last vector overlaps the one before instead of running short.
+    const Index channel = std::min(next, channels - V::lanes);
+    std::array<std::array<V, Transform::from>, rows> half;
+    unrolled<Transform::from>([&](int x) {
+      if constexpr (Axes == 2) {
+        std::array<V, Transform::from> column;
+        unrolled<Transform::from>(
+            [&](int y) { column[y] = V::load(from[(y * Transform::from) + x] + channel); });
+        const auto done = Transform::apply(column);
+        unrolled<rows>([&](int y) { half[y][x] = done[y]; });
+      } else {
+        half[0][x] = V::load(from[x] + channel);
+      }
+    });
+    const V addend = bias == nullptr ? V(0) : V::load(bias + channel);
+    unrolled<rows>([&](int y) {
+      auto done = Transform::apply(half[y]);
+      unrolled<Transform::to>([&](int x) {
+        if constexpr (std::same_as<Transform, PointsToOutput>) done[x] = done[x] + addend;
+        done[x].store(to[(y * Transform::to) + x] + channel);
+      });
+    });
+  }
+}
+
+}  // namespace posta::detail::inline POSTA_FLAVOUR::cpu::winograd

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <array>
+
+#include "posta/core/shape.hpp"
+
+namespace posta::detail {
+
+/// `function(matrices..., vectors...)` for each element of `N` matrices [rows, columns], with `P` vectors
+/// that hold a value for each column.
+template <class T, class Function, std::size_t N, std::size_t P>
+struct ColumnExpression {
+  Function function;
+  std::array<const T*, N> matrices;
+  std::array<const T*, P> vectors;
+  Index rows;
+  Index columns;
+};
+
+/// Writes the expression to a matrix.
+template <class T, class Function, std::size_t N, std::size_t P>
+struct MapColumns {
+  ColumnExpression<T, Function, N, P> expression;
+  T* output;
+};
+
+/// Writes the sum of each column of the expression.
+template <class T, class Function, std::size_t N, std::size_t P>
+struct SumColumns {
+  ColumnExpression<T, Function, N, P> expression;
+  T* output;
+};
+
+}  // namespace posta::detail

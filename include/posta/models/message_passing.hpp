@@ -1,0 +1,146 @@
+#pragma once
+
+#include <cmath>
+#include <vector>
+
+#include "posta/core/settings.hpp"
+#include "posta/models/atoms.hpp"
+#include "posta/nn/dropout.hpp"
+#include "posta/nn/embedding.hpp"
+#include "posta/nn/network.hpp"
+#include "posta/nn/sequential.hpp"
+
+namespace posta {
+namespace detail {
+template <class T>
+class MoleculeNetwork;
+}  // namespace detail
+
+/// A message-passing network from a molecule's atoms, as `to_tensor` lays them out, to one number. It sees
+/// only elements and distances, so rotation, translation and the atoms' order change nothing.
+struct MessagePassing {
+  enum class Readout : std::uint8_t {
+    /// The length of the sum of a learned charge times each atom's position, in a neutral molecule.
+    dipole,
+    /// Of a number for each atom: the sum suits energies, and the mean what does not grow with size.
+    sum,
+    mean
+  };
+
+  Readout readout = Readout::dipole;
+  /// The atomic numbers that it knows. Any other is an error.
+  std::vector<Index> elements{1, 6, 7, 8, 9};
+  Index width = 64;
+  Index layers = 4;
+  /// Atoms exchange messages up to this distance, in ångström.
+  double cutoff = 5;
+  /// The number of functions of distance from which a message's weights are mixed.
+  Index basis = 32;
+  /// Of the atoms' features, before the readout.
+  double dropout = 0;
+
+  template <class T = float>
+  detail::MoleculeNetwork<T> build(NetworkSpec spec) const {
+    if (spec.input_shape.rank() != 2 || spec.input_shape[1] != 4 || spec.target_shape != Shape{1}) {
+      detail::fail<ShapeError>("MessagePassing: a sample's input ", spec.input_shape, " and target ",
+                               spec.target_shape, " must be [atoms, 4] and one number");
+    }
+    detail::require_within("MessagePassing", "layers", static_cast<double>(layers), 0, 1000);
+    detail::require_within("MessagePassing", "basis", static_cast<double>(basis), 2, 1e4);
+    detail::require_within("MessagePassing", "cutoff", cutoff, 1);
+    return {*this, spec};
+  }
+};
+
+namespace detail {
+
+/// features + update(the sum over neighbours of send(their features) * filter(distance)), as in SchNet.
+template <class T>
+class Interaction : public Module<T> {
+ public:
+  Interaction(Index width, Index basis, Random& random)
+      : filter_(this->add_module("filter", Linear<T>(basis, width, random, {.bias = false}))),
+        send_(this->add_module("send", Linear<T>(width, width, random))),
+        hidden_(this->add_module("hidden", Linear<T>(width, width, random))),
+        update_(this->add_module("update", Linear<T>(width, width, random))) {}
+
+  Tensor<T> operator()(const Tensor<T>& features, const Tensor<T>& basis, const Graph& graph) const {
+    const Tensor<T> received = propagate(send_(features), filter_(basis), graph);
+    return update_(hidden_(received, {.activation = Activation::silu}), {.residual = features});
+  }
+
+ private:
+  const Linear<T>& filter_;
+  const Linear<T>& send_;
+  const Linear<T>& hidden_;
+  const Linear<T>& update_;
+};
+
+template <class T>
+class MoleculeNetwork : public Network<T> {
+  using Readout = MessagePassing::Readout;
+
+ public:
+  MoleculeNetwork(const MessagePassing& options, NetworkSpec& spec)
+      : options_(options),
+        input_units_(spec.input_units),
+        target_zero_(spec.target_units.standardize(Tensor<double>::zeros({1})).item()),
+        embedding_(this->add_module("embedding",
+                                    Embedding<T>(std::ssize(options.elements), options.width, spec.random))),
+        head_(this->add_module(
+            "head", Sequential<T>(Linear<T>(options.width, options.width, spec.random), Activation::silu,
+                                  Dropout<T>(options.dropout), Linear<T>(options.width, 2, spec.random)))) {
+    for (Index layer = 0; layer < options.layers; ++layer) {
+      layers_.push_back(&this->add_module(text("layers.", layer),
+                                          Interaction<T>(options.width, options.basis, spec.random)));
+    }
+  }
+
+  Gaussian<T> forward(const Tensor<T>& x, const Context& context) const override {
+    const Atoms<T> atoms(input_units_.restore(x), options_.elements, options_.cutoff);
+    const Tensor<T> basis = radial_basis(atoms.distances, options_.basis, options_.cutoff);
+    Tensor<T> features = embedding_(atoms.kinds);
+    for (const Interaction<T>* layer : layers_) features = (*layer)(features, basis, atoms.graph);
+    const auto outputs = split(head_(features, context), 1, {1, 1});
+    return to_gaussian(concat({read_out(outputs[0], atoms), segment_mean(outputs[1], atoms.graph)}, 1));
+  }
+
+ private:
+  Tensor<T> read_out(const Tensor<T>& values, const Atoms<T>& atoms) const {
+    const Graph& graph = atoms.graph;
+    if (options_.readout == Readout::sum) return segment_sum(values, graph);
+    if (options_.readout == Readout::mean) return segment_mean(values, graph);
+    // A length is blind to sign, so from random charges training can settle with some bonds reversed.
+    const Tensor<T> charges = (0.1 * values) + polar_charges(atoms);
+    const Tensor<T> neutral = charges - gather(segment_mean(charges, graph), 0, graph.segments);
+    return lengths(segment_sum(neutral * atoms.positions, graph)) + target_zero_;
+  }
+
+  MessagePassing options_;
+  Units input_units_;
+  /// What a target of 0 is once standardised.
+  double target_zero_;
+  const Embedding<T>& embedding_;
+  const Sequential<T>& head_;
+  std::vector<const Interaction<T>*> layers_;
+};
+
+template <>
+inline constexpr std::array enum_names<MessagePassing::Readout>{"dipole", "sum", "mean"};
+
+template <>
+struct Fields<MessagePassing> {
+  static constexpr const char* name = "message_passing";
+  static void each(auto& self, const auto& visit) {
+    visit("readout", self.readout);
+    visit("elements", self.elements);
+    visit("width", self.width);
+    visit("layers", self.layers);
+    visit("cutoff", self.cutoff);
+    visit("basis", self.basis);
+    visit("dropout", self.dropout);
+  }
+};
+
+}  // namespace detail
+}  // namespace posta

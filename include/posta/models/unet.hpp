@@ -1,0 +1,118 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "posta/core/settings.hpp"
+#include "posta/nn/conv2d.hpp"
+#include "posta/nn/dropout.hpp"
+#include "posta/nn/network.hpp"
+#include "posta/nn/norm.hpp"
+#include "posta/nn/sequential.hpp"
+#include "posta/ops/resample.hpp"
+
+namespace posta {
+namespace detail {
+template <class T>
+class UNetwork;
+}  // namespace detail
+
+/// A U-Net, from images [height, width, in] of any size to images [height, width, out].
+struct UNet {
+  /// The channels at each level, from the finest. A level is twice a 3×3 convolution, batch norm and ReLU.
+  std::vector<Index> widths{16, 32, 64, 128};
+  /// Of whole channels, after each level but the finest.
+  double dropout = 0;
+
+  template <class T = float>
+  detail::UNetwork<T> build(NetworkSpec spec) const {
+    const Shape& input = spec.input_shape;
+    const Shape& target = spec.target_shape;
+    if (input.rank() != 3 || target.rank() != 3 || input[0] != target[0] || input[1] != target[1]) {
+      detail::fail<ShapeError>("UNet: a sample's input ", input, " and target ", target,
+                               " must be [height, width, channels], of one size");
+    }
+    detail::require_within("UNet", "the number of widths", static_cast<double>(widths.size()), 1, 11);
+    return {*this, input[2], target[2], spec.random};
+  }
+};
+
+namespace detail {
+
+template <class T>
+class UNetwork : public Network<T> {
+ public:
+  UNetwork(const UNet& options, Index in, Index out, Random& random)
+      : head_(this->add_module("head", GaussianHead<T>(options.widths.front(), out, random))) {
+    const std::vector<Index>& widths = options.widths;
+    for (std::size_t level = 0; level < widths.size(); ++level) {
+      const Index width = widths[level];
+      const double dropout = level == 0 ? 0 : options.dropout;
+      down_.push_back(&add_level(text("down.", level), std::exchange(in, width), width, dropout, random));
+      if (level + 1 == widths.size()) break;
+      enlarge_.push_back(&this->add_module(
+          text("enlarge.", level), ConvTranspose2d<T>(widths[level + 1], width, 2, random, {.stride = 2})));
+      up_.push_back(&add_level(text("up.", level), 2 * width, width, dropout, random));
+    }
+  }
+
+  Gaussian<T> forward(const Tensor<T>& x, const Context& context) const override {
+    require_images("UNet", x.shape());
+    // Padded so that every level halves evenly, and cropped again.
+    Tensor<T> features = x;
+    for (const int axis : {1, 2}) {
+      if (const Index over = x.shape(axis) % stride(); over != 0)
+        features = pad(features, axis, 0, stride() - over);
+    }
+    features = descend(features, 0, context);
+    for (const int axis : {1, 2}) {
+      if (features.shape(axis) != x.shape(axis)) features = slice(features, axis, 0, x.shape(axis));
+    }
+    return head_(features);
+  }
+
+  // Each level's pixel is twice the last one's. Its convolutions reach 4 of them and its pooling 1; the
+  // coarsest level's reach 2.
+  std::optional<Locality> locality() const override {
+    return Locality{.reach = (5 * (stride() - 1)) + (2 * stride()), .stride = stride()};
+  }
+
+ private:
+  Index stride() const { return Index{1} << up_.size(); }
+
+  Tensor<T> descend(const Tensor<T>& x, std::size_t level, const Context& context) const {
+    Tensor<T> fine = (*down_[level])(x, context);
+    if (level == up_.size()) return fine;
+    const Tensor<T> coarse = (*enlarge_[level])(descend(max_pool2d(fine, 2), level + 1, context));
+    return (*up_[level])(concat({fine, coarse}, -1), context);
+  }
+
+  const Sequential<T>& add_level(const std::string& name, Index in, Index out, double dropout,
+                                 Random& random) {
+    Sequential<T> level;
+    for (const Index channels : {in, out}) {
+      level.append(Conv2d<T>(channels, out, 3, random, {.padding = 1, .bias = false}));
+      level.append(BatchNorm<T>(out));
+      level.append(Activation::relu);
+    }
+    level.append(ChannelDropout<T>(dropout));
+    return this->add_module(name, std::move(level));
+  }
+
+  const GaussianHead<T>& head_;
+  std::vector<const Sequential<T>*> down_;
+  std::vector<const ConvTranspose2d<T>*> enlarge_;
+  std::vector<const Sequential<T>*> up_;
+};
+
+template <>
+struct Fields<UNet> {
+  static constexpr const char* name = "unet";
+  static void each(auto& self, const auto& visit) {
+    visit("widths", self.widths);
+    visit("dropout", self.dropout);
+  }
+};
+
+}  // namespace detail
+}  // namespace posta

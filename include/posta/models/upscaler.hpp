@@ -1,0 +1,106 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "posta/core/settings.hpp"
+#include "posta/nn/conv2d.hpp"
+#include "posta/nn/dropout.hpp"
+#include "posta/nn/network.hpp"
+#include "posta/ops/resample.hpp"
+
+namespace posta {
+namespace detail {
+template <class T>
+class UpscalerNetwork;
+}  // namespace detail
+
+/// A residual network for super-resolution, from images [height, width, channels] to ones a whole number of
+/// times as large. It works at the input's resolution, and predicts what bicubic interpolation misses.
+struct Upscaler {
+  Index channels = 64;
+  /// Each is x + conv(relu(conv(x))).
+  Index blocks = 8;
+  /// Of whole channels, inside each block.
+  double dropout = 0;
+
+  template <class T = float>
+  detail::UpscalerNetwork<T> build(NetworkSpec spec) const {
+    const Shape& input = spec.input_shape;
+    const Shape& target = spec.target_shape;
+    const Index scale = input.rank() == 3 && target.rank() == 3 && input[0] > 0 ? target[0] / input[0] : 0;
+    if (scale < 1 || target != Shape{input[0] * scale, input[1] * scale, input[2]}) {
+      detail::fail<ShapeError>("Upscaler: a sample's target ", target, " must be its input ", input,
+                               " with both sides multiplied by a whole number");
+    }
+    detail::require_within("Upscaler", "blocks", static_cast<double>(blocks), 0, 1000);
+    return {*this, scale, spec};
+  }
+};
+
+namespace detail {
+
+template <class T>
+class UpscalerNetwork : public Network<T> {
+ public:
+  UpscalerNetwork(const Upscaler& options, Index scale, NetworkSpec& spec)
+      : scale_(scale),
+        input_units_(spec.input_units),
+        target_units_(spec.target_units),
+        dropout_(options.dropout),
+        stem_(add_conv("stem", spec.input_shape[-1], options.channels, spec.random)),
+        head_(add_conv("head", options.channels, 2 * spec.target_shape[-1] * scale * scale, spec.random)) {
+    const Index width = options.channels;
+    for (Index block = 0; block < options.blocks; ++block) {
+      blocks_.push_back({&add_conv(text("blocks.", block, ".first"), width, width, spec.random),
+                         &add_conv(text("blocks.", block, ".second"), width, width, spec.random)});
+    }
+  }
+
+  Gaussian<T> forward(const Tensor<T>& x, const Context& context) const override {
+    Tensor<T> features = stem_(x);
+    for (const auto& [first, second] : blocks_) {
+      const Tensor<T> hidden = (*first)(features, {.activation = Activation::relu});
+      features = (*second)(dropout_(hidden, context), {.residual = features});
+    }
+    const auto [detail, sigma] = to_gaussian(head_(features));
+    const Tensor<T> smooth =
+        upsample(target_units_.standardize(input_units_.restore(x)), scale_, Interpolation::bicubic);
+    return {smooth + pixel_shuffle(detail, scale_), pixel_shuffle(sigma, scale_)};
+  }
+
+  std::optional<Locality> locality() const override {
+    return Locality{.reach = (2 * std::ssize(blocks_)) + 2};
+  }
+
+ private:
+  struct Block {
+    const Conv2d<T>* first;
+    const Conv2d<T>* second;
+  };
+
+  const Conv2d<T>& add_conv(const std::string& name, Index in, Index out, Random& random) {
+    return this->add_module(name, Conv2d<T>(in, out, 3, random, {.padding = 1}));
+  }
+
+  Index scale_;
+  Units input_units_;
+  Units target_units_;
+  ChannelDropout<T> dropout_;
+  const Conv2d<T>& stem_;
+  const Conv2d<T>& head_;
+  std::vector<Block> blocks_;
+};
+
+template <>
+struct Fields<Upscaler> {
+  static constexpr const char* name = "upscaler";
+  static void each(auto& self, const auto& visit) {
+    visit("channels", self.channels);
+    visit("blocks", self.blocks);
+    visit("dropout", self.dropout);
+  }
+};
+
+}  // namespace detail
+}  // namespace posta

@@ -1,0 +1,54 @@
+#pragma once
+
+#include "posta/nn/fusing_layer.hpp"
+#include "posta/ops/conv2d.hpp"
+#include "posta/ops/norm.hpp"
+
+namespace posta {
+
+struct Conv2dLayerOptions {
+  Sides stride = 1;
+  Sides padding = 0;
+  Sides dilation = 1;
+  bool bias = true;
+};
+
+/// [batch, height, width, in] to [batch, new height, new width, out].
+template <class T = float>
+class Conv2d : public detail::AffineLayer<T> {
+ public:
+  Conv2d(Index in, Index out, Sides kernel_size, Random& random, const Conv2dLayerOptions& options = {})
+      : detail::AffineLayer<T>("Conv2d", {kernel_size.height, kernel_size.width, in, out}, {3, 2, 0, 1},
+                               options.bias, random),
+        options_{.stride = options.stride, .padding = options.padding, .dilation = options.dilation} {}
+
+ private:
+  Tensor<T> fused(const Tensor<T>& x, const Context& /*context*/, const Fusion<T>& fusion) const override {
+    return conv2d(x, this->weight(), this->bias(), options_, fusion);
+  }
+
+  Conv2dOptions options_;
+};
+
+template <class T = float>
+class ConvTranspose2d : public detail::AffineLayer<T> {
+ public:
+  ConvTranspose2d(Index in, Index out, Sides kernel_size, Random& random,
+                  const Conv2dLayerOptions& options = {}, Sides output_padding = 0)
+      : detail::AffineLayer<T>("ConvTranspose2d", {kernel_size.height, kernel_size.width, in, out},
+                               {2, 3, 0, 1}, options.bias, random),
+        options_{.stride = options.stride, .padding = options.padding, .dilation = options.dilation},
+        output_padding_(output_padding) {}
+
+ private:
+  Tensor<T> fused(const Tensor<T>& x, const Context& /*context*/, const Fusion<T>& fusion) const override {
+    return detail::finish("ConvTranspose2d",
+                          conv_transpose2d(x, this->weight(), this->bias(), options_, output_padding_),
+                          fusion);
+  }
+
+  Conv2dOptions options_;
+  Sides output_padding_;
+};
+
+}  // namespace posta

@@ -1,0 +1,131 @@
+#pragma once
+
+#include "posta/ops/arithmetic.hpp"
+#include "posta/ops/conv.hpp"
+#include "posta/ops/matmul.hpp"
+
+namespace posta {
+
+/// A height and a width, or one number for both.
+struct Sides {
+  Index height;
+  Index width;
+
+  constexpr Sides(Index both) : height(both), width(both) {}
+  constexpr Sides(Index rows, Index columns) : height(rows), width(columns) {}
+  bool operator==(const Sides&) const = default;
+};
+
+struct Conv2dOptions {
+  Sides stride = 1;
+  /// Zeros at each edge.
+  Sides padding = 0;
+  Sides dilation = 1;
+};
+
+namespace detail {
+
+inline void require_images(const char* operation, const Shape& shape) {
+  if (shape.rank() != 4)
+    fail<ShapeError>(operation, ": input ", shape, " is not [batch, height, width, channels]");
+}
+
+inline void require_image_weight(const char* operation, const Shape& input, const Shape& weight) {
+  if (input.rank() == 4 && weight.rank() == 4 && input[3] == weight[2]) return;
+  fail<ShapeError>(operation, ": input ", input, " does not fit weight ", weight,
+                   "; they must be [batch, height, width, in] and [kernel height, kernel width, in, out]");
+}
+
+inline ConvGeometry image_geometry(const char* operation, const Shape& input, Sides taps, Index out_channels,
+                                   const Conv2dOptions& options) {
+  const auto& [stride, padding, dilation] = options;
+  return {.batch = input[0],
+          .in_channels = input[3],
+          .out_channels = out_channels,
+          .y = conv_axis(operation, input[1], taps.height, {stride.height, padding.height, dilation.height}),
+          .x = conv_axis(operation, input[2], taps.width, {stride.width, padding.width, dilation.width})};
+}
+
+inline Shape output_shape(const ConvGeometry& geometry) {
+  return {geometry.batch, geometry.y.output, geometry.x.output, geometry.out_channels};
+}
+
+/// The gradient of a convolution's input, as an op. `weight` is that convolution's.
+template <class T>
+Tensor<T> spread(const Tensor<T>& x, const Tensor<T>& weight, const ConvGeometry& geometry) {
+  const auto result =
+      Tensor<T>::empty({geometry.batch, geometry.y.input, geometry.x.input, geometry.in_channels},
+                       common_device("conv_transpose2d", x, weight));
+  launch(x.device(), ConvBackwardInput<T>{geometry, x.data(), weight.data(), result.data()});
+  auto rule = [input = x.detach(), w = weight.detach(), geometry](const Tensor<T>& gradient, auto& to) {
+    if (to.wants(1)) {
+      auto of_w = Tensor<T>::empty(w.shape(), w.device());
+      launch(w.device(), ConvBackwardWeight<T>{geometry, gradient.data(), input.data(), of_w.data()});
+      to.give(1, std::move(of_w));
+    }
+    if (to.wants(0)) {
+      auto of_x = Tensor<T>::empty(input.shape(), input.device());
+      launch(w.device(), ConvForward<T>{geometry, gradient.data(), w.data(), of_x.data()});
+      to.give(0, std::move(of_x));
+    }
+  };
+  return record("conv_transpose2d", result, {x, weight}, std::move(rule));
+}
+
+/// Where the kernel is as large as the stride, each input pixel makes a block of its own: one product.
+template <class T>
+Tensor<T> spread_into_blocks(const Tensor<T>& x, const Tensor<T>& weight, const Tensor<T>& bias) {
+  const Index tall = weight.shape(0);
+  const Index wide = weight.shape(1);
+  const Index out = weight.shape(3);
+  const auto by_input = reshape(permute(weight, {2, 0, 1, 3}), {x.shape(3), tall * wide * out});
+  const auto repeated = bias.defined() ? reshape(broadcast_to(bias, {tall * wide, out}), {-1}) : bias;
+  const auto blocks =
+      reshape(linear(x, by_input, repeated), {x.shape(0) * x.shape(1), x.shape(2), tall, wide * out});
+  return reshape(permute(blocks, {0, 2, 1, 3}), {x.shape(0), x.shape(1) * tall, x.shape(2) * wide, out});
+}
+
+}  // namespace detail
+
+/// Cross-correlates x [batch, height, width, in] with weight [kernel height, kernel width, in, out] and adds
+/// an optional bias [out].
+template <class T>
+Tensor<T> conv2d(const Tensor<T>& x, const Tensor<T>& weight, const Tensor<T>& bias = {},
+                 const Conv2dOptions& options = {}, const Fusion<T>& fusion = {}) {
+  detail::require_image_weight("conv2d", x.shape(), weight.shape());
+  const auto geometry = detail::image_geometry("conv2d", x.shape(), {weight.shape(0), weight.shape(1)},
+                                               weight.shape(3), options);
+  return detail::convolution("conv2d", geometry, detail::output_shape(geometry), x, weight, bias, fusion);
+}
+
+/// The transpose of `conv2d` with these options; shapes are as there. Each side becomes
+/// (side - 1) * stride - 2 * padding + dilation * (kernel - 1) + 1 + output_padding.
+template <class T>
+Tensor<T> conv_transpose2d(const Tensor<T>& x, const Tensor<T>& weight, const Tensor<T>& bias = {},
+                           const Conv2dOptions& options = {}, Sides output_padding = 0) {
+  const char* name = "conv_transpose2d";
+  detail::require_image_weight(name, x.shape(), weight.shape());
+  if (bias.defined())
+    detail::require_same_shape(name, "bias", bias.shape(), "an output row", {weight.shape(3)});
+  const Sides taps{weight.shape(0), weight.shape(1)};
+  const auto side = [&](Index input, Index Sides::* axis) {
+    const Index spare = output_padding.*axis;
+    const Index grown = ((input - 1) * options.stride.*axis) - (2 * options.padding.*axis) +
+                        (options.dilation.*axis * (taps.*axis - 1)) + 1 + spare;
+    if (spare < 0 || spare >= options.stride.*axis || input < 1 || grown < 1) {
+      detail::fail<ShapeError>(
+          name, ": output_padding must be below the stride, and padding must leave something of ", x.shape());
+    }
+    return grown;
+  };
+  const Shape shape{x.shape(0), side(x.shape(1), &Sides::height), side(x.shape(2), &Sides::width),
+                    weight.shape(3)};
+  const auto geometry = detail::image_geometry(name, shape, taps, x.shape(3), options);
+  if (taps == options.stride && options.padding == 0 && options.dilation == 1 && output_padding == 0) {
+    return detail::spread_into_blocks(x, weight, bias);
+  }
+  const Tensor<T> result = detail::spread(x, permute(weight, {0, 1, 3, 2}), geometry);
+  return bias.defined() ? result + bias : result;
+}
+
+}  // namespace posta

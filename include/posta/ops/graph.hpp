@@ -1,0 +1,162 @@
+#pragma once
+
+#include <algorithm>
+#include <numeric>
+#include <vector>
+
+#include "posta/kernels/graph.hpp"
+#include "posta/ops/arithmetic.hpp"
+#include "posta/ops/indexing.hpp"
+
+namespace posta {
+
+/// A batch of graphs, as one graph whose nodes each belong to a segment.
+struct Graph {
+  /// [edges] each: the nodes at each edge's ends.
+  Tensor<Index> sources{};
+  Tensor<Index> destinations{};
+  /// [nodes]: which of the batch's graphs each node is in.
+  Tensor<Index> segments{};
+  Index segment_count = 1;
+  /// Each edge is listed once and runs both ways.
+  bool undirected = false;
+
+  Index nodes() const { return segments.size(); }
+  Index edges() const { return sources.size(); }
+
+  Graph to(Device device) const {
+    return {sources.to(device), destinations.to(device), segments.to(device), segment_count, undirected};
+  }
+};
+
+namespace detail {
+
+inline Tensor<Index> index_tensor(const std::vector<Index>& values) { return {{std::ssize(values)}, values}; }
+
+inline void check(const char* operation, const Graph& graph) {
+  if (graph.segments.rank() != 1 || graph.sources.rank() != 1) {
+    fail<ShapeError>(operation, ": a graph needs sources [edges], destinations [edges] and segments [nodes]");
+  }
+  require_same_shape(operation, "sources", graph.sources.shape(), "destinations", graph.destinations.shape());
+}
+
+inline Edges edges_of(const Graph& graph, Index width) {
+  return {graph.sources.data(), graph.destinations.data(), graph.edges(), graph.nodes(), width,
+          graph.undirected};
+}
+
+}  // namespace detail
+
+/// Joins graphs into a batch: nodes, edges and segments each follow those of the graph before.
+inline Graph batch_graphs(const std::vector<Graph>& graphs) {
+  std::vector<Index> sources;
+  std::vector<Index> destinations;
+  std::vector<Index> segments;
+  Index segment_count = 0;
+  for (const Graph& graph : graphs) {
+    detail::check("batch_graphs", graph);
+    if (graph.undirected != graphs.front().undirected)
+      detail::fail("batch_graphs: only some of the graphs are undirected");
+    const auto append = [](std::vector<Index>& all, const Tensor<Index>& part, Index offset, Index limit) {
+      for (const Index value : part.values()) {
+        if (value < 0 || value >= limit)
+          detail::fail<ShapeError>("batch_graphs: index ", value, " is outside a graph's ", limit);
+        all.push_back(value + offset);
+      }
+    };
+    append(sources, graph.sources, std::ssize(segments), graph.nodes());
+    append(destinations, graph.destinations, std::ssize(segments), graph.nodes());
+    append(segments, graph.segments, segment_count, graph.segment_count);
+    segment_count += graph.segment_count;
+  }
+  return {detail::index_tensor(sources), detail::index_tensor(destinations), detail::index_tensor(segments),
+          segment_count, !graphs.empty() && graphs.front().undirected};
+}
+
+/// The undirected graph that joins the points [nodes, dimensions] of one segment that are less than `radius`
+/// apart. Without `segments` they are all in one.
+template <class T>
+Graph radius_graph(const Tensor<T>& points, double radius, const Tensor<Index>& segments = {}) {
+  if (points.rank() != 2 || points.shape(1) < 1)
+    detail::fail<ShapeError>("radius_graph: points ", points.shape(), " are not [nodes, dimensions]");
+  const Index nodes = points.shape(0);
+  const Index dimensions = points.shape(1);
+  const auto host = points.to(Device::cpu);
+  const auto labels = segments.defined() ? segments.to(Device::cpu) : Tensor<Index>::zeros({nodes});
+  detail::require_same_shape("radius_graph", "segments", labels.shape(), "a column of the points", {nodes});
+  if (!std::ranges::all_of(host.values(), [](T value) { return std::isfinite(value); }))
+    detail::fail<DataError>("radius_graph: a coordinate is not finite");
+
+  // In order of the first coordinate, a point's neighbours follow it closely.
+  const T* at = host.data();
+  const Index* segment = labels.data();
+  std::vector<Index> order(nodes);
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, {},
+                           [&](Index node) { return std::pair(segment[node], at[node * dimensions]); });
+  std::vector<Index> sources;
+  std::vector<Index> destinations;
+  for (auto from = order.begin(); from != order.end(); ++from) {
+    const auto apart = [&](Index to, Index axis) -> double {
+      return at[(to * dimensions) + axis] - at[(*from * dimensions) + axis];
+    };
+    for (auto to = from + 1; to != order.end() && segment[*to] == segment[*from] && apart(*to, 0) < radius;
+         ++to) {
+      double squared = 0;
+      for (Index axis = 0; axis < dimensions; ++axis) squared += apart(*to, axis) * apart(*to, axis);
+      if (squared >= radius * radius) continue;
+      sources.push_back(*from);
+      destinations.push_back(*to);
+    }
+  }
+  const Index count = nodes == 0 ? 0 : segment[order.back()] + 1;
+  return Graph{detail::index_tensor(sources), detail::index_tensor(destinations), labels, count, true}.to(
+      points.device());
+}
+
+/// Gather, multiply and scatter in one pass: each node sums x[source] * weights[edge] over the edges into
+/// it, in their order. x is [nodes, width] and weights are [edges, width].
+template <class T>
+Tensor<T> propagate(const Tensor<T>& x, const Tensor<T>& weights, const Graph& graph) {
+  detail::check("propagate", graph);
+  if (x.rank() != 2 || x.shape(0) != graph.nodes() || weights.shape() != Shape{graph.edges(), x.shape(1)}) {
+    detail::fail<ShapeError>("propagate: features ", x.shape(), " and weights ", weights.shape(),
+                             " do not fit ", graph.nodes(), " nodes and ", graph.edges(), " edges");
+  }
+  const auto sums = Tensor<T>::empty(
+      x.shape(), detail::common_device("propagate", x, weights, graph.sources, graph.destinations));
+  detail::launch(x.device(), detail::Propagate<T>{detail::edges_of(graph, x.shape(1)), x.data(),
+                                                  weights.data(), sums.data()});
+  auto rule = [graph, input = x.detach(), w = weights.detach()](const Tensor<T>& gradient, auto& to) {
+    if (to.wants(0)) {
+      Graph reversed = graph;
+      std::swap(reversed.sources, reversed.destinations);
+      to.give(0, propagate(gradient, w, reversed));
+    }
+    if (to.wants(1)) {
+      auto of_w = Tensor<T>::empty(w.shape(), w.device());
+      detail::launch(w.device(), detail::MultiplyEnds<T>{detail::edges_of(graph, w.shape(1)), input.data(),
+                                                         gradient.data(), of_w.data()});
+      to.give(1, std::move(of_w));
+    }
+  };
+  return detail::record("propagate", sums, {x, weights}, std::move(rule));
+}
+
+/// Sums x [nodes, ...] within each segment, in order of the nodes: [segment_count, ...].
+template <class T>
+Tensor<T> segment_sum(const Tensor<T>& x, const Graph& graph) {
+  return scatter_add(x, 0, graph.segments, graph.segment_count);
+}
+
+/// 0 for a segment without nodes.
+template <class T>
+Tensor<T> segment_mean(const Tensor<T>& x, const Graph& graph) {
+  const Tensor<T> sums = segment_sum(x, graph);
+  Shape column{graph.nodes()};
+  while (column.rank() < x.rank()) column.push_back(1);
+  const Tensor<T> counts = segment_sum(Tensor<T>::ones(column, x.device()), graph);
+  return sums / where(counts, counts, 1);
+}
+
+}  // namespace posta

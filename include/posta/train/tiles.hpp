@@ -1,0 +1,93 @@
+#pragma once
+
+#include <algorithm>
+#include <optional>
+
+#include "posta/data/image_dataset.hpp"
+#include "posta/nn/norm.hpp"
+#include "posta/train/model.hpp"
+
+// Prediction on an image too large for one pass. Tiles overlap by the network's reach, so there are no seams.
+namespace posta {
+
+struct TileOptions {
+  /// The side of what each tile contributes, in the input's pixels.
+  Index size = 256;
+  /// Needed only for a network that does not state its own.
+  std::optional<Locality> locality{};
+};
+
+namespace detail {
+
+template <class T>
+Locality locality_of(const Network<T>& network, const TileOptions& options) {
+  if (network.template contains<GroupNorm<T>>()) {
+    fail("tiles: GroupNorm looks at the whole image, so tiles would leave seams; use predict");
+  }
+  const auto locality = options.locality ? options.locality : network.locality();
+  if (!locality) fail("tiles: the network does not state its locality; override locality(), or pass one");
+  if (options.size < 1 || locality->stride < 1 || locality->reach < 0) {
+    fail("tiles: size ", options.size, " and stride ", locality->stride, " must be positive, and reach ",
+         locality->reach, " not negative");
+  }
+  return *locality;
+}
+
+}  // namespace detail
+
+/// A part of the prediction for an image.
+struct Tile {
+  Prediction prediction;
+  /// Its place in the whole, which has this shape.
+  Window window;
+  Shape whole;
+};
+
+/// Calls `use(tile)` for each tile of an image [height, width, channels]. Memory does not grow with the
+/// image.
+template <class T, class Pixel, class Use>
+void for_each_tile(const Model<T>& model, const Tensor<Pixel>& image, const TileOptions& options,
+                   const Use& use) {
+  if (image.rank() != 3 || image.size() == 0)
+    detail::fail<ShapeError>("tiles: ", image.shape(), " is not one image [height, width, channels]");
+  const auto [reach, stride] = detail::locality_of(model.network(), options);
+  const Index size = detail::ceil_div(options.size, stride) * stride;
+  const Index halo = detail::ceil_div(reach, stride) * stride;
+  for (Index top = 0; top < image.shape(0); top += size) {
+    for (Index left = 0; left < image.shape(1); left += size) {
+      Window seen{.top = std::max<Index>(top - halo, 0), .left = std::max<Index>(left - halo, 0)};
+      seen.height = std::min(top + size + halo, image.shape(0)) - seen.top;
+      seen.width = std::min(left + size + halo, image.shape(1)) - seen.left;
+      const Tensor<Pixel> tile = detail::crop(image, seen);
+      const auto [mean, sigma] = model.predict(detail::view(tile, Shape{1} + tile.shape()));
+      const Index scale = mean.rank() == 4 ? mean.shape(1) / seen.height : 0;
+      if (scale < 1 || mean.shape(1) != seen.height * scale || mean.shape(2) != seen.width * scale) {
+        detail::fail<ShapeError>("tiles: the output ", mean.shape(), " is not a whole multiple of the input ",
+                                 tile.shape());
+      }
+      const Window kept{(top - seen.top) * scale, (left - seen.left) * scale,
+                        std::min(size, image.shape(0) - top) * scale,
+                        std::min(size, image.shape(1) - left) * scale};
+      const auto core = [&](const Tensor<double>& output) {
+        return detail::crop(detail::view(output, detail::axes_of(output.shape(), 1)), kept);
+      };
+      use(Tile{.prediction = {core(mean), core(sigma)},
+               .window = {top * scale, left * scale, kept.height, kept.width},
+               .whole = {image.shape(0) * scale, image.shape(1) * scale, mean.shape(3)}});
+    }
+  }
+}
+
+/// What `predict` gives for one image [height, width, channels], without its batch axis.
+template <class T>
+Prediction predict_tiled(const Model<T>& model, const Values& image, const TileOptions& options = {}) {
+  Prediction whole;
+  for_each_tile(model, image.tensor(), options, [&](const Tile& tile) {
+    if (!whole.mean.defined()) whole = {Tensor<double>::empty(tile.whole), Tensor<double>::empty(tile.whole)};
+    detail::paste(tile.prediction.mean, whole.mean, tile.window);
+    detail::paste(tile.prediction.sigma, whole.sigma, tile.window);
+  });
+  return whole;
+}
+
+}  // namespace posta
