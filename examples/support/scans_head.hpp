@@ -19,7 +19,7 @@ using posta::Index;
 using posta::Tensor;
 
 /// On the normalized scale: above a scanner's noise, and below all tissue but bone and fluid.
-inline constexpr float tissue_level = 0.08F;
+inline constexpr float tissue_level = 0.1F;
 
 /// Of the finite values above 0, the one that `share` of them do not exceed; 1 if there are none.
 inline float positive_quantile(std::span<const float> values, double share) {
