@@ -89,6 +89,10 @@ TEST_CASE("a damaged picture is named with the cause") {
   }
   std::string jpeg = read_file(sample("turned1.jpg"));
   CHECK(refused(jpeg.replace(jpeg.find("\xff\xc0") + 5, 4, "pppp"), "absurd size"));
+  for (const char* name : {"turned1.jpg", "turned6.jpg"}) {
+    jpeg = read_file(sample(name));
+    CHECK(refused(jpeg.replace(jpeg.rfind("\xff\xc4") + 18, 3, "ppp"), "Huffman"));
+  }
 }
 
 TEST_CASE("read_npy reads NumPy's types, orders and versions") {

@@ -28,6 +28,21 @@ inline int exif_orientation(std::string_view tiff) {
   return 1;
 }
 
+inline constexpr int huffman_marker = 0xc4;
+
+/// stb_image before 2.28 writes out of bounds if a table claims too many codes.
+inline void require_huffman_tables(std::string_view segment, const Path& path) {
+  // A table's name, then how many codes it has of each length.
+  constexpr std::size_t start_bytes = 17;
+  while (!segment.empty()) {
+    std::size_t codes = 0;
+    for (const char count : segment.substr(1, start_bytes - 1)) codes += static_cast<unsigned char>(count);
+    if (codes > 256 || start_bytes + codes > segment.size())
+      fail_in(path, "the JPEG file is corrupt: a Huffman table is too long");
+    segment.remove_prefix(start_bytes + codes);
+  }
+}
+
 /// Reads on from the end of the signature, up to the compressed pixels.
 inline PictureHeader read_jpeg_header(GzipReader& reader, const Path& path) {
   const auto next_byte = [&] {
@@ -45,7 +60,8 @@ inline PictureHeader read_jpeg_header(GzipReader& reader, const Path& path) {
     const std::string segment = read_exactly(reader, path, length - 2, "a JPEG segment");
     if (marker == 0xe1 && segment.size() > 6 && segment.starts_with("Exif"))
       header.orientation = exif_orientation(std::string_view(segment).substr(6));
-    const bool is_frame = marker / 16 == 0xc && marker != 0xc4 && marker != 0xcc;
+    if (marker == huffman_marker) require_huffman_tables(segment, path);
+    const bool is_frame = marker / 16 == 0xc && marker != huffman_marker && marker != 0xcc;
     if (!is_frame || segment.size() < 6) continue;
     if (marker > 0xc2 || segment[0] != 8)
       fail_in(path, "only 8-bit baseline and progressive JPEG can be read; convert it to PNG");
@@ -60,7 +76,19 @@ inline PictureHeader read_jpeg_header(GzipReader& reader, const Path& path) {
 
 /// `scans` is all that follows the header.
 inline void require_whole_jpeg(std::string_view scans, const Path& path) {
-  if (scans.find("\xff\xd9") == std::string_view::npos) fail_in(path, "the JPEG file is truncated");
+  constexpr int end_of_image = 0xd9;
+  for (std::size_t at = scans.find('\xff'); at != std::string_view::npos && at + 1 < scans.size();
+       at = scans.find('\xff', at + 1)) {
+    const int marker = static_cast<unsigned char>(scans[at + 1]);
+    if (marker == end_of_image) return;
+    // Escaped bytes, restarts and padding have no length.
+    if (marker == 0 || marker / 8 == 0xd0 / 8 || marker == 0xff || at + 4 > scans.size()) continue;
+    const std::size_t length = load_number<std::uint16_t>(&scans[at + 2], true);
+    if (at + 2 + length > scans.size()) break;
+    if (marker == huffman_marker) require_huffman_tables(scans.substr(at + 4, length - 2), path);
+    at += length + 1;
+  }
+  fail_in(path, "the JPEG file is truncated");
 }
 
 }  // namespace posta::detail

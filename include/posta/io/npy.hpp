@@ -31,6 +31,7 @@ inline std::string_view npy_entry(std::string_view dictionary, std::string_view 
 inline NumberType npy_type(std::string_view entry, const Path& path) {
   if (entry.size() < 5 || entry[0] == '[') fail_in(path, "it holds records, not plain numbers");
   const std::string_view name = entry.substr(1, entry.find(entry[0], 1) - 1);
+  if (name.size() > 16) fail_in(path, "the .npy header's type is corrupt");
   const NumberType type{.kind = entry[2] == 'b' ? 'u' : entry[2],
                         .bytes = name.size() == 3 ? name[2] - '0' : 0,
                         .big_endian = entry[1] == '>'};
