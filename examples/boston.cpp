@@ -38,6 +38,6 @@ int main(int argc, char** argv) {
     const auto model =
         posta::fit<T>(network, train, validation, program.fit_options(options), program.method<T>());
 
-    program.report(model, validation, test);
+    program.report(model, model.predict(test.inputs()), test.targets());
   });
 }

@@ -63,6 +63,6 @@ int main(int argc, char** argv) {
     const auto model = posta::fit<T>(network, windows, validation.whole(), program.fit_options(options),
                                      program.method<T>());
 
-    program.report(model, validation.whole(), test.whole());
+    program.report(model, model.predict(test.whole().inputs()), test.whole().targets());
   });
 }

@@ -22,6 +22,8 @@ struct Scans {
   std::shared_ptr<const posta::ImageDataset> train, validation, test;
   /// Whether all values lie on [0, 1].
   bool standard_range = true;
+  /// Whether they are normalized scans with head masks, or else a user's own pairs.
+  bool are_scans = true;
 };
 
 namespace scanning {
@@ -160,7 +162,7 @@ inline Scans read_scans(const std::string& data, const std::string& test, std::u
   std::cout << "slices (subjects): " << posta::detail::join(counts, ", ");
   if (thinned) std::cout << "; thinned to " << most_slices << " evenly spaced slices a subject";
   std::cout << std::endl;
-  return {splits[0], splits[1], splits[2], standard_range};
+  return {splits[0], splits[1], splits[2], standard_range, plan.subjects.front().layout != Layout::pairs};
 }
 
 /// One PNG, JPEG or .npy file as [height, width, channels], in its own units.

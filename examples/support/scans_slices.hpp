@@ -107,6 +107,7 @@ class StoredSlices : public posta::ImageDataset {
   }
 
   Index size() const override { return std::ssize(rows_); }
+  bool is_thread_safe() const override { return true; }
   std::string name(Index row) const override { return at(row).name; }
   posta::Shape extent(Index row) const override {
     return posta::detail::axes_of(store_->shape(at(row).images.input), 0, 2);

@@ -5,9 +5,11 @@
 #include <csignal>
 #include <filesystem>
 #include <iostream>
+#include <posta/io/folder.hpp>
 #include <posta/posta.hpp>
 #include <string>
 
+#include "scores.hpp"
 #include "task_options.hpp"
 
 // What the task programs share: their flags, Ctrl-C, and the files that a run writes.
@@ -41,6 +43,13 @@ class Program {
   cli::Flags& flags() { return flags_; }
   const Options& options() const { return options_; }
 
+  /// Adds --model and --predict, which takes `what`.
+  void allow_saved_models(const std::string& what) {
+    flags_.value("--model", "FILE", "a saved model to test or apply, instead of training one",
+                 cli::word(options_.model));
+    flags_.value("--predict", "PATH", "with --model: " + what, cli::word(options_.predict));
+  }
+
   /// Calls `body<T>()` in the chosen precision, and returns the exit status.
   template <class Body>
   int run(int argc, char** argv, const Body& body) {
@@ -61,9 +70,7 @@ class Program {
   /// The task's settings with the flags applied, a progress bar, and checkpoints that Ctrl-C also writes.
   posta::FitOptions fit_options(const posta::FitOptions& settings) const {
     posta::FitOptions options = options_.applied_to(settings);
-    std::error_code error;
-    std::filesystem::create_directories(options_.out, error);
-    if (error) posta::detail::fail_in(options_.out, "cannot make this folder: ", error.message());
+
     options.progress = true;
     options.checkpoint = output("checkpoint.safetensors");
     options.checkpoint_every = std::max<posta::Index>(options.epochs.value_or(1) / 50, 1);
@@ -72,77 +79,79 @@ class Program {
     return options;
   }
 
+  /// `temperature` is the task's own schedule, which `--preset paper` and the flags override.
   template <class T>
-  posta::Method<T> method() const {
-    return options_.chosen_method<T>();
+  posta::Method<T> method(const posta::TemperatureSchedule& temperature = {}) const {
+    return options_.chosen_method<T>(temperature);
   }
 
-  /// Scores the model on the test set, prints the table and writes the run's files.
+  /// Saves a model that this run trained, unless it was interrupted.
   template <class T>
-  void report(const posta::Model<T>& model, const posta::TensorDataset& validation,
-              const posta::TensorDataset& test) const {
-    const posta::History& history = model.history();
-    if (history.interrupted) {
+  void keep(const posta::Model<T>& model) const {
+    if (!options_.model.empty()) return;
+    if (model.history().interrupted) {
       throw posta::Error("interrupted; to go on from " + output("checkpoint.safetensors").string() +
                          ", run the same command with --resume");
     }
     model.save(output("model.safetensors"));
-    history.save(output("history.csv"));
-    const posta::Prediction held_out = model.predict(validation.inputs());
-    write_results(model.predict(test.inputs()), test.targets(), history, model.sigma_scale(),
-                  posta::sigma_scale(held_out.mean, held_out.sigma, validation.targets()));
+    model.history().save(output("history.csv"));
+    for (const int signal : {SIGINT, SIGTERM}) static_cast<void>(std::signal(signal, SIG_DFL));
   }
 
- private:
-  std::filesystem::path output(const std::string& file) const {
-    return std::filesystem::path(options_.out) / file;
-  }
-
-  void write_results(const posta::Prediction& prediction, const posta::Tensor<double>& target,
-                     const posta::History& history, double sigma_scale, double recalibration) const {
-    const posta::Metrics metrics = posta::evaluate(prediction, target, {.recalibration = recalibration});
-    const posta::Metrics raw = posta::evaluate(prediction.mean, prediction.sigma / sigma_scale, target);
-
+  /// Saves the model, scores its prediction of the test set, prints the table and writes the run's files.
+  template <class T>
+  void report(const posta::Model<T>& model, const posta::Prediction& prediction,
+              const posta::Tensor<double>& target) const {
+    keep(model);
+    Tally tally(model.sigma_scale(), recalibration_of(model));
+    tally.add(prediction, target);
     posta::SafeTensors predictions;
     predictions.put("mean", prediction.mean);
     predictions.put("sigma", prediction.sigma);
     predictions.put("target", target);
-    predictions.save(output("predictions.safetensors"));
-
-    std::string json = "{\n  \"method\": " + posta::detail::json_string(options_.method);
-    const auto add = [&](const char* key, auto value) {
-      json +=
-          cli::text(",\n  \"", key, "\": ", std::isfinite(value) ? posta::detail::exact_text(value) : "null");
-    };
-    add("seed", options_.seed);
-    add("steps", history.epochs.back().step);
-    add("seconds", std::chrono::duration<double>(std::chrono::steady_clock::now() - start_).count());
-    add("mae", metrics.mae);
-    add("mse", metrics.mse);
-    add("rmse", metrics.rmse);
-    add("corr", metrics.corr);
-    add("uce", metrics.uce);
-    add("recalibrated_uce", metrics.recalibrated_uce.value_or(metrics.uce));
-    add("log_likelihood", metrics.log_likelihood);
-    add("ece", metrics.ece);
-    add("sharpness", metrics.sharpness);
-    add("crps", metrics.crps);
-    add("coverage95", metrics.coverage);
-    add("sigma_scale", sigma_scale);
-    add("coverage95_raw", raw.coverage);
-    add("uce_raw", raw.uce);
-    posta::detail::write_file(output("metrics.json"), json + "\n}\n");
-
-    std::cout << "\nOn " << metrics.count << " test values, with the weights of epoch " << history.best_epoch
-              << " of " << history.epochs.size() << ":\n\n"
-              << metrics << '\n';
-    if (sigma_scale != 1) {
-      std::cout << cli::text(std::setprecision(3), "Sigma was scaled by ", sigma_scale,
-                             " on validation data; before that, coverage was ", raw.coverage, ".\n");
-    }
-    std::cout << "The model, predictions, metrics and history are in " << options_.out << '\n';
+    finish(model, tally.print(announce(model)), predictions);
   }
 
+  template <class T>
+  std::ostream& announce(const posta::Model<T>& model) const {
+    const posta::History& history = model.history();
+    const std::string weights = history.epochs.empty()
+                                    ? options_.model
+                                    : cli::text("epoch ", history.best_epoch, " of ", history.epochs.size());
+    return std::cout << "\nOn the test set, with the weights of " << weights << ":\n\n";
+  }
+
+  template <class T>
+  void finish(const posta::Model<T>& model, Figures figures, const posta::SafeTensors& predictions) const {
+    using posta::detail::exact_text;
+    predictions.save(output("predictions.safetensors"));
+    const auto& epochs = model.history().epochs;
+    figures.emplace_back("sigma_scale", model.sigma_scale());
+    figures.emplace_back("seconds",
+                         std::chrono::duration<double>(std::chrono::steady_clock::now() - start_).count());
+    std::string json = cli::text("{\n  \"method\": ", posta::detail::json_string(model.method()),
+                                 ",\n  \"seed\": ", options_.seed,
+                                 ",\n  \"steps\": ", epochs.empty() ? 0 : epochs.back().step);
+    for (const auto& [key, value] : figures)
+      json += cli::text(",\n  \"", key, "\": ", std::isfinite(value) ? exact_text(value) : "null");
+    posta::detail::write_file(output("metrics.json"), json + "\n}\n");
+    std::cout << "\nThe results are in " << options_.out << '\n';
+  }
+
+  /// A path in --out, which is made if it is missing.
+  std::filesystem::path output(const std::string& file) const {
+    std::error_code error;
+    std::filesystem::create_directories(options_.out, error);
+    if (error) posta::detail::fail_in(options_.out, "cannot make this folder: ", error.message());
+    return std::filesystem::path(options_.out) / file;
+  }
+
+  /// The same, named after what --predict names.
+  std::filesystem::path prediction_output(const std::string& ending) const {
+    return output(posta::detail::bare_name(std::filesystem::weakly_canonical(options_.predict)) + ending);
+  }
+
+ private:
   Options options_;
   cli::Flags flags_;
   std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();

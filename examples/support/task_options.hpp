@@ -54,6 +54,8 @@ struct Options {
   std::string device = "cpu";
   bool resume = false;
   std::string out;
+  std::string model;
+  std::string predict;
 
   void declare(cli::Flags& flags) {
     using posta::Index;
@@ -69,9 +71,9 @@ struct Options {
     flags.value("--epochs", "N", "overrides the preset", cli::number<Index>(epochs, 1, 100'000'000));
     flags.value("--batch-size", "N", "overrides the preset", cli::number<Index>(batch_size, 1, 100'000'000));
     flags.value("--lr", "RATE", "overrides the preset's peak learning rate", cli::number(lr, 0.0, 1e300));
-    flags.value("--t2", "T|constant:T|off", "where T2 starts (default 100)", temperature(t2));
-    flags.value("--t3", "T|constant:T|off", "where T3 starts (default 100)", temperature(t3));
-    flags.value("--t-end", "T", "where annealing ends (default 0.001)", cli::number(t_end, 1e-30, 1e30));
+    flags.value("--t2", "T|constant:T|off", "where T2 starts", temperature(t2));
+    flags.value("--t3", "T|constant:T|off", "where T3 starts", temperature(t3));
+    flags.value("--t-end", "T", "where annealing ends", cli::number(t_end, 1e-30, 1e30));
     flags.choice("--prior", {"uniform", "gaussian", "laplace"}, "on the weights", prior);
     flags.value("--prior-scale", "S", "the prior's scale (default 1)", cli::number(prior_scale, 1e-30, 1e30));
     flags.toggle("--no-calibration", "leave sigma unscaled", no_calibration);
@@ -83,6 +85,9 @@ struct Options {
   }
 
   void check() const {
+    if (!predict.empty() && model.empty()) throw cli::UsageError("--predict needs --model");
+    if (!model.empty() && (resume || epochs || batch_size || lr || no_calibration))
+      throw cli::UsageError("--model is used as it was saved, so it takes no flags for training");
     if (method == "nll" && (t2 || t3 || t_end))
       throw cli::UsageError("--method nll has no temperatures to set");
     if (prior_scale && prior == "uniform")
@@ -95,6 +100,7 @@ struct Options {
       options.optimizer = posta::OptimizerKind::adam;
       options.lr = 2e-4;
       options.warmup_steps = 0;
+      options.beta2 = 0.999;
       options.weight_decay = 0;
       options.max_grad_norm = 0;
       options.calibrate = false;
@@ -110,14 +116,15 @@ struct Options {
   }
 
   template <class T>
-  posta::Method<T> chosen_method() const {
+  posta::Method<T> chosen_method(posta::TemperatureSchedule usual) const {
     const posta::Prior chosen{
         .kind = posta::detail::from_text<posta::Prior::Kind>(prior).value_or(posta::Prior::Kind::uniform),
         .scale = prior_scale.value_or(1)};
     if (method == "nll") return posta::Nll{.prior = chosen};
-    const double end = t_end.value_or(posta::TemperatureSchedule().end);
-    return posta::Annealing{.t2 = t2.value_or(TemperatureFlag()).ending_at(end),
-                            .t3 = t3.value_or(TemperatureFlag()).ending_at(end),
+    if (preset == "paper") usual = {};
+    const double end = t_end.value_or(usual.end);
+    return posta::Annealing{.t2 = t2.value_or(TemperatureFlag{usual.start}).ending_at(end),
+                            .t3 = t3.value_or(TemperatureFlag{usual.start}).ending_at(end),
                             .prior = chosen,
                             .divide_loss = preset != "paper"};
   }

@@ -31,19 +31,13 @@ def full_pipe():
 
 class TaskContract:
     program = ""
-
-    def training_rows(self):
-        """A small table for --data."""
-        raise NotImplementedError
-
-    def is_target(self, column):
-        raise NotImplementedError
-
-    def table(self, name, rows):
-        return write_csv(self.scratch / name, rows)
+    weight = "head.weight"
+    # Of the metrics, from the saved predictions.
+    tolerance = 1e-9
 
     def small_run(self):
-        return ["--data", self.table("train.csv", self.training_rows()), "--epochs", 2, "--threads", 1]
+        """The flags of a run of two short epochs on one thread."""
+        raise NotImplementedError
 
     def run_task(self, *flags, out=None):
         out = out or Path(tempfile.mkdtemp(dir=self.scratch))
@@ -62,7 +56,7 @@ class TaskContract:
         raw = score(mean, [s / run.metrics["sigma_scale"] for s in sigma], target)
         expected = score(mean, sigma, target) | {"coverage95_raw": raw["coverage95"], "uce_raw": raw["uce"]}
         for key, value in expected.items():
-            self.assertAlmostEqual(run.metrics[key], value, delta=1e-9 * max(1, abs(value)), msg=key)
+            self.assertAlmostEqual(run.metrics[key], value, delta=self.tolerance * max(1, abs(value)), msg=key)
 
     def test_help_lists_every_flag(self):
         self.assertLessEqual(set(FLAGS.split()), set(self.execute(self.program, "--help").stdout.split()))
@@ -89,20 +83,12 @@ class TaskContract:
             with self.subTest(flags):
                 self.assert_fails(2, flags.split()[0].split("=")[0], *flags.split())
 
-    def test_bad_data_exits_with_1_and_names_the_cause(self):
-        rows = self.training_rows()
-        self.assert_fails(1, "absent.csv: cannot open", "--data", "absent.csv")
-        self.assert_fails(1, "absent.csv: cannot open", "--test", "absent.csv")
-        self.assert_fails(1, "split would be empty", "--data", self.table("short.csv", rows[:3]))
-        for cell in ("nan", "oops"):
-            rows[5][list(rows[5])[-1]] = cell
-            self.assert_fails(1, "line 7", "--data", self.table("bad.csv", rows))
-
     def test_a_failed_run_exits_with_1_and_names_the_cause(self):
         self.assert_fails(1, "without a CUDA back end", "--device", "cuda")
         self.assert_fails(1, "checkpoint.safetensors: cannot open", "--resume")
-        self.assert_fails(1, "cannot make this folder", "--out", "train.csv/results")
-        self.assert_fails(1, "not finite at step 2", "--lr", "1e30")
+        (self.scratch / "file").touch()
+        self.assert_fails(1, "cannot make this folder", "--out", "file/results")
+        self.assert_fails(1, "not finite at step", "--lr", "1e30")
 
     def test_a_failed_run_leaves_earlier_results_whole(self):
         folder = self.train().folder
@@ -115,7 +101,9 @@ class TaskContract:
         self.assert_fails(1, "another run", "--resume", "--epochs", 3, "--out", folder)
         self.assertTrue(files() == before)
         self.assert_fails(1, "not finite", "--lr", "1e30", "--out", folder)
-        self.assertEqual([name for name, data in files().items() if data != before[name]], ["checkpoint.safetensors"])
+        after = files()
+        after["checkpoint.safetensors"] = after.pop("checkpoint.safetensors.previous")
+        self.assertTrue(after == before)
 
     def test_a_run_writes_its_metrics_and_history(self):
         run = self.train("--epochs", 3, "--seed", 7)
@@ -140,7 +128,7 @@ class TaskContract:
     def test_temperature_flags_set_the_schedules(self):
         run = self.train("--t2", "off", "--t3", "constant:2")
         self.assertEqual((run.column("t2"), run.column("t3")), ([0, 0], [2, 2]))
-        run = self.train("--t2", 8, "--t-end", 0.5)
+        run = self.train("--t2", 8, "--t3", 100, "--t-end", 0.5)
         progress = (run.history[0]["step"] - 1) / (run.metrics["steps"] - 1)
         for name, start in (("t2", 8), ("t3", 100)):
             self.assertAlmostEqual(run.column(name)[0], start * (0.5 / start) ** progress)
@@ -160,8 +148,8 @@ class TaskContract:
         self.assertEqual(run.metrics["sigma_scale"], 1)
 
     def test_precision_is_that_of_the_saved_weights(self):
-        self.assertEqual(self.train().model.header["head.weight"]["dtype"], "F32")
-        self.assertEqual(self.train("--precision", "double").model.header["head.weight"]["dtype"], "F64")
+        self.assertEqual(self.train().model.header[self.weight]["dtype"], "F32")
+        self.assertEqual(self.train("--precision", "double").model.header[self.weight]["dtype"], "F64")
 
     def test_runs_repeat_and_each_flag_changes_the_weights(self):
         choices = (
@@ -173,18 +161,9 @@ class TaskContract:
             "--prior laplace",
             "--prior laplace --prior-scale 0.1",
         )
-        weights = {self.train(*flags.split()).model.values("head.weight") for flags in choices}
+        weights = {self.train(*flags.split()).model.values(self.weight) for flags in choices}
         self.assertEqual(len(weights), len(choices))
-        self.assertIn(self.train().model.values("head.weight"), weights)
-
-    def test_test_targets_do_not_touch_the_model(self):
-        rows = self.training_rows()[:40]
-        shifted = [{name: value + 50 * self.is_target(name) for name, value in row.items()} for row in rows]
-        first = self.train("--test", self.table("test.csv", rows))
-        second = self.train("--test", self.table("test.csv", shifted))
-        self.assertTrue(first.model.bytes == second.model.bytes)
-        targets = tuple(value for row in shifted for name, value in row.items() if self.is_target(name))
-        self.assertEqual(second.predictions.values("target"), targets)
+        self.assertIn(self.train().model.values(self.weight), weights)
 
     def test_ctrl_c_leaves_a_checkpoint_that_resumes_exactly(self):
         out = self.scratch / "interrupted"
@@ -213,3 +192,38 @@ class TaskContract:
         resumed = self.train(*length, "--resume", out=out)
         self.assertTrue(resumed.model.bytes == whole.model.bytes)
         self.assertEqual(resumed.history, whole.history)
+
+
+class TableContract(TaskContract):
+    """For the tasks whose data is a table."""
+
+    def training_rows(self):
+        """A small table for --data."""
+        raise NotImplementedError
+
+    def is_target(self, column):
+        raise NotImplementedError
+
+    def table(self, name, rows):
+        return write_csv(self.scratch / name, rows)
+
+    def small_run(self):
+        return ["--data", self.table("train.csv", self.training_rows()), "--epochs", 2, "--threads", 1]
+
+    def test_bad_data_exits_with_1_and_names_the_cause(self):
+        rows = self.training_rows()
+        self.assert_fails(1, "absent.csv: cannot open", "--data", "absent.csv")
+        self.assert_fails(1, "absent.csv: cannot open", "--test", "absent.csv")
+        self.assert_fails(1, "split would be empty", "--data", self.table("short.csv", rows[:3]))
+        for cell in ("nan", "oops"):
+            rows[5][list(rows[5])[-1]] = cell
+            self.assert_fails(1, "line 7", "--data", self.table("bad.csv", rows))
+
+    def test_test_targets_do_not_touch_the_model(self):
+        rows = self.training_rows()[:40]
+        shifted = [{name: value + 50 * self.is_target(name) for name, value in row.items()} for row in rows]
+        first = self.train("--test", self.table("test.csv", rows))
+        second = self.train("--test", self.table("test.csv", shifted))
+        self.assertTrue(first.model.bytes == second.model.bytes)
+        targets = tuple(value for row in shifted for name, value in row.items() if self.is_target(name))
+        self.assertEqual(second.predictions.values("target"), targets)

@@ -3,10 +3,10 @@
 import unittest
 
 from support import DATA, ProgramTest, read_csv
-from task_contract import TaskContract
+from task_contract import TableContract
 
 
-class Boston(TaskContract, ProgramTest):
+class Boston(TableContract, ProgramTest):
     program = "boston"
 
     def training_rows(self):

@@ -5,10 +5,10 @@ import random
 import unittest
 
 from support import ProgramTest
-from task_contract import TaskContract
+from task_contract import TableContract
 
 
-class Lorenz(TaskContract, ProgramTest):
+class Lorenz(TableContract, ProgramTest):
     program = "lorenz"
 
     def training_rows(self):

@@ -178,6 +178,13 @@ TEST_CASE("a resumed run ends exactly as an uninterrupted one") {
   }
 }
 
+TEST_CASE("a new run sets an earlier checkpoint aside") {
+  const test::Scratch scratch;
+  interrupted_at(13, tiny_mlp(), scratch / "checkpoint");
+  interrupted_at(4, tiny_mlp(), scratch / "checkpoint");
+  CHECK(step_of(scratch / "checkpoint.previous") == "13");
+}
+
 TEST_CASE("a run that dies resumes from its last periodic checkpoint") {
   const test::Scratch scratch;
   FitOptions options = ten_epochs(scratch / "checkpoint");

@@ -179,3 +179,17 @@ TEST_CASE("metrics print as a table") {
   CHECK(table.str().find("90% coverage") != std::string::npos);
   CHECK(table.str().find("recalibrated") == std::string::npos);
 }
+
+TEST_CASE("pooling points past the limit changes UCE by less than a thousandth") {
+  posta::detail::VarianceAgainstError exact;
+  posta::detail::VarianceAgainstError pooled(100);
+  posta::Random random;
+  for (int i = 0; i < 50'000; ++i) {
+    const double sigma = random.uniform(0.1, 2);
+    const double residual = random.normal();
+    exact.add(residual, sigma);
+    pooled.add(residual, sigma);
+  }
+  CHECK(pooled.uce(15, 1.1) / exact.uce(15, 1.1) == doctest::Approx(1).epsilon(5e-4));
+  CHECK(pooled.correlation() == exact.correlation());
+}

@@ -136,7 +136,9 @@ def main() -> None:
                 ours.append(posta_milliseconds(flags.bench, name, threads, flags.seconds))
                 theirs += [(milliseconds_a_step(step, flags.seconds), form) for form, step in steps]
             best, form = min(theirs)
-            print(f"| `{name}` | {threads} | {min(ours):.3g} | {best:.3g} | {form} | {best / min(ours):.2f} |", flush=True)
+            print(
+                f"| `{name}` | {threads} | {min(ours):.3g} | {best:.3g} | {form} | {best / min(ours):.2f} |", flush=True
+            )
 
 
 if __name__ == "__main__":

@@ -14,19 +14,23 @@ void run(const Propagate<T>& pass) {
   const Edges edges = pass.edges;
   for (const Index* ends : {edges.sources, edges.destinations})
     check_indices("propagate", {ends, edges.count, 1, edges.nodes, 1});
-  const Index cost = edges.count * edges.width / std::max<Index>(edges.nodes, 1);
+  const Index row = edges.groups * edges.width;
+  const Index cost = edges.count * row / std::max<Index>(edges.nodes, 1);
   for_ranges(edges.nodes, grain_for(element_grain, cost), [&](Index begin, Index end) {
-    std::fill(pass.output + (begin * edges.width), pass.output + (end * edges.width), T(0));
-    const auto send = [&, width = edges.width](Index edge, Index from, Index to) {
+    std::fill(pass.output + (begin * row), pass.output + (end * row), T(0));
+    const auto send = [pass, row, begin, end](Index edge, Index from, Index to) {
       if (to < begin || to >= end) return;
-      const T* input = pass.input + (from * width);
+      const Index width = pass.edges.width;
       const T* weights = pass.weights + (edge * width);
-      T* sum = pass.output + (to * width);
-      for_vectors<T>(width, [=](Index at, auto... count) {
-        multiply_add(V::load(input + at, count...), V::load(weights + at, count...),
-                     V::load(sum + at, count...))
-            .store(sum + at, count...);
-      });
+      for (Index group = 0; group < row; group += width) {
+        const T* input = pass.input + (from * row) + group;
+        T* sum = pass.output + (to * row) + group;
+        for_vectors<T>(width, [=](Index at, auto... count) {
+          multiply_add(V::load(input + at, count...), V::load(weights + at, count...),
+                       V::load(sum + at, count...))
+              .store(sum + at, count...);
+        });
+      }
     };
     for (Index edge = 0; edge < edges.count; ++edge) {
       send(edge, edges.sources[edge], edges.destinations[edge]);
@@ -38,17 +42,23 @@ void run(const Propagate<T>& pass) {
 template <class T>
 void run(const MultiplyEnds<T>& ends) {
   using V = Simd<T>;
-  for_ranges(ends.edges.count, grain_for(element_grain, ends.edges.width), [ends](Index begin, Index end) {
-    const auto [edges, first, second, output] = ends;
+  const Index row = ends.edges.groups * ends.edges.width;
+  for_ranges(ends.edges.count, grain_for(element_grain, row), [ends, row](Index begin, Index end) {
+    const Edges edges = ends.edges;
     for (Index edge = begin; edge < end; ++edge) {
-      const Index from = edges.sources[edge] * edges.width;
-      const Index to = edges.destinations[edge] * edges.width;
+      const Index from = edges.sources[edge] * row;
+      const Index to = edges.destinations[edge] * row;
       for_vectors<T>(edges.width, [&](Index at, auto... count) {
         const auto along = [&](Index tail, Index head) {
-          return V::load(first + tail + at, count...) * V::load(second + head + at, count...);
+          V sum(0);
+          for (Index i = at; i < row; i += edges.width) {
+            sum = multiply_add(V::load(ends.at_sources + tail + i, count...),
+                               V::load(ends.at_destinations + head + i, count...), sum);
+          }
+          return sum;
         };
         (edges.undirected ? along(from, to) + along(to, from) : along(from, to))
-            .store(output + (edge * edges.width) + at, count...);
+            .store(ends.output + (edge * edges.width) + at, count...);
       });
     }
   });

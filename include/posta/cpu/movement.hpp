@@ -9,14 +9,35 @@
 
 namespace posta::detail::inline POSTA_FLAVOUR::cpu {
 
+/// Where the innermost axis is as short as a pixel's colours, the loops go round the next one instead.
+template <class T>
+void copy_short_stretches(const Copy<T>& copy) {
+  const Index count = copy.layout.extents[0];
+  const auto steps = copy.layout.strides[0];
+  Layout<2> outer = copy.layout;
+  std::shift_left(outer.extents.begin(), outer.extents.end(), 1);
+  std::shift_left(outer.strides.begin(), outer.strides.end(), 1);
+  outer.size = count == 0 ? 0 : outer.size / count;
+  --outer.rank;
+  for_stretches(outer, [&](Index /*position*/, const std::array<Index, 2>& offsets, Index length) {
+    const auto [input_step, output_step] = outer.strides[0];
+    for (Index inner = 0; inner < count; ++inner) {
+      const T* input = copy.input + offsets[0] + (inner * steps[0]);
+      T* output = copy.output + offsets[1] + (inner * steps[1]);
+      for (Index i = 0; i < length; ++i) output[i * output_step] = input[i * input_step];
+    }
+  });
+}
+
 template <class T>
 void run(const Copy<T>& copy) {
   const Index input_step = copy.layout.strides[0][0];
   const Index output_step = copy.layout.strides[0][1];
+  if (copy.layout.rank > 1 && copy.layout.extents[0] <= 8) return copy_short_stretches(copy);
   for_stretches(copy.layout, [&](Index /*position*/, const std::array<Index, 2>& offsets, Index length) {
     const T* input = copy.input + offsets[0];
     T* output = copy.output + offsets[1];
-    if (input_step == 1 && output_step == 1 && length > 8) {
+    if (input_step == 1 && output_step == 1) {
       std::copy_n(input, length, output);
     } else {
       for (Index i = 0; i < length; ++i) output[i * output_step] = input[i * input_step];

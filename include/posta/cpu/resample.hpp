@@ -74,6 +74,17 @@ void run(const MaxPoolBackward<T>& pool) {
   });
 }
 
+/// For slices narrower than a vector, such as a pixel's colours.
+template <class T>
+void mix_narrow(const MixSlices<T>& mix, const Index* terms, const T* input, T* output) {
+  for (Index at = 0; at < mix.inner; ++at) {
+    T sum = 0;
+    for (Index term = terms[0]; term < terms[1]; ++term)
+      sum += mix.weights[term] * input[(mix.positions[term] * mix.inner) + at];
+    output[at] = sum;
+  }
+}
+
 template <class T>
 void run(const MixSlices<T>& mix) {
   using V = Simd<T>;
@@ -81,6 +92,10 @@ void run(const MixSlices<T>& mix) {
     for (Index item = begin; item < end; ++item) {
       const T* input = mix.input + (item / mix.results * mix.sources * mix.inner);
       const Index* terms = mix.starts + (item % mix.results);
+      if (mix.inner < V::lanes) {
+        mix_narrow(mix, terms, input, mix.output + (item * mix.inner));
+        continue;
+      }
       for_vectors<T>(mix.inner, [&](Index at, auto... count) {
         V sum(0);
         for (Index term = terms[0]; term < terms[1]; ++term) {

@@ -66,8 +66,8 @@ template <class T>
 }
 
 template <int Rows, int Vectors, class T>
-[[gnu::noinline]] void multiply_tile(const LeftRows<T>& left, const Panels<T>& right,
-                                     const Destination<T> to) {
+[[gnu::always_inline]] inline void multiply_tile(const LeftRows<T>& left, const Panels<T>& right,
+                                                 const Destination<T> to) {
   using V = Simd<T>;
   const auto each_sum = [](const auto& visit) __attribute__((always_inline)) {
 #pragma GCC unroll 8
@@ -87,6 +87,7 @@ template <int Rows, int Vectors, class T>
     for (int row = 0; row < Rows; ++row) {
       pieces[row] = left.pieces[(term * block_rows) + std::min<Index>(row, left.rows - 1)];
     }
+#pragma GCC unroll 2
     for (Index k = 0; k < left.depth; ++k, panel += right.row_stride) {
       each_sum([&](int row, int vector) {
         const V value = V::broadcast(pieces[row] + (k * left.step));
@@ -115,7 +116,8 @@ template <int Rows, int Vectors, class T>
 }
 
 template <int Vectors, class T>
-void multiply_panel(const LeftRows<T>& left, const Panels<T>& panel, const Destination<T>& to) {
+[[gnu::noinline]] void multiply_panel(const LeftRows<T>& left, const Panels<T>& panel,
+                                      const Destination<T>& to) {
   if constexpr (Vectors > 1) {
     if (panel.columns <= (Vectors - 1) * Simd<T>::lanes) return multiply_panel<Vectors - 1>(left, panel, to);
   }

@@ -38,14 +38,19 @@ class Dataset {
   /// The most rows that validation puts in a batch: 1 if the samples differ in shape.
   virtual Index batch_limit() const { return std::numeric_limits<Index>::max(); }
 
+  /// Whether several threads may call `sample` at once, as a batch then does.
+  virtual bool is_thread_safe() const { return false; }
+
   /// Override this only for speed.
   virtual Batch batch(std::span<const Index> rows, const Random& random) const {
-    std::vector<Sample> samples;
-    samples.reserve(rows.size());
-    for (const Index row : rows) {
-      Random for_row = random.fork(row);
-      samples.push_back(sample(row, for_row));
-    }
+    std::vector<Sample> samples(rows.size());
+    detail::parallel_for(std::ssize(rows), is_thread_safe() ? 1 : std::ssize(rows),
+                         [&](Index begin, Index end) {
+                           for (Index i = begin; i < end; ++i) {
+                             Random for_row = random.fork(rows[i]);
+                             samples[i] = sample(rows[i], for_row);
+                           }
+                         });
     return {.inputs = stack(samples, &Sample::input, "input", rows),
             .targets = stack(samples, &Sample::target, "target", rows),
             .mask = stack(samples, &Sample::mask, "mask", rows)};

@@ -20,7 +20,7 @@ struct PatchOptions {
   bool transpose = false;
   /// How far a patch may hang over its image's edge, where it holds zeros.
   Index overhang = 0;
-  /// Any further change to a patch.
+  /// Any further change to a patch. Several threads may call it at once.
   std::function<void(Sample& patch, Random& random)> augment{};
 };
 
@@ -50,6 +50,7 @@ class Patches : public Dataset {
   const std::vector<std::string>& skipped() const { return skipped_; }
 
   Index size() const override { return options_.count; }
+  bool is_thread_safe() const override { return images_->is_thread_safe(); }
 
   Sample sample(Index /*row*/, Random& random) const override {
     const Index row =

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "posta/data/dataset.hpp"
+#include "posta/data/patches.hpp"
 
 namespace posta {
 
@@ -52,6 +53,7 @@ class Subset : public Dataset {
   }
 
  private:
+  friend class ImageSubset;
   friend std::vector<Index> detail::source_rows(const Dataset& data, std::span<const Index> rows);
 
   static void require_row(Index row, Index size) {
@@ -114,9 +116,44 @@ inline Splits<TensorDataset> split(const TensorDataset& data, const SplitOptions
 
 /// The same for any other data set, as views of it.
 inline Splits<Subset> split(const Dataset& data, const SplitOptions& options = {}) {
+  if (dynamic_cast<const Patches*>(&data) != nullptr) {
+    detail::fail<DataError>(
+        "split: held-out patches would overlap the training ones; split the images, and pass fit its own "
+        "validation set");
+  }
   auto rows = detail::split_rows(data.size(), options);
   return {Subset(data, std::move(rows.train)), Subset(data, std::move(rows.validation)),
           Subset(data, std::move(rows.test))};
+}
+
+/// Some of an image data set's rows, to validate on or to cut `Patches` from. The whole must outlive it.
+class ImageSubset : public ImageDataset {
+ public:
+  ImageSubset(const ImageDataset& whole, std::vector<Index> rows)
+      : whole_(&whole), rows_(whole, std::move(rows)) {}
+  ImageSubset(const ImageDataset&&, std::vector<Index>) = delete;
+
+  Index size() const override { return rows_.size(); }
+  bool is_thread_safe() const override { return whole_->is_thread_safe(); }
+  std::string name(Index row) const override { return whole_->name(rows_.row_of_whole(row)); }
+  Shape extent(Index row) const override { return whole_->extent(rows_.row_of_whole(row)); }
+  Sample crop(Index row, const Window& window) const override {
+    return whole_->crop(rows_.row_of_whole(row), window);
+  }
+  Sample random_crop(Index row, const Window& window, Random& random) const override {
+    return whole_->random_crop(rows_.row_of_whole(row), window, random);
+  }
+
+ private:
+  const ImageDataset* whole_;
+  Subset rows_;
+};
+
+/// The same for images.
+inline Splits<ImageSubset> split(const ImageDataset& images, const SplitOptions& options = {}) {
+  auto rows = detail::split_rows(images.size(), options);
+  return {ImageSubset(images, std::move(rows.train)), ImageSubset(images, std::move(rows.validation)),
+          ImageSubset(images, std::move(rows.test))};
 }
 
 template <std::derived_from<Dataset> Temporary>

@@ -74,7 +74,12 @@ class DownscaledImages : public ImageDataset {
   }
 
   Index size() const override { return std::ssize(names_); }
-  std::string name(Index row) const override { return names_.at(row); }
+  bool is_thread_safe() const override { return true; }
+  std::string name(Index row) const override {
+    if (row < 0 || row >= size())
+      detail::fail<ShapeError>("DownscaledImages: no row ", row, " among ", size());
+    return names_[row];
+  }
   Shape extent(Index row) const override {
     return {store_->shape(row)[0] / scale_, store_->shape(row)[1] / scale_};
   }

@@ -56,6 +56,7 @@ class PairedImages : public ImageDataset {
   }
 
   Index size() const override { return std::ssize(rows_); }
+  bool is_thread_safe() const override { return true; }
 
   /// The files' name without its extension; for a volume, then a colon and the slice.
   std::string name(Index row) const override { return at(row).source->files.slice_name(at(row).slice); }

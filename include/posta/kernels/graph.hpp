@@ -4,13 +4,14 @@
 
 namespace posta::detail {
 
-/// The edges of a graph whose nodes and edges each have `width` features. An undirected one also runs back.
-/// A node outside the graph is a ShapeError.
+/// The edges of a graph. Each has `width` features, and each node has `groups` times as many. An undirected
+/// edge also runs back. A node outside the graph is a ShapeError.
 struct Edges {
   const Index* sources;
   const Index* destinations;
   Index count;
   Index nodes;
+  Index groups;
   Index width;
   bool undirected;
 };
@@ -24,7 +25,8 @@ struct Propagate {
   T* output;
 };
 
-/// output[edge] = at_sources[source] times at_destinations[destination], summed over the edge's directions.
+/// output[edge] = at_sources[source] times at_destinations[destination], summed over the groups and the
+/// edge's directions.
 template <class T>
 struct MultiplyEnds {
   Edges edges;

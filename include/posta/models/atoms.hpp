@@ -11,7 +11,7 @@
 // The geometry of a batch of molecules. All of it is differentiable in the positions.
 namespace posta::detail {
 
-/// Of each row of [rows, 3], as [rows, 1]. It has a gradient even at 0.
+/// Of vectors [rows, 3, ...], as [rows, 1, ...]. It has a gradient even at 0.
 template <class T>
 Tensor<T> lengths(const Tensor<T>& vectors) {
   return sqrt(sum(square(vectors), 1, true) + 1e-12);
@@ -23,7 +23,7 @@ struct Atoms {
   Tensor<Index> kinds;
   /// [atoms, 1].
   Tensor<T> electronegativities;
-  /// [atoms, 3].
+  /// [atoms, 3], from each molecule's centroid.
   Tensor<T> positions;
   Graph graph;
   /// [edges, 1].
@@ -52,12 +52,17 @@ struct Atoms {
       places.push_back(known - elements.begin());
       pulls.push_back(static_cast<T>(electronegativity(number)));
     }
+    for (Index molecule = 0; molecule < padded.shape(0); ++molecule) {
+      if (!std::ranges::binary_search(molecules, molecule))
+        fail<DataError>("MessagePassing: a molecule has no atoms");
+    }
     const Device device = padded.device();
     kinds = index_tensor(places).to(device);
     electronegativities = Tensor<T>({std::ssize(pulls), 1}, pulls).to(device);
     positions = slice(gather(table, 0, index_tensor(rows).to(device)), 1, 1, 4);
     graph = radius_graph(positions, cutoff, index_tensor(molecules));
     graph.segment_count = padded.shape(0);
+    positions = positions - gather(segment_mean(positions, graph), 0, graph.segments);
     distances = lengths(across_edges(positions));
   }
 

@@ -16,11 +16,12 @@ template <class T>
 class MoleculeNetwork;
 }  // namespace detail
 
-/// A message-passing network from a molecule's atoms, as `to_tensor` lays them out, to one number. It sees
-/// only elements and distances, so rotation, translation and the atoms' order change nothing.
+/// A message-passing network from a molecule's atoms, as `to_tensor` lays them out, to one number. Rotation,
+/// reflection, translation and the atoms' order change nothing.
 struct MessagePassing {
   enum class Readout : std::uint8_t {
-    /// The length of the sum of a learned charge times each atom's position, in a neutral molecule.
+    /// The length of the sum of each atom's learned charge times its position, and of its own dipole, in a
+    /// neutral molecule.
     dipole,
     /// Of a number for each atom: the sum suits energies, and the mean what does not grow with size.
     sum,
@@ -31,11 +32,11 @@ struct MessagePassing {
   /// The atomic numbers that it knows. Any other is an error.
   std::vector<Index> elements{1, 6, 7, 8, 9};
   Index width = 64;
-  Index layers = 4;
+  Index layers = 3;
   /// Atoms exchange messages up to this distance, in ångström.
-  double cutoff = 5;
+  double cutoff = 4;
   /// The number of functions of distance from which a message's weights are mixed.
-  Index basis = 32;
+  Index basis = 24;
   /// Of the atoms' features, before the readout.
   double dropout = 0;
 
@@ -48,32 +49,62 @@ struct MessagePassing {
     detail::require_within("MessagePassing", "layers", static_cast<double>(layers), 0, 1000);
     detail::require_within("MessagePassing", "basis", static_cast<double>(basis), 2, 1e4);
     detail::require_within("MessagePassing", "cutoff", cutoff, 1);
+    const std::vector<double>& target_mean = spec.target_units.offset;
+    if (readout == Readout::dipole && !target_mean.empty() && target_mean.front() < 0) {
+      detail::fail<DataError>(
+          "MessagePassing: the targets are negative, and a dipole's length cannot be; choose another "
+          "readout");
+    }
     return {*this, spec};
   }
 };
 
 namespace detail {
 
-/// features + update(the sum over neighbours of send(their features) * filter(distance)), as in SchNet.
+/// What each atom knows, in each of the network's channels.
+template <class T>
+struct AtomFeatures {
+  /// [atoms, 1, width]. Rotating the molecule leaves these alone,
+  Tensor<T> scalars;
+  /// [atoms, 3, width], and rotates these.
+  Tensor<T> vectors;
+};
+
+/// One exchange of messages, after PaiNN (Schütt et al., 2021). Vectors are only ever scaled, summed and
+/// measured, which lets the network see angles and still not see the orientation.
 template <class T>
 class Interaction : public Module<T> {
  public:
   Interaction(Index width, Index basis, Random& random)
       : filter_(this->add_module("filter", Linear<T>(basis, width, random, {.bias = false}))),
         send_(this->add_module("send", Linear<T>(width, width, random))),
-        hidden_(this->add_module("hidden", Linear<T>(width, width, random))),
-        update_(this->add_module("update", Linear<T>(width, width, random))) {}
+        mix_(this->add_module("mix", Linear<T>(width, width, random, {.bias = false}))),
+        hidden_(this->add_module("hidden", Linear<T>(2 * width, width, random))),
+        update_(this->add_module("update", Linear<T>(width, width, random))),
+        gate_(this->add_module("gate", Linear<T>(width, width, random))) {}
 
-  Tensor<T> operator()(const Tensor<T>& features, const Tensor<T>& basis, const Graph& graph) const {
-    const Tensor<T> received = propagate(send_(features), filter_(basis), graph);
-    return update_(hidden_(received, {.activation = Activation::silu}), {.residual = features});
+  AtomFeatures<T> operator()(const AtomFeatures<T>& features, const Tensor<T>& basis,
+                             const Atoms<T>& atoms) const {
+    const Tensor<T> filter = filter_(basis);
+    const Tensor<T> sent = send_(features.scalars);
+    const Tensor<T> received = propagate(sent, filter, atoms.graph);
+    // The sum of message * (their position - ours), in two parts so that no vector is stored for an edge.
+    const Tensor<T> places = reshape(atoms.positions, {-1, 3, 1});
+    const Tensor<T> directions =
+        mix_(propagate((sent * places) + features.vectors, filter, atoms.graph) - (received * places));
+
+    const Tensor<T> hidden =
+        hidden_(concat({received, lengths(directions)}, -1), {.activation = Activation::silu});
+    return {update_(hidden, {.residual = features.scalars}), features.vectors + (directions * gate_(hidden))};
   }
 
  private:
   const Linear<T>& filter_;
   const Linear<T>& send_;
+  const Linear<T>& mix_;
   const Linear<T>& hidden_;
   const Linear<T>& update_;
+  const Linear<T>& gate_;
 };
 
 template <class T>
@@ -85,11 +116,14 @@ class MoleculeNetwork : public Network<T> {
       : options_(options),
         input_units_(spec.input_units),
         target_zero_(spec.target_units.standardize(Tensor<double>::zeros({1})).item()),
+        dropout_(options.dropout),
         embedding_(this->add_module("embedding",
                                     Embedding<T>(std::ssize(options.elements), options.width, spec.random))),
         head_(this->add_module(
             "head", Sequential<T>(Linear<T>(options.width, options.width, spec.random), Activation::silu,
-                                  Dropout<T>(options.dropout), Linear<T>(options.width, 2, spec.random)))) {
+                                  Dropout<T>(options.dropout), Linear<T>(options.width, 2, spec.random)))),
+        own_dipole_(
+            this->add_module("own_dipole", Linear<T>(options.width, 1, spec.random, {.bias = false}))) {
     for (Index layer = 0; layer < options.layers; ++layer) {
       layers_.push_back(&this->add_module(text("layers.", layer),
                                           Interaction<T>(options.width, options.basis, spec.random)));
@@ -99,29 +133,36 @@ class MoleculeNetwork : public Network<T> {
   Gaussian<T> forward(const Tensor<T>& x, const Context& context) const override {
     const Atoms<T> atoms(input_units_.restore(x), options_.elements, options_.cutoff);
     const Tensor<T> basis = radial_basis(atoms.distances, options_.basis, options_.cutoff);
-    Tensor<T> features = embedding_(atoms.kinds);
-    for (const Interaction<T>* layer : layers_) features = (*layer)(features, basis, atoms.graph);
-    const auto outputs = split(head_(features, context), 1, {1, 1});
-    return to_gaussian(concat({read_out(outputs[0], atoms), segment_mean(outputs[1], atoms.graph)}, 1));
+    const Index count = atoms.graph.nodes();
+    AtomFeatures<T> features{reshape(embedding_(atoms.kinds), {count, 1, options_.width}),
+                             Tensor<T>::zeros({count, 3, options_.width}, x.device())};
+    for (const Interaction<T>* layer : layers_) features = (*layer)(features, basis, atoms);
+    const auto outputs = split(reshape(head_(features.scalars, context), {count, 2}), 1, {1, 1});
+    return to_gaussian(concat({read_out(outputs[0], dropout_(features.vectors, context), atoms),
+                               segment_mean(outputs[1], atoms.graph)},
+                              1));
   }
 
  private:
-  Tensor<T> read_out(const Tensor<T>& values, const Atoms<T>& atoms) const {
+  Tensor<T> read_out(const Tensor<T>& values, const Tensor<T>& vectors, const Atoms<T>& atoms) const {
     const Graph& graph = atoms.graph;
     if (options_.readout == Readout::sum) return segment_sum(values, graph);
     if (options_.readout == Readout::mean) return segment_mean(values, graph);
     // A length is blind to sign, so from random charges training can settle with some bonds reversed.
     const Tensor<T> charges = (0.1 * values) + polar_charges(atoms);
     const Tensor<T> neutral = charges - gather(segment_mean(charges, graph), 0, graph.segments);
-    return lengths(segment_sum(neutral * atoms.positions, graph)) + target_zero_;
+    const Tensor<T> own = 0.1 * reshape(own_dipole_(vectors), {-1, 3});
+    return lengths(segment_sum((neutral * atoms.positions) + own, graph)) + target_zero_;
   }
 
   MessagePassing options_;
   Units input_units_;
   /// What a target of 0 is once standardised.
   double target_zero_;
+  ChannelDropout<T> dropout_;
   const Embedding<T>& embedding_;
   const Sequential<T>& head_;
+  const Linear<T>& own_dipole_;
   std::vector<const Interaction<T>*> layers_;
 };
 

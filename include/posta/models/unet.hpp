@@ -1,5 +1,6 @@
 #pragma once
 
+#include <numeric>
 #include <string>
 #include <vector>
 
@@ -9,6 +10,7 @@
 #include "posta/nn/network.hpp"
 #include "posta/nn/norm.hpp"
 #include "posta/nn/sequential.hpp"
+#include "posta/ops/indexing.hpp"
 #include "posta/ops/resample.hpp"
 
 namespace posta {
@@ -19,10 +21,15 @@ class UNetwork;
 
 /// A U-Net, from images [height, width, in] of any size to images [height, width, out].
 struct UNet {
+  enum class Mirror : std::uint8_t { none, vertical, horizontal };
+
   /// The channels at each level, from the finest. A level is twice a 3×3 convolution, batch norm and ReLU.
   std::vector<Index> widths{16, 32, 64, 128};
   /// Of whole channels, after each level but the finest.
   double dropout = 0;
+  /// For images that look as plausible mirrored, such as heads: a prediction is then the average of the
+  /// image's and its mirror image's. Training is unchanged, and should flip its patches the same way.
+  Mirror mirror = Mirror::none;
 
   template <class T = float>
   detail::UNetwork<T> build(NetworkSpec spec) const {
@@ -43,7 +50,8 @@ template <class T>
 class UNetwork : public Network<T> {
  public:
   UNetwork(const UNet& options, Index in, Index out, Random& random)
-      : head_(this->add_module("head", GaussianHead<T>(options.widths.front(), out, random))) {
+      : mirror_(options.mirror),
+        head_(this->add_module("head", GaussianHead<T>(options.widths.front(), out, random))) {
     const std::vector<Index>& widths = options.widths;
     for (std::size_t level = 0; level < widths.size(); ++level) {
       const Index width = widths[level];
@@ -64,7 +72,11 @@ class UNetwork : public Network<T> {
       if (const Index over = x.shape(axis) % stride(); over != 0)
         features = pad(features, axis, 0, stride() - over);
     }
-    features = descend(features, 0, context);
+    const bool averaged = mirror_ != UNet::Mirror::none && context.mode() == Mode::predict;
+    // The head is linear, so averaging its features averages the means and raw scales.
+    features = averaged
+                   ? (descend(features, 0, context) + mirrored(descend(mirrored(features), 0, context))) / 2
+                   : descend(features, 0, context);
     for (const int axis : {1, 2}) {
       if (features.shape(axis) != x.shape(axis)) features = slice(features, axis, 0, x.shape(axis));
     }
@@ -79,6 +91,13 @@ class UNetwork : public Network<T> {
 
  private:
   Index stride() const { return Index{1} << up_.size(); }
+
+  Tensor<T> mirrored(const Tensor<T>& x) const {
+    const int axis = mirror_ == UNet::Mirror::vertical ? 1 : 2;
+    const auto backwards = Tensor<Index>::empty({x.shape(axis)});
+    std::iota(backwards.values().rbegin(), backwards.values().rend(), 0);
+    return gather(x, axis, backwards.to(x.device()));
+  }
 
   Tensor<T> descend(const Tensor<T>& x, std::size_t level, const Context& context) const {
     Tensor<T> fine = (*down_[level])(x, context);
@@ -99,6 +118,7 @@ class UNetwork : public Network<T> {
     return this->add_module(name, std::move(level));
   }
 
+  UNet::Mirror mirror_;
   const GaussianHead<T>& head_;
   std::vector<const Sequential<T>*> down_;
   std::vector<const ConvTranspose2d<T>*> enlarge_;
@@ -106,11 +126,15 @@ class UNetwork : public Network<T> {
 };
 
 template <>
+inline constexpr std::array enum_names<UNet::Mirror>{"none", "vertical", "horizontal"};
+
+template <>
 struct Fields<UNet> {
   static constexpr const char* name = "unet";
   static void each(auto& self, const auto& visit) {
     visit("widths", self.widths);
     visit("dropout", self.dropout);
+    visit("mirror", self.mirror);
   }
 };
 

@@ -50,6 +50,9 @@ class UpscalerNetwork : public Network<T> {
         dropout_(options.dropout),
         stem_(add_conv("stem", spec.input_shape[-1], options.channels, spec.random)),
         head_(add_conv("head", options.channels, 2 * spec.target_shape[-1] * scale * scale, spec.random)) {
+    // So that training starts from the bicubic image.
+    for (const auto& parameter : head_.parameters())
+      parameter.tensor.copy_from(parameter.tensor.detach() * 0.1);
     const Index width = options.channels;
     for (Index block = 0; block < options.blocks; ++block) {
       blocks_.push_back({&add_conv(text("blocks.", block, ".first"), width, width, spec.random),

@@ -55,7 +55,7 @@ class AffineLayer : public ModelessLayer<T> {
  protected:
   AffineLayer(const char* layer, const Shape& shape, std::vector<int> file_axes, bool has_bias,
               Random& random) {
-    const Index fan_in = checked_size(positive_sizes(layer, shape)) / shape[-1];
+    const Index fan_in = checked_size(positive_sizes(layer, shape)) / shape[file_axes.front()];
     const double bound = 1 / std::sqrt(static_cast<double>(fan_in));
     weight_ = &this->add_parameter("weight", Tensor<T>::uniform(shape, random, -bound, bound),
                                    std::move(file_axes));

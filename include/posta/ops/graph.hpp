@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <tuple>
 #include <vector>
 
 #include "posta/kernels/graph.hpp"
@@ -40,8 +41,13 @@ inline void check(const char* operation, const Graph& graph) {
   require_same_shape(operation, "sources", graph.sources.shape(), "destinations", graph.destinations.shape());
 }
 
-inline Edges edges_of(const Graph& graph, Index width) {
-  return {graph.sources.data(), graph.destinations.data(), graph.edges(), graph.nodes(), width,
+inline Edges edges_of(const Graph& graph, const Shape& features) {
+  return {graph.sources.data(),
+          graph.destinations.data(),
+          graph.edges(),
+          graph.nodes(),
+          axes_of(features, 1, features.rank() - 1).size(),
+          features[-1],
           graph.undirected};
 }
 
@@ -79,6 +85,7 @@ template <class T>
 Graph radius_graph(const Tensor<T>& points, double radius, const Tensor<Index>& segments = {}) {
   if (points.rank() != 2 || points.shape(1) < 1)
     detail::fail<ShapeError>("radius_graph: points ", points.shape(), " are not [nodes, dimensions]");
+  if (!(radius >= 0)) detail::fail("radius_graph: the radius must not be negative or NaN, and is ", radius);
   const Index nodes = points.shape(0);
   const Index dimensions = points.shape(1);
   const auto host = points.to(Device::cpu);
@@ -92,8 +99,10 @@ Graph radius_graph(const Tensor<T>& points, double radius, const Tensor<Index>& 
   const Index* segment = labels.data();
   std::vector<Index> order(nodes);
   std::iota(order.begin(), order.end(), 0);
-  std::ranges::stable_sort(order, {},
-                           [&](Index node) { return std::pair(segment[node], at[node * dimensions]); });
+  std::ranges::sort(order, {},
+                    [&](Index node) { return std::tuple(segment[node], at[node * dimensions], node); });
+  if (nodes > 0 && segment[order.front()] < 0)
+    detail::fail<ShapeError>("radius_graph: a segment is ", segment[order.front()]);
   std::vector<Index> sources;
   std::vector<Index> destinations;
   for (auto from = order.begin(); from != order.end(); ++from) {
@@ -115,17 +124,17 @@ Graph radius_graph(const Tensor<T>& points, double radius, const Tensor<Index>& 
 }
 
 /// Gather, multiply and scatter in one pass: each node sums x[source] * weights[edge] over the edges into
-/// it, in their order. x is [nodes, width] and weights are [edges, width].
+/// it, in their order. x is [nodes, ..., width] and weights are [edges, width].
 template <class T>
 Tensor<T> propagate(const Tensor<T>& x, const Tensor<T>& weights, const Graph& graph) {
   detail::check("propagate", graph);
-  if (x.rank() != 2 || x.shape(0) != graph.nodes() || weights.shape() != Shape{graph.edges(), x.shape(1)}) {
+  if (x.rank() < 2 || x.shape(0) != graph.nodes() || weights.shape() != Shape{graph.edges(), x.shape(-1)}) {
     detail::fail<ShapeError>("propagate: features ", x.shape(), " and weights ", weights.shape(),
                              " do not fit ", graph.nodes(), " nodes and ", graph.edges(), " edges");
   }
   const auto sums = Tensor<T>::empty(
       x.shape(), detail::common_device("propagate", x, weights, graph.sources, graph.destinations));
-  detail::launch(x.device(), detail::Propagate<T>{detail::edges_of(graph, x.shape(1)), x.data(),
+  detail::launch(x.device(), detail::Propagate<T>{detail::edges_of(graph, x.shape()), x.data(),
                                                   weights.data(), sums.data()});
   auto rule = [graph, input = x.detach(), w = weights.detach()](const Tensor<T>& gradient, auto& to) {
     if (to.wants(0)) {
@@ -135,7 +144,7 @@ Tensor<T> propagate(const Tensor<T>& x, const Tensor<T>& weights, const Graph& g
     }
     if (to.wants(1)) {
       auto of_w = Tensor<T>::empty(w.shape(), w.device());
-      detail::launch(w.device(), detail::MultiplyEnds<T>{detail::edges_of(graph, w.shape(1)), input.data(),
+      detail::launch(w.device(), detail::MultiplyEnds<T>{detail::edges_of(graph, input.shape()), input.data(),
                                                          gradient.data(), of_w.data()});
       to.give(1, std::move(of_w));
     }

@@ -16,6 +16,7 @@ struct Mixing {
     Index result;
     Index source;
     double weight;
+    auto operator<=>(const Term&) const = default;
   };
   Index sources;
   Index results;
@@ -37,7 +38,8 @@ inline double cubic_weight(double distance, double a) {
 
 template <class T>
 Tensor<T> mix(const char* operation, const Tensor<T>& x, int axis, Mixing mixing) {
-  std::ranges::stable_sort(mixing.terms, {}, &Mixing::Term::result);
+  if (!std::ranges::is_sorted(mixing.terms, {}, &Mixing::Term::result))
+    std::sort(mixing.terms.begin(), mixing.terms.end());
   const auto starts = Tensor<Index>::zeros({mixing.results + 1});
   const auto positions = Tensor<Index>::empty({std::ssize(mixing.terms)});
   const auto weights = Tensor<T>::empty(positions.shape());

@@ -96,6 +96,8 @@ class Model {
   const History& history() const { return history_; }
   /// The factor that `predict` puts on the network's sigma; 1 without calibration.
   double sigma_scale() const { return fitted_.sigma_scale; }
+  /// The name of the method that trained it.
+  const std::string& method() const { return fitted_.recipe.at("posta.method"); }
   /// Text of your own, such as the target's name, that is saved and loaded with the model.
   std::map<std::string, std::string>& metadata() { return fitted_.metadata; }
   const std::map<std::string, std::string>& metadata() const { return fitted_.metadata; }

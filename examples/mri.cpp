@@ -1,0 +1,53 @@
+// Predicts a T2-weighted MRI scan from a T1-weighted one with a U-Net, or any target image from its input.
+#include <posta/images.hpp>
+
+#include "support/image_task.hpp"
+#include "support/scan_patches.hpp"
+#include "support/scan_task.hpp"
+
+namespace {
+
+template <class T>
+posta::Model<T> train(const task::Program& program, const task::Scans& scans) {
+  const posta::PatchOptions cuts = task::patch_options(scans, program.by_preset(160, 800, 800));
+  const posta::Patches patches(*scans.train, cuts);
+  task::warn_of_skipped(patches);
+  const posta::UNet network{.widths = {16, 32, 64, 128},
+                            .dropout = program.by_preset(0.0, 0.03, 0.0),
+                            .mirror = task::mirror_of(cuts)};
+  const posta::FitOptions options{.epochs = program.by_preset(40, 110, 1000),
+                                  .batch_size = 8,
+                                  .lr = 0.003,
+                                  .warmup_steps = 50,
+                                  .weight_decay = 0.1};
+  auto model =
+      posta::fit<T>(network, patches, *scans.validation, program.fit_options(options), program.method<T>());
+  task::note_data(model, scans);
+  return model;
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  task::Program program(
+      "mri",
+      "Predicts T2 from T1, with a sigma for each voxel. --data takes a folder of NIfTI volumes as IXI's\n"
+      "are, one with slices in T1/ and T2/, or one with any images in input/ and target/.");
+  program.allow_saved_models("a T1 volume or an input image");
+  double noise = 0;
+  posta::Index slices = 0;
+  program.flags().value("--noise", "SHARE", "Rician noise on the test inputs, as a share of their range",
+                        cli::number(noise, 0.0, 1.0));
+  program.flags().value("--slices", "N", "the most to keep of a subject (default: 12,000 in all)",
+                        cli::number<posta::Index>(slices, 1, 1'000'000));
+
+  return program.run(argc, argv, [&]<class T>() {
+    const task::Options& flags = program.options();
+    const auto saved = [&] { return posta::load<T, posta::UNet>(flags.model); };
+    if (!flags.predict.empty()) return task::translate_file(program, saved(), noise);
+    const task::Scans scans = task::read_scans(flags.data.empty() ? task::bundled("mri") : flags.data,
+                                               flags.test, flags.seed, slices);
+    task::report(program, flags.model.empty() ? train<T>(program, scans) : saved(), *scans.test,
+                 task::scan_test(scans, noise));
+  });
+}

@@ -1,0 +1,63 @@
+// Enlarges photographs four times with a residual network, with a sigma for each pixel and colour.
+#include <posta/images.hpp>
+
+#include "support/image_task.hpp"
+#include "support/photos.hpp"
+
+namespace {
+
+task::Figures beside_bicubic(const posta::Sample& sample, const posta::Prediction& prediction) {
+  using task::photos::benchmark_luma;
+  const auto truth = benchmark_luma(sample.target);
+  const auto ours = benchmark_luma(prediction.mean);
+  const auto bicubic =
+      benchmark_luma(posta::resize_bicubic(sample.input, sample.target.shape(0), sample.target.shape(1)));
+  return {{"psnr", psnr(ours, truth, 255)},
+          {"ssim", ssim(ours, truth, 255)},
+          {"psnr_bicubic", psnr(bicubic, truth, 255)},
+          {"ssim_bicubic", ssim(bicubic, truth, 255)}};
+}
+
+template <class T>
+posta::Model<T> train(const task::Program& program, const posta::Splits<posta::DownscaledImages>& photos) {
+  const posta::Patches patches(
+      photos.train, {.size = 24,
+                     .count = task::patch_count(photos.train, 24, program.by_preset(600, 6000, 6000)),
+                     .flip_horizontally = true,
+                     .flip_vertically = true,
+                     .transpose = true,
+                     .augment = task::shuffle_colours});
+  task::warn_of_skipped(patches);
+  const posta::Upscaler network{.channels = program.by_preset(32, 48, 64),
+                                .blocks = program.by_preset(4, 10, 16)};
+  const posta::FitOptions options{.epochs = program.by_preset(30, 32, 600),
+                                  .batch_size = 12,
+                                  .lr = 0.002,
+                                  .warmup_steps = 200,
+                                  .beta2 = 0.99};
+  return posta::fit<T>(network, patches, photos.validation, program.fit_options(options),
+                       program.method<T>({.end = 0.01}));
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  task::Program program(
+      "super_resolution",
+      "Enlarges photographs four times, with a sigma for each pixel and colour. --data takes DIV2K's\n"
+      "folder or any folder of PNG and JPEG files.");
+  program.allow_saved_models("an image to enlarge");
+
+  return program.run(argc, argv, [&]<class T>() {
+    const task::Options& flags = program.options();
+    const auto saved = [&] { return posta::load<T, posta::Upscaler>(flags.model); };
+    if (!flags.predict.empty()) {
+      return task::write_prediction(program,
+                                    task::predict_floats(saved(), task::read_photo(flags.predict), 128), 8);
+    }
+    const auto photos = task::read_photo_splits(flags.data.empty() ? task::bundled("photos") : flags.data,
+                                                flags.test, flags.seed);
+    task::report(program, flags.model.empty() ? train<T>(program, photos) : saved(), photos.test,
+                 {.measure = beside_bicubic});
+  });
+}

@@ -1,0 +1,127 @@
+#pragma once
+
+#include <algorithm>
+#include <iostream>
+#include <posta/images.hpp>
+#include <string>
+#include <vector>
+
+// The data of the super_resolution program, and the benchmarks' way of scoring it.
+namespace task {
+
+inline constexpr posta::Index photo_scale = 4;
+
+/// As RGB: grey is repeated, and what is transparent shows white.
+inline posta::Tensor<float> read_photo(const std::filesystem::path& path) {
+  posta::Tensor<float> image = posta::read_image(path);
+  const posta::Index channels = image.shape(2);
+  if (channels % 2 == 0) {
+    const auto opacity = slice(image, 2, channels - 1, channels);
+    image = (slice(image, 2, 0, channels - 1) * opacity) + (1 - opacity);
+  }
+  return broadcast_to(image, {image.shape(0), image.shape(1), 3});
+}
+
+namespace photos {
+
+using Files = std::vector<std::filesystem::path>;
+
+/// A folder of full-size images in `folder` whose name holds `word`, such as DIV2K_train_HR or HR.
+inline std::filesystem::path full_size_folder(const std::filesystem::path& folder, std::string_view word) {
+  for (const auto& entry : posta::detail::entries_of(folder)) {
+    const std::string name = posta::detail::lowercase(entry.filename().string());
+    const bool downscaled = name.find("_lr") != std::string::npos;
+    if (name.find(word) != std::string::npos && !downscaled && posta::detail::is_folder(entry)) return entry;
+  }
+  return {};
+}
+
+/// One image, those of a folder, or else those of its folder of full-size images.
+inline Files find(const std::filesystem::path& path) {
+  if (!posta::detail::is_folder(path)) return {path};
+  Files files = posta::detail::data_files(path, {".png", ".jpg", ".jpeg"});
+  if (!files.empty()) return files;
+  const auto inner = full_size_folder(path, "hr");
+  if (inner.empty())
+    posta::detail::fail_in(path, "it holds no PNG or JPEG files, and no folder such as DIV2K_train_HR");
+  return find(inner);
+}
+
+/// Takes a tenth of the files, at least one and at most `most`, in order of name.
+inline Files hold_out(Files& files, posta::Index most, posta::Random random) {
+  if (files.size() < 2)
+    throw posta::DataError("there are too few images for training, validation and test to have one each");
+  Files held;
+  for (posta::Index count = std::clamp<posta::Index>(std::ssize(files) / 10, 1, most); count > 0; --count) {
+    const auto chosen = files.begin() + random.index(std::ssize(files));
+    held.push_back(*chosen);
+    files.erase(chosen);
+  }
+  std::ranges::sort(held);
+  return held;
+}
+
+/// Shrunken copies show a network the same things at other sizes, which a small set needs.
+inline posta::DownscaledImages load(const Files& files, bool for_training) {
+  posta::Index pixels = 0;
+  for (const auto& file : files) pixels += posta::detail::with_extent(posta::image_shape(file), 2, 1).size();
+  posta::DownscaledImages images(photo_scale);
+  for (const auto& file : files) {
+    const posta::Tensor<float> image = read_photo(file);
+    const auto shorter = static_cast<double>(std::min(image.shape(0), image.shape(1)));
+    if (shorter < 5 * photo_scale) {
+      std::cerr << "warning: " << file.string() << " is too small to use, and is skipped\n";
+      continue;
+    }
+    images.add(file.string(), image);
+    for (const double factor : {0.85, 0.7, 0.55}) {
+      if (!for_training || pixels > 50'000'000 || factor * shorter < 100) break;
+      const auto side = [&](int axis) {
+        return std::lround(factor * static_cast<double>(image.shape(axis)));
+      };
+      images.add(file.string(), posta::resize_bicubic(image, side(0), side(1)).to<float>());
+    }
+  }
+  return images;
+}
+
+/// BT.601 luma, from 16 to 235, of an image rounded to 8 bits and without its border.
+inline posta::Tensor<double> benchmark_luma(const posta::Tensor<double>& image) {
+  const auto rounded = posta::detail::crop(
+      image,
+      {photo_scale, photo_scale, image.shape(0) - (2 * photo_scale), image.shape(1) - (2 * photo_scale)});
+  for (double& value : rounded.values()) value = std::round(std::clamp(value, 0.0, 1.0) * 255) / 255;
+  return matmul(rounded, posta::Tensor<double>({3}, {65.481, 128.553, 24.966})) + 16;
+}
+
+}  // namespace photos
+
+/// In DIV2K's layout its training folder trains and its validation folder tests; any other folder gives a
+/// tenth of its images to the test. Whole training images are held out to validate.
+inline posta::Splits<posta::DownscaledImages> read_photo_splits(const std::string& data,
+                                                                const std::string& test_path,
+                                                                std::uint64_t seed) {
+  using namespace photos;
+  const auto train_folder = posta::detail::is_folder(data) ? full_size_folder(data, "train") : "";
+  Files train = find(train_folder.empty() ? std::filesystem::path(data) : train_folder);
+  auto test_folder = std::filesystem::path(test_path);
+  if (test_folder.empty() && !train_folder.empty()) test_folder = full_size_folder(data, "valid");
+  const Files test =
+      test_folder.empty() ? hold_out(train, 100, posta::Random(seed).fork(0)) : find(test_folder);
+  const Files validation = hold_out(train, 6, posta::Random(seed).fork(1));
+  std::cout << "Enlarging " << photo_scale << " times: " << train.size() << " images train, "
+            << validation.size() << " validate, " << test.size() << " test" << std::endl;
+  return {load(train, true), load(validation, false), load(test, false)};
+}
+
+/// Any order of the colours is as likely to be sharp in the same way.
+inline void shuffle_colours(posta::Sample& patch, posta::Random& random) {
+  const std::vector<posta::Index> order = random.permutation(3);
+  for (const auto values : {patch.input.values(), patch.target.values()}) {
+    for (auto pixel = values.begin(); pixel != values.end(); pixel += 3) {
+      std::ranges::copy(std::array{pixel[order[0]], pixel[order[1]], pixel[order[2]]}, pixel);
+    }
+  }
+}
+
+}  // namespace task

@@ -1,0 +1,98 @@
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+#include <iostream>
+#include <vector>
+
+#include "image_task.hpp"
+#include "scans.hpp"
+
+// How the mri program corrupts, scores and applies.
+namespace task {
+
+/// A scanner measures the length of a complex number, with Gaussian noise on both parts.
+template <class T>
+void add_rician_noise(const posta::Tensor<T>& image, double share, posta::Random& random) {
+  if (share == 0) return;
+  const auto [low, high] = std::ranges::minmax(image.values());
+  const double sigma = share * (high - low);
+  for (T& value : image.values()) {
+    const double real = random.normal(value, sigma);
+    value = static_cast<T>(std::hypot(real, random.normal(0, sigma)));
+  }
+}
+
+/// PSNR and SSIM on [0, 1], of those images and masks that can have them.
+inline Figures image_quality(const posta::Tensor<double>& mean, const posta::Tensor<double>& truth,
+                             const posta::Tensor<double>& mask, const std::string& suffix) {
+  Figures figures;
+  const auto clipped = clamp(mean, 0, 1);
+  try {
+    figures.emplace_back("psnr" + suffix, psnr(clipped, truth, 1, mask));
+    if (std::min(truth.shape(0), truth.shape(1)) >= 11)
+      figures.emplace_back("ssim" + suffix, ssim(clipped, truth, 1, mask));
+  } catch (const posta::DataError&) {
+    return figures;  // The mask keeps nothing, or a window holds a missing target.
+  }
+  return figures;
+}
+
+inline ImageTest scan_test(const Scans& scans, double noise) {
+  const auto measure = [&scans](const posta::Sample& sample, const posta::Prediction& prediction) {
+    if (!scans.standard_range) return Figures();
+    if (!scans.are_scans) return image_quality(prediction.mean, sample.target, sample.mask, "");
+    Figures figures = image_quality(prediction.mean, sample.target, {}, "");
+    std::ranges::copy(image_quality(prediction.mean, sample.target, sample.mask, "_foreground"),
+                      std::back_inserter(figures));
+    return figures;
+  };
+  return {.measure = measure,
+          .corrupt = [noise](posta::Sample& sample,
+                             posta::Random& random) { add_rician_noise(sample.input, noise, random); },
+          .mask_is_foreground = scans.are_scans,
+          .standard_range = scans.standard_range};
+}
+
+/// What `translate_file` needs to know of the training data.
+template <class T>
+void note_data(posta::Model<T>& model, const Scans& scans) {
+  model.metadata()["inputs"] = scans.are_scans ? "normalized" : "raw";
+  model.metadata()["range"] = scans.standard_range ? "0 to 1" : "any";
+}
+
+template <class T>
+void translate_file(const Program& program, const posta::Model<T>& model, double noise) {
+  const auto noted = [&](const std::string& key, const std::string& value) {
+    return model.metadata().contains(key) && model.metadata().at(key) == value;
+  };
+  const auto prepared = [&](const posta::Tensor<float>& raw) {
+    posta::Random random(program.options().seed);
+    const posta::Tensor<float> input = noted("inputs", "normalized") ? normalized(raw) : raw;
+    add_rician_noise(input, noise, random);
+    return input;
+  };
+  constexpr posta::Index tile_size = 384;
+  const std::string& path = program.options().predict;
+  if (!posta::detail::is_volume_file(path)) {
+    return write_prediction(program, predict_floats(model, prepared(read_input_image(path)), tile_size),
+                            noted("range", "0 to 1") ? 16 : 0);
+  }
+
+  const posta::Volume volume = posta::read_nifti(path);
+  const posta::Tensor<float> slices = prepared(axial_slices(volume));
+  std::vector<posta::Tensor<float>> means;
+  std::vector<posta::Tensor<float>> sigmas;
+  for (posta::Index i = 0; i < slices.shape(0); ++i) {
+    const auto [mean, sigma] = predict_floats(model, posta::detail::slice_of(slices, i), tile_size);
+    means.push_back(reshape(mean, posta::Shape{1} + mean.shape()));
+    sigmas.push_back(reshape(sigma, means.back().shape()));
+  }
+  for (const auto& [parts, ending] :
+       {std::pair(&means, "_mean.nii.gz"), std::pair(&sigmas, "_sigma.nii.gz")}) {
+    posta::write_nifti(program.prediction_output(ending), from_axial_slices(concat(*parts, 0), volume));
+    std::cout << "Wrote " << program.prediction_output(ending).string() << '\n';
+  }
+}
+
+}  // namespace task

@@ -1,0 +1,71 @@
+#pragma once
+
+#include <cmath>
+#include <numbers>
+#include <optional>
+#include <posta/posta.hpp>
+#include <string>
+#include <utility>
+#include <vector>
+
+// A test set's metrics and predictions, gathered part by part in bounded memory.
+namespace task {
+
+using Figures = std::vector<std::pair<std::string, double>>;
+
+/// The metrics with sigma as the model gives it, and as it was before scaling.
+class Tally {
+ public:
+  Tally(double sigma_scale, double recalibration)
+      : sigma_scale_(sigma_scale), scaled_({.recalibration = recalibration}) {}
+
+  void add(const posta::Prediction& prediction, const posta::Tensor<double>& target,
+           const posta::Tensor<double>& mask = {}) {
+    scaled_.add(prediction.mean, prediction.sigma, target, mask);
+    raw_.add(prediction.mean, prediction.sigma / sigma_scale_, target, mask);
+  }
+
+  /// Prints the table, and returns the same under the keys of metrics.json.
+  Figures print(std::ostream& stream) const {
+    const posta::Metrics metrics = scaled_.result();
+    const posta::Metrics raw = raw_.result();
+    const double constant_sigma = -(1 + std::log(2 * std::numbers::pi * metrics.mse)) / 2;
+    stream << metrics
+           << posta::detail::text(std::setprecision(4), "\nOf ", metrics.count,
+                                  " values. The best constant sigma has a log-likelihood of ", constant_sigma,
+                                  ".\n");
+    if (sigma_scale_ != 1) {
+      stream << posta::detail::text(std::setprecision(3), "Sigma was scaled by ", sigma_scale_,
+                                    " on validation data; before that, coverage was ", raw.coverage, ".\n");
+    }
+    return {{"mae", metrics.mae},
+            {"mse", metrics.mse},
+            {"rmse", metrics.rmse},
+            {"corr", metrics.corr},
+            {"uce", metrics.uce},
+            {"recalibrated_uce", metrics.recalibrated_uce.value_or(metrics.uce)},
+            {"log_likelihood", metrics.log_likelihood},
+            {"constant_sigma_log_likelihood", constant_sigma},
+            {"ece", metrics.ece},
+            {"sharpness", metrics.sharpness},
+            {"crps", metrics.crps},
+            {"coverage95", metrics.coverage},
+            {"coverage95_raw", raw.coverage},
+            {"uce_raw", raw.uce}};
+  }
+
+ private:
+  double sigma_scale_;
+  posta::MetricAccumulator scaled_;
+  posta::MetricAccumulator raw_;
+};
+
+/// The factor that validation data asks for on top of the model's own. A loaded model has no history.
+template <class T>
+double recalibration_of(const posta::Model<T>& model) {
+  const posta::History& history = model.history();
+  return history.best_epoch == 0 ? 1
+                                 : history.epochs[history.best_epoch - 1].sigma_scale / model.sigma_scale();
+}
+
+}  // namespace task

@@ -1,0 +1,100 @@
+// The image networks, in tiles and in files.
+#include <posta/images.hpp>
+
+#include "support/checks.hpp"
+#include "support/files.hpp"
+
+using namespace posta;
+using test::gap;
+using test::throws;
+
+namespace {
+
+using Image = Tensor<double>;
+
+/// Briefly trained, so that batch norm has statistics and the scalers are not the identity.
+template <class Source>
+Model<float> trained(Source network, Index scale) {
+  Random random(1);
+  const auto inputs = Image::normal({6, 16, 16, 2}, random, 3, 2);
+  const TensorDataset data(inputs, upsample(inputs * 5, scale));
+  return fit(std::move(network), data, data, {.epochs = 4, .batch_size = 3, .lr = 0.02});
+}
+
+Image random_image(Index height, Index width) {
+  Random random(2);
+  return Image::normal({height, width, 2}, random, 3, 2);
+}
+
+double tiling_gap(const Model<float>& model, const Image& image, const TileOptions& options) {
+  const auto whole = model.predict(reshape(image, Shape{1} + image.shape()));
+  const auto tiled = predict_tiled(model, image, options);
+  return std::max(gap(tiled.mean, reshape(whole.mean, tiled.mean.shape())),
+                  gap(tiled.sigma, reshape(whole.sigma, tiled.sigma.shape())));
+}
+
+template <class Architecture>
+void check_file(const Model<float>& model) {
+  const test::Scratch scratch;
+  model.save(scratch / "model");
+  const auto image = random_image(9, 13);
+  CHECK(gap(predict_tiled(load<float, Architecture>(scratch / "model"), image).sigma,
+            predict_tiled(model, image).sigma) == 0);
+  CHECK(throws<FileError>([&] { load<float, Mlp>(scratch / "model"); },
+                          {detail::Fields<Architecture>::name, "reads mlp"}));
+}
+
+}  // namespace
+
+TEST_CASE("a U-Net takes odd sizes, forward and backward") {
+  const auto network = UNet{.widths = {4, 8, 8}}.build({.input_shape = {8, 8, 2}, .target_shape = {8, 8, 3}});
+  const auto x = reshape(random_image(37, 53).to<float>(), {1, 37, 53, 2}).set_requires_grad();
+  const auto [mean, sigma] = network(x, Context(Mode::train));
+  CHECK(sigma.shape() == Shape{1, 37, 53, 3});
+  sum(square(mean) + sigma).backward();
+  CHECK(x.grad()(0, 36, 52, 1) != 0);
+  for (const auto& parameter : network.parameters()) CHECK(max(abs(parameter.tensor.grad())).item() > 0);
+}
+
+TEST_CASE("a U-Net predicts the same in tiles, and from its file") {
+  const auto model =
+      trained(UNet{.widths = {16, 16, 8}, .dropout = 0.1, .mirror = UNet::Mirror::horizontal}, 1);
+  const auto image = random_image(101, 77);
+  CHECK(tiling_gap(model, image, {.size = 18}) < 1e-5);
+  CHECK(tiling_gap(model, image, {.size = 18, .locality = Locality{.reach = 4, .stride = 4}}) > 1e-4);
+  const Tensor<Index> backwards({4}, {3, 2, 1, 0});
+  const auto narrow = random_image(9, 4);
+  CHECK(gap(predict_tiled(model, gather(narrow, 1, backwards)).mean,
+            gather(predict_tiled(model, narrow).mean, 1, backwards)) < 1e-6);
+  check_file<UNet>(model);
+}
+
+TEST_CASE("an upscaler predicts the same in tiles, and from its file") {
+  const auto model = trained(Upscaler{.channels = 16, .blocks = 2}, 3);
+  const auto image = random_image(41, 30);
+  CHECK(predict_tiled(model, image).mean.shape() == Shape{123, 90, 2});
+  CHECK(tiling_gap(model, image, {.size = 13}) < 1e-5);
+  CHECK(tiling_gap(model, image, {.size = 13, .locality = Locality{.reach = 5}}) > 1e-5);
+  check_file<Upscaler>(model);
+}
+
+TEST_CASE("an upscaler without weights is bicubic interpolation in the data's units") {
+  const auto model = trained(Upscaler{.channels = 4, .blocks = 1}, 2);
+  for (const auto& parameter : model.network().parameters()) parameter.tensor.fill(0);
+  const auto x = reshape(random_image(5, 7), {1, 5, 7, 2});
+  CHECK(gap(model.predict(x).mean, upsample(x, 2, Interpolation::bicubic)) < 1e-5);
+}
+
+TEST_CASE("tiles are refused where they would leave seams") {
+  Random random;
+  const auto network = [&](auto norm) {
+    return TrunkAndHead(Sequential(Conv2d(2, 4, 3, random, {.padding = 1}), std::move(norm)),
+                        GaussianHead(4, 2, random));
+  };
+  const auto image = random_image(20, 20);
+  const TileOptions stated{.size = 7, .locality = Locality{.reach = 1}};
+  CHECK(throws([&] { predict_tiled(trained(network(GroupNorm(2, 4)), 1), image, stated); }, {"GroupNorm"}));
+  const auto local = trained(network(BatchNorm(4)), 1);
+  CHECK(throws([&] { predict_tiled(local, image); }, {"locality"}));
+  CHECK(tiling_gap(local, image, stated) < 1e-5);
+}
