@@ -12,16 +12,18 @@ posta::Model<T> train(const task::Program& program, const task::Scans& scans) {
   const posta::PatchOptions cuts = task::patch_options(scans, program.by_preset(160, 800, 800));
   const posta::Patches patches(*scans.train, cuts);
   task::warn_of_skipped(patches);
-  const posta::UNet network{.widths = {16, 32, 64, 128},
-                            .dropout = program.by_preset(0.0, 0.03, 0.0),
+  const posta::UNet network{.widths = program.by_preset<std::vector<posta::Index>>(
+                                {16, 32, 48}, {24, 48, 64, 64}, {32, 64, 128, 256}),
+                            .dropout = program.by_preset(0.0, 0.04, 0.0),
                             .mirror = task::mirror_of(cuts)};
-  const posta::FitOptions options{.epochs = program.by_preset(40, 110, 1000),
+  const posta::FitOptions options{.epochs = program.by_preset(40, 70, 1000),
                                   .batch_size = 8,
                                   .lr = 0.003,
                                   .warmup_steps = 50,
                                   .weight_decay = 0.1};
-  auto model =
-      posta::fit<T>(network, patches, *scans.validation, program.fit_options(options), program.method<T>());
+  // Any cooler, and the empty background, where sigma can be tiny, would outweigh the head.
+  const auto method = program.method<T>({.end = 10});
+  auto model = posta::fit<T>(network, patches, *scans.validation, program.fit_options(options), method);
   task::note_data(model, scans);
   return model;
 }

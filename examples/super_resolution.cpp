@@ -36,7 +36,7 @@ posta::Model<T> train(const task::Program& program, const posta::Splits<posta::D
                                   .warmup_steps = 200,
                                   .beta2 = 0.99};
   return posta::fit<T>(network, patches, photos.validation, program.fit_options(options),
-                       program.method<T>({.end = 0.01}));
+                       program.method<T>({.end = 5}));
 }
 
 }  // namespace

@@ -20,7 +20,7 @@ inline posta::Index patch_size(const posta::ImageDataset& images, posta::Index m
 }
 
 /// Whether the heads' left and right are the images' top and bottom. Mirroring front and back instead would
-/// make heads that do not exist, and costs about half a decibel.
+/// make heads that do not exist.
 inline bool lie_sideways(const posta::ImageDataset& slices) {
   double lean = 0;
   for (posta::Index row = 0; row < slices.size(); row += 1 + (slices.size() / 100)) {
@@ -57,9 +57,9 @@ inline double value_between(const posta::Tensor<double>& image, const Eigen::Vec
   return std::clamp(sum, 0.0, 1.0);
 }
 
-/// Turns, stretches and shifts a head a little. Interpolation also smooths it, so half are left as they are.
+/// Turns, stretches and shifts a head a little. Interpolation also smooths it, so most are left as they are.
 inline void warp_head(posta::Sample& patch, posta::Random& random) {
-  if (random.index(2) == 0) return;
+  if (random.index(3) != 0) return;
   const double angle = random.uniform(-0.15, 0.15);
   const Eigen::Vector2d stretch{std::exp(random.uniform(-0.08, 0.08)), std::exp(random.uniform(-0.08, 0.08))};
   const Eigen::Matrix2d map = stretch.asDiagonal() * Eigen::Matrix2d{{std::cos(angle), -std::sin(angle)},

@@ -13,7 +13,7 @@ from pathlib import Path
 
 DATA = Path(__file__).resolve().parents[2] / "data"
 # Only ends a test whose program hangs; no check depends on speed.
-PATIENCE_SECONDS = 600
+PATIENCE_SECONDS = 120
 
 
 def command(program, *arguments):

@@ -20,7 +20,7 @@ class SuperResolution(TaskContract, ProgramTest):
         folder = self.scratch / "DIV2K"
         if not folder.exists():
             for i in range(3):
-                write_png(folder / f"DIV2K_train_HR/{i}.png", (82, 85), waves(i))
+                write_png(folder / f"DIV2K_train_HR/{i}.png", (98, 101), waves(i))
             write_png(folder / "DIV2K_valid_HR/8.png", (30, 41), waves(8))
             write_png(folder / "DIV2K_valid_HR/9.png", (24, 24), lambda y, x: waves(9)(y, x)[:1])
             write_png(folder / "DIV2K_train_LR_bicubic/X4/0x4.png", (20, 21), waves(0))
