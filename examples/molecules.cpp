@@ -2,7 +2,7 @@
 #include <posta/io/xyz.hpp>
 #include <posta/posta.hpp>
 
-#include "support/molecule_task.hpp"
+#include "support/molecules/apply.hpp"
 
 namespace {
 
@@ -10,16 +10,18 @@ template <class T>
 posta::Model<T> train(const task::Program& program,
                       const posta::Splits<std::vector<posta::Molecule>>& molecules,
                       const std::string& target) {
-  const posta::MessagePassing network{.readout = task::readout_for(target),
-                                      .elements = task::elements_in(molecules.train),
-                                      .dropout = program.by_preset(0.2, 0.2, 0.0)};
+  posta::MessagePassing network{.readout = task::readout_for(target),
+                                .elements = task::elements_in(molecules.train),
+                                .dropout = program.by_preset(0.2, 0.2, 0.0)};
   task::require_elements(molecules.validation, network.elements);
   task::require_elements(molecules.test, network.elements);
+  const posta::MoleculeDataset training(molecules.train, target);
+  task::fit_references(network, training);
   const posta::FitOptions options{.epochs = program.by_preset(25, 70, 300), .lr = 0.002, .warmup_steps = 200};
-  auto model = posta::fit<T>(network, posta::MoleculeDataset(molecules.train, target),
-                             posta::MoleculeDataset(molecules.validation, target),
+  auto model = posta::fit<T>(network, training, posta::MoleculeDataset(molecules.validation, target),
                              program.fit_options(options), program.method<T>({.start = 10}));
   model.metadata() = {{"target", target}, {"elements", posta::detail::to_text(network.elements)}};
+  program.note_split(model);
   return model;
 }
 
@@ -31,23 +33,29 @@ int main(int argc, char** argv) {
       "Predicts molecules' dipole moments, each with a sigma. --data takes QM9's files or extended XYZ:\n"
       "one file or a folder, gzipped or not.");
   program.allow_saved_models("an XYZ file or a folder of them");
-  std::string target = "mu";
+  std::string target;
   program.flags().value("--target", "NAME", "the property to predict (default mu, the dipole moment)",
                         cli::word(target));
 
   return program.run(argc, argv, [&]<class T>() {
     const task::Options& flags = program.options();
-    std::optional<posta::Model<T>> model;
-    if (!flags.model.empty())
-      target = task::target_of(model.emplace(posta::load<T, posta::MessagePassing>(flags.model)));
-    if (model && !flags.predict.empty()) return task::predict_file(program, *model);
-
-    const auto molecules = task::read_molecule_splits(
-        flags.data.empty() ? task::bundled("molecules") : flags.data, flags.test, flags.seed);
-    const posta::MoleculeDataset test(molecules.test, target);
-    std::cout << "Predicting '" << target << "': " << molecules.train.size() << " molecules train, "
-              << molecules.validation.size() << " validate, " << test.size() << " test" << std::endl;
-    if (!model) model.emplace(train<T>(program, molecules, target));
-    program.report(*model, task::predict_molecules(*model, test.molecules()), test.targets());
+    const auto read_splits = [&] {
+      return task::read_molecule_splits(flags.data.empty() ? task::bundled("molecules") : flags.data,
+                                        flags.test, flags.seed);
+    };
+    if (flags.model.empty()) {
+      if (target.empty()) target = "mu";
+      const auto molecules = read_splits();
+      const posta::MoleculeDataset test(molecules.test, target);
+      std::cout << "Predicting '" << target << "': " << molecules.train.size() << " molecules train, "
+                << molecules.validation.size() << " validate, " << test.size() << " test" << std::endl;
+      return task::report(program, train<T>(program, molecules, target), test);
+    }
+    if (!target.empty()) throw cli::UsageError("--model has its own --target");
+    const auto model = posta::load<T, posta::MessagePassing>(flags.model);
+    if (!flags.predict.empty()) return task::predict_file(program, model);
+    task::report(
+        program, model,
+        {flags.test.empty() ? read_splits().test : task::read_molecules(flags.test), task::target_of(model)});
   });
 }

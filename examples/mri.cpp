@@ -2,14 +2,14 @@
 #include <posta/images.hpp>
 
 #include "support/image_task.hpp"
-#include "support/scan_patches.hpp"
-#include "support/scan_task.hpp"
+#include "support/mri/apply.hpp"
+#include "support/mri/patches.hpp"
 
 namespace {
 
 template <class T>
-posta::Model<T> train(const task::Program& program, const task::Scans& scans) {
-  const posta::PatchOptions cuts = task::patch_options(scans, program.by_preset(160, 800, 800));
+posta::Model<T> train(const task::Program& program, const task::Scans& scans, bool any_way_up) {
+  const posta::PatchOptions cuts = task::patch_options(scans, program.by_preset(160, 800, 800), any_way_up);
   const posta::Patches patches(*scans.train, cuts);
   task::warn_of_skipped(patches);
   const posta::UNet network{.widths = program.by_preset<std::vector<posta::Index>>(
@@ -25,6 +25,7 @@ posta::Model<T> train(const task::Program& program, const task::Scans& scans) {
   const auto method = program.method<T>({.end = 10});
   auto model = posta::fit<T>(network, patches, *scans.validation, program.fit_options(options), method);
   task::note_data(model, scans);
+  program.note_split(model);
   return model;
 }
 
@@ -38,6 +39,8 @@ int main(int argc, char** argv) {
   program.allow_saved_models("a T1 volume or an input image");
   double noise = 0;
   posta::Index slices = 0;
+  bool any_way_up = false;
+  program.flags().toggle("--any-way-up", "flip and turn training patches in all eight ways", any_way_up);
   program.flags().value("--noise", "SHARE", "Rician noise on the test inputs, as a share of their range",
                         cli::number(noise, 0.0, 1.0));
   program.flags().value("--slices", "N", "the most to keep of a subject (default: 12,000 in all)",
@@ -47,9 +50,11 @@ int main(int argc, char** argv) {
     const task::Options& flags = program.options();
     const auto saved = [&] { return posta::load<T, posta::UNet>(flags.model); };
     if (!flags.predict.empty()) return task::translate_file(program, saved(), noise);
-    const task::Scans scans = task::read_scans(flags.data.empty() ? task::bundled("mri") : flags.data,
-                                               flags.test, flags.seed, slices);
-    task::report(program, flags.model.empty() ? train<T>(program, scans) : saved(), *scans.test,
-                 task::scan_test(scans, noise));
+    const std::string data = flags.data.empty() ? task::bundled("mri") : flags.data;
+    const bool only_tests = !flags.model.empty() && !flags.test.empty();
+    const task::Scans scans = task::read_scans(only_tests ? "" : data, flags.test, flags.seed, slices);
+    const posta::Model<T> model = flags.model.empty() ? train<T>(program, scans, any_way_up) : saved();
+    task::require_same_scaling(model, scans);
+    task::report(program, model, *scans.test, task::scan_test(scans, noise));
   });
 }

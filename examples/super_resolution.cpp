@@ -35,8 +35,10 @@ posta::Model<T> train(const task::Program& program, const posta::Splits<posta::D
                                   .lr = 0.002,
                                   .warmup_steps = 200,
                                   .beta2 = 0.99};
-  return posta::fit<T>(network, patches, photos.validation, program.fit_options(options),
-                       program.method<T>({.end = 5}));
+  auto model = posta::fit<T>(network, patches, photos.validation, program.fit_options(options),
+                             program.method<T>({.end = 5}));
+  program.note_split(model);
+  return model;
 }
 
 }  // namespace
@@ -55,9 +57,12 @@ int main(int argc, char** argv) {
       return task::write_prediction(program,
                                     task::predict_floats(saved(), task::read_photo(flags.predict), 128), 8);
     }
+    const task::ImageTest scoring{.measure = beside_bicubic};
+    if (!flags.model.empty() && !flags.test.empty())
+      return task::report(program, saved(), task::photos::load(task::photos::find(flags.test), false),
+                          scoring);
     const auto photos = task::read_photo_splits(flags.data.empty() ? task::bundled("photos") : flags.data,
                                                 flags.test, flags.seed);
-    task::report(program, flags.model.empty() ? train<T>(program, photos) : saved(), photos.test,
-                 {.measure = beside_bicubic});
+    task::report(program, flags.model.empty() ? train<T>(program, photos) : saved(), photos.test, scoring);
   });
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <iostream>
 #include <posta/images.hpp>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -26,6 +27,9 @@ namespace photos {
 
 using Files = std::vector<std::filesystem::path>;
 
+/// Whole images are predicted after every epoch, so more would slow training.
+inline constexpr posta::Index most_validating = 6;
+
 /// A folder of full-size images in `folder` whose name holds `word`, such as DIV2K_train_HR or HR.
 inline std::filesystem::path full_size_folder(const std::filesystem::path& folder, std::string_view word) {
   for (const auto& entry : posta::detail::entries_of(folder)) {
@@ -38,7 +42,10 @@ inline std::filesystem::path full_size_folder(const std::filesystem::path& folde
 
 /// One image, those of a folder, or else those of its folder of full-size images.
 inline Files find(const std::filesystem::path& path) {
-  if (!posta::detail::is_folder(path)) return {path};
+  if (!posta::detail::is_folder(path)) {
+    posta::image_shape(path);  // Names a file that is missing or is no image.
+    return {path};
+  }
   Files files = posta::detail::data_files(path, {".png", ".jpg", ".jpeg"});
   if (!files.empty()) return files;
   const auto inner = full_size_folder(path, "hr");
@@ -50,7 +57,7 @@ inline Files find(const std::filesystem::path& path) {
 /// Takes a tenth of the files, at least one and at most `most`, in order of name.
 inline Files hold_out(Files& files, posta::Index most, posta::Random random) {
   if (files.size() < 2)
-    throw posta::DataError("there are too few images for training, validation and test to have one each");
+    throw posta::DataError("there are too few images for training, validation and test to have their own");
   Files held;
   for (posta::Index count = std::clamp<posta::Index>(std::ssize(files) / 10, 1, most); count > 0; --count) {
     const auto chosen = files.begin() + random.index(std::ssize(files));
@@ -96,19 +103,30 @@ inline posta::Tensor<double> benchmark_luma(const posta::Tensor<double>& image) 
 
 }  // namespace photos
 
-/// In DIV2K's layout its training folder trains and its validation folder tests; any other folder gives a
-/// tenth of its images to the test. Whole training images are held out to validate.
+/// Folders with train, val and test in their names are those splits. DIV2K has no test images, so without a
+/// test folder the validation folder tests. What is still missing is held out from the training images.
 inline posta::Splits<posta::DownscaledImages> read_photo_splits(const std::string& data,
                                                                 const std::string& test_path,
                                                                 std::uint64_t seed) {
   using namespace photos;
-  const auto train_folder = posta::detail::is_folder(data) ? full_size_folder(data, "train") : "";
-  Files train = find(train_folder.empty() ? std::filesystem::path(data) : train_folder);
-  auto test_folder = std::filesystem::path(test_path);
-  if (test_folder.empty() && !train_folder.empty()) test_folder = full_size_folder(data, "valid");
-  const Files test =
-      test_folder.empty() ? hold_out(train, 100, posta::Random(seed).fork(0)) : find(test_folder);
-  const Files validation = hold_out(train, 6, posta::Random(seed).fork(1));
+  const auto named = [&](std::string_view word) {
+    const auto folder = posta::detail::is_folder(data) ? full_size_folder(data, word) : "";
+    return folder.empty() ? Files() : find(folder);
+  };
+  Files train = named("train");
+  Files validation = train.empty() ? Files() : named("val");
+  Files test = train.empty() ? Files() : named("test");
+  if (train.empty()) train = find(data);
+  if (!test_path.empty()) test = find(test_path);
+  if (test.empty()) std::swap(test, validation);
+  // Test files may lie among the others, and must not be trained on.
+  std::set<std::filesystem::path> tested;
+  for (const auto& file : test) tested.insert(weakly_canonical(file));
+  for (Files* files : {&train, &validation})
+    std::erase_if(*files, [&](const auto& file) { return tested.contains(weakly_canonical(file)); });
+  if (test.empty()) test = hold_out(train, 100, posta::Random(seed).fork(0));
+  if (validation.empty()) validation = hold_out(train, most_validating, posta::Random(seed).fork(1));
+  validation.resize(std::min<std::size_t>(validation.size(), most_validating));
   std::cout << "Enlarging " << photo_scale << " times: " << train.size() << " images train, "
             << validation.size() << " validate, " << test.size() << " test" << std::endl;
   return {load(train, true), load(validation, false), load(test, false)};

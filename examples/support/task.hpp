@@ -33,7 +33,7 @@ inline std::string bundled(const std::string& file) { return POSTA_DATA_DIR "/" 
 class Program {
  public:
   Program(const std::string& name, const std::string& about) : flags_(name, "[FLAGS]", about) {
-    options_.out = "runs/" + name;
+    options_.out = default_out_ = "runs/" + name;
     options_.declare(flags_);
   }
   Program(const Program&) = delete;
@@ -55,6 +55,7 @@ class Program {
   int run(int argc, char** argv, const Body& body) {
     return flags_.run(argc, argv, [&] {
       options_.check();
+      if (!options_.model.empty()) follow_saved_model();
       posta::set_num_threads(options_.threads);
       if (options_.precision == "double") return body.template operator()<double>();
       body.template operator()<float>();
@@ -62,7 +63,7 @@ class Program {
   }
 
   template <class Value>
-  Value by_preset(Value quick, Value full, Value paper) const {
+  Value by_preset(const Value& quick, const Value& full, const Value& paper) const {
     if (options_.preset == "paper") return paper;
     return options_.preset == "full" ? full : quick;
   }
@@ -83,6 +84,12 @@ class Program {
   template <class T>
   posta::Method<T> method(const posta::TemperatureSchedule& temperature = {}) const {
     return options_.chosen_method<T>(temperature);
+  }
+
+  /// Lets a later run with --model find the test split that this model never saw.
+  template <class T>
+  void note_split(posta::Model<T>& model) const {
+    if (options_.test.empty()) model.metadata()["split_seed"] = std::to_string(options_.seed);
   }
 
   /// Saves a model that this run trained, unless it was interrupted.
@@ -152,6 +159,17 @@ class Program {
   }
 
  private:
+  void follow_saved_model() {
+    if (options_.out == default_out_) options_.out += "/applied";
+    if (!options_.predict.empty() || !options_.test.empty()) return;
+    const auto noted = posta::SafeTensors::load(options_.model).metadata;
+    const std::string key = std::string(posta::detail::metadata_prefix) + "split_seed";
+    if (!noted.contains(key))
+      throw cli::UsageError("--model needs --test or --predict: this model's run held out no test split");
+    options_.seed = posta::detail::read_setting<std::uint64_t>(noted, key);
+  }
+
+  std::string default_out_;
   Options options_;
   cli::Flags flags_;
   std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();

@@ -86,7 +86,8 @@ struct Options {
 
   void check() const {
     if (!predict.empty() && model.empty()) throw cli::UsageError("--predict needs --model");
-    if (!model.empty() && (resume || epochs || batch_size || lr || no_calibration))
+    if (!model.empty() && (resume || epochs || batch_size || lr || no_calibration || t2 || t3 || t_end ||
+                           method != "posta" || preset != "quick" || prior != "uniform" || device != "cpu"))
       throw cli::UsageError("--model is used as it was saved, so it takes no flags for training");
     if (method == "nll" && (t2 || t3 || t_end))
       throw cli::UsageError("--method nll has no temperatures to set");

@@ -66,6 +66,8 @@ TEST_CASE("a U-Net predicts the same in tiles, and from its file") {
   const auto narrow = random_image(9, 4);
   CHECK(gap(predict_tiled(model, gather(narrow, 1, backwards)).mean,
             gather(predict_tiled(model, narrow).mean, 1, backwards)) < 1e-6);
+  const auto flat = [&](Index side) { return predict_tiled(model, Image::zeros({side, side, 2})).mean; };
+  CHECK(gap(flat(13), detail::crop(flat(16), {0, 0, 13, 13})) < 1e-6);
   check_file<UNet>(model);
 }
 

@@ -83,6 +83,12 @@ TEST_CASE("images are split before patches are cut, never after") {
   const auto [train, validation, unused] = split(images, {.validation = 0.25, .test = 0, .shuffle = false});
   CHECK(validation.name(0) == "square 3");
   CHECK(Patches(train, {.size = 6}).skipped().size() == 2);
+  struct InPairs : Numbered {
+    using Numbered::Numbered;
+    Index group(Index row) const override { return row % 2; }
+  };
+  const InPairs pairs({4, 5, 6, 7});
+  CHECK(split(pairs, {.validation = 0.5, .test = 0, .shuffle = false}).train.name(1) == "square 2");
   const Patches patches(images, {.size = 4});
   CHECK(throws<DataError>([&] { split(patches); }, {"split the images"}));
 }

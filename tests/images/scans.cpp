@@ -1,4 +1,4 @@
-#include "../../examples/support/scans.hpp"
+#include "../../examples/support/mri/scans.hpp"
 
 #include <numeric>
 #include <set>

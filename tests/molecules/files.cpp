@@ -1,6 +1,6 @@
 #include "support/files.hpp"
 
-#include "../../examples/support/molecule_files.hpp"
+#include "../../examples/support/molecules/files.hpp"
 #include "support/checks.hpp"
 
 namespace {
@@ -145,7 +145,7 @@ TEST_CASE("data that cannot be split is refused by name") {
   CHECK(refused(data / "absent", "cannot open"));
   CHECK(refused(data.write("qm9.xyz.tar.bz2", "BZh"), "unpack"));
   CHECK(refused(data.folder(), "no .xyz or .extxyz files"));
-  CHECK(refused(data.write("test.xyz", records(1, 4)), "at least 5 molecules, not 4"));
+  CHECK(refused(data.write("test.xyz", records(1, 4)), "at least 5 training molecules, not 4"));
   CHECK(refused(data.folder(), "no molecules are left for training"));
 }
 

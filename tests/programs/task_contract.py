@@ -176,7 +176,7 @@ class TaskContract:
 
         # The first line of progress blocks on a full pipe, so the run cannot end before the signal arrives.
         reader, writer = full_pipe()
-        with subprocess.Popen(arguments, stdout=subprocess.DEVNULL, stderr=writer) as process, reader:
+        with subprocess.Popen(arguments, cwd=self.scratch, stdout=subprocess.DEVNULL, stderr=writer) as process, reader:
             writer.close()
             deadline = time.monotonic() + PATIENCE_SECONDS
             while process.poll() is None and saved_step() == 0 and time.monotonic() < deadline:

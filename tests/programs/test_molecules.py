@@ -44,6 +44,10 @@ class Molecules(TaskContract, ProgramTest):
         self.assert_fails(1, "'sulfane' has the element S", "--test", self.xyz("s.xyz", [water(0, 0, "sulfane", "S")]))
         self.assert_fails(1, "'homo' is missing; it has gap, mu", "--target", "homo")
 
+    def test_a_total_energy_is_learned_on_top_of_each_element_s_share(self):
+        # The energies spread over 40 hartree, and counting atoms leaves 0.03.
+        self.assertLess(self.run_task("--target", "U0", "--epochs", 2).metrics["mae"], 0.025)
+
     def test_with_no_data_it_learns_the_bundled_dipoles(self):
         # A constant is off by 1.2 Debye.
         self.assertLess(self.run_task("--epochs", 2).metrics["mae"], 0.6)

@@ -77,10 +77,37 @@ class Mri(TaskContract, ProgramTest):
             write_png(self.scratch / f"own/mask/{i}.png", (height, width), lambda y, x: [255 * (y > 0)])
         run = self.train("--data", "own")
         self.assertLess(run.metrics["mae"], 2)
+        noisy = self.train("--data", "own", "--noise", 1e-5)
+        self.assertAlmostEqual(noisy.metrics["mae"], run.metrics["mae"], delta=1e-5)
+        self.assertFalse(self.train("--data", "own", "--any-way-up").model.bytes == run.model.bytes)
         self.assertNotIn("psnr", run.metrics)
         out = self.run_task("--model", run.folder / "model.safetensors", "--predict", "own/input/0.npy").folder
         self.assertAlmostEqual(read_npy(out / "0_mean.npy")[100], 500, delta=3)
         self.assertEqual(png_size(out / "0_sigma.png"), (17, 30))
+
+    def test_a_saved_model_is_scored_on_the_subjects_that_its_own_seed_held_out(self):
+        run = self.train("--seed", 3)
+        model = ["--model", run.folder / "model.safetensors"]
+        self.assertEqual(self.run_task(*model, "--data", "ixi").metrics["mae"], run.metrics["mae"])
+        tested = self.run_task(*model, "--test", self.ixi("new", [7, 8]))
+        self.assertEqual(len(tested.predictions.values("shapes")), 2 * EXTENTS[2] * 3)
+        other = self.train("--test", "new").folder / "model.safetensors"
+        self.assertIn("needs --test", self.execute(self.program, "--model", other, "--data", "ixi", status=2).stderr)
+
+    def test_test_subjects_inside_the_data_are_not_trained_on(self):
+        alone = self.train("--test", self.ixi("apart", [7]))
+        self.assertTrue(self.train("--test", self.ixi("ixi/held", [7])).model.bytes == alone.model.bytes)
+        self.assert_fails(1, "nothing is left", "--test", "ixi")
+
+    def test_slices_in_scanner_units_are_scaled_and_kept_with_their_subject(self):
+        for subject in range(5):
+            for k in range(2):
+                for contrast in ("T1", "T2"):
+                    values = [head(subject, 900)(i, j, k) for j in range(28) for i in range(24)]
+                    write_npy(self.scratch / f"flat/{contrast}/p{subject}_slice{k}.npy", (28, 24), values)
+        run = self.train("--data", "flat")
+        self.assertIn("training 6 (3)", run.stdout)
+        self.assertEqual(max(run.predictions.values("target")), 1)
 
     def test_an_unpaired_subject_and_a_broken_file_are_named(self):
         flags = self.small_run()

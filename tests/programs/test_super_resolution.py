@@ -50,6 +50,20 @@ class SuperResolution(TaskContract, ProgramTest):
         self.assertTrue(first.model.bytes == second.model.bytes)
         self.assertNotEqual(first.metrics["psnr"], second.metrics["psnr"])
 
+    def test_no_test_image_is_trained_on_and_named_folders_are_the_splits(self):
+        self.assertIn("1 images train, 2 validate, 2 test", self.train("--test", self.copies(2)).stdout)
+        write_png(self.scratch / "DIV2K/test/a.png", (24, 24), waves(1))
+        self.assertIn("3 images train, 2 validate, 1 test", self.train().stdout)
+        self.assert_fails(1, "absent: cannot open", "--data", "absent")
+
+    def copies(self, count):
+        """A folder of links to training images."""
+        self.small_run()
+        (self.scratch / "links").mkdir()
+        for i in range(count):
+            (self.scratch / f"links/{i}.png").symlink_to(self.scratch / f"DIV2K/DIV2K_train_HR/{i}.png")
+        return "links"
+
     def test_a_saved_model_enlarges_any_image_and_is_scored_again(self):
         run = self.train()
         model = ["--model", run.folder / "model.safetensors"]

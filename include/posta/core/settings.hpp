@@ -16,7 +16,8 @@ namespace posta::detail {
 using Settings = std::map<std::string, std::string>;
 
 template <class Value>
-concept IndexList = std::same_as<Value, Shape> || std::same_as<Value, std::vector<Index>>;
+concept NumberList = std::same_as<Value, Shape> || std::same_as<Value, std::vector<Index>> ||
+                     std::same_as<Value, std::vector<double>>;
 
 /// Specialised for each struct that is saved: `each(self, visit)` calls `visit(name, field)`.
 template <class Struct>
@@ -35,8 +36,10 @@ std::string to_text(const Value& value) {
     return enum_names<Value>.at(static_cast<std::size_t>(value));
   } else if constexpr (std::same_as<Value, bool>) {
     return value ? "true" : "false";
-  } else if constexpr (IndexList<Value>) {
-    return join(value, ",");
+  } else if constexpr (NumberList<Value>) {
+    std::string list;
+    for (const auto number : value) list += (list.empty() ? "" : ",") + exact_text(number);
+    return list;
   } else {
     return exact_text(value);
   }
@@ -50,11 +53,11 @@ std::optional<Value> from_text(std::string_view words) {
     return found == names.end() ? std::nullopt : std::optional(static_cast<Value>(found - names.begin()));
   } else if constexpr (std::same_as<Value, bool>) {
     return words == "true" || words == "false" ? std::optional(words == "true") : std::nullopt;
-  } else if constexpr (IndexList<Value>) {
+  } else if constexpr (NumberList<Value>) {
     Value list;
     while (!words.empty()) {
       const std::size_t comma = std::min(words.find(','), words.size());
-      const auto item = parse_number<Index>(words.substr(0, comma));
+      const auto item = parse_number<std::remove_cvref_t<decltype(*list.begin())>>(words.substr(0, comma));
       if (!item) return std::nullopt;
       list.push_back(*item);
       words.remove_prefix(std::min(comma + 1, words.size()));

@@ -70,7 +70,8 @@ class Dataset {
       const Tensor<double>& one = samples[i].*part;
       if (one.defined() != first.defined() || one.shape() != first.shape()) {
         detail::fail<ShapeError>("data set: the ", name, " of row ", rows[i], " is ", describe(one),
-                                 " but that of row ", rows[0], " is ", describe(first));
+                                 " but that of row ", rows[0], " is ", describe(first),
+                                 first.rank() == 3 ? "; images of mixed sizes train as Patches" : "");
       }
       if (one.defined()) detail::view(stacked, one.shape(), i * one.size()).copy_from(one);
     }

@@ -45,6 +45,8 @@ class ImageDataset : public Dataset {
   virtual Sample random_crop(Index row, const Window& window, Random& /*random*/) const {
     return crop(row, window);
   }
+  /// Rows with the same number, such as a volume's slices, are too alike for `split` to part them.
+  virtual Index group(Index row) const { return row; }
 
   Sample sample(Index row, Random& /*random*/) const override {
     const Shape sides = extent(row);

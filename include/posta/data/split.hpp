@@ -2,6 +2,7 @@
 
 #include <cmath>
 #include <cstdint>
+#include <map>
 #include <utility>
 #include <vector>
 
@@ -136,6 +137,7 @@ class ImageSubset : public ImageDataset {
   Index size() const override { return rows_.size(); }
   bool is_thread_safe() const override { return whole_->is_thread_safe(); }
   std::string name(Index row) const override { return whole_->name(rows_.row_of_whole(row)); }
+  Index group(Index row) const override { return whole_->group(rows_.row_of_whole(row)); }
   Shape extent(Index row) const override { return whole_->extent(rows_.row_of_whole(row)); }
   Sample crop(Index row, const Window& window) const override {
     return whole_->crop(rows_.row_of_whole(row), window);
@@ -149,11 +151,19 @@ class ImageSubset : public ImageDataset {
   Subset rows_;
 };
 
-/// The same for images.
+/// The same for images. The shares are of their groups, which stay whole.
 inline Splits<ImageSubset> split(const ImageDataset& images, const SplitOptions& options = {}) {
-  auto rows = detail::split_rows(images.size(), options);
-  return {ImageSubset(images, std::move(rows.train)), ImageSubset(images, std::move(rows.validation)),
-          ImageSubset(images, std::move(rows.test))};
+  std::map<Index, std::vector<Index>> by_group;
+  for (Index row = 0; row < images.size(); ++row) by_group[images.group(row)].push_back(row);
+  const std::vector<std::pair<Index, std::vector<Index>>> groups(by_group.begin(), by_group.end());
+  const auto subset = [&](const std::vector<Index>& chosen) {
+    std::vector<Index> rows;
+    for (const Index group : chosen)
+      rows.insert(rows.end(), groups[group].second.begin(), groups[group].second.end());
+    return ImageSubset(images, std::move(rows));
+  };
+  const auto parts = detail::split_rows(std::ssize(groups), options);
+  return {subset(parts.train), subset(parts.validation), subset(parts.test)};
 }
 
 template <std::derived_from<Dataset> Temporary>

@@ -61,6 +61,7 @@ class PairedImages : public ImageDataset {
   /// The files' name without its extension; for a volume, then a colon and the slice.
   std::string name(Index row) const override { return at(row).source->files.slice_name(at(row).slice); }
 
+  Index group(Index row) const override { return row - at(row).slice; }
   Shape extent(Index row) const override { return detail::axes_of(at(row).source->files.shape, 1, 3); }
 
   Sample crop(Index row, const Window& window) const override {

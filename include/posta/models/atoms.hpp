@@ -83,7 +83,7 @@ Tensor<T> radial_basis(const Tensor<T>& distances, Index count, double cutoff) {
   return exp(-0.5 * square(offsets)) * square(1 - square(distances / cutoff));
 }
 
-/// [atoms, 1] rough charges, in units that give organic molecules dipoles with a spread near 1: along each
+/// [atoms, 1] rough charges, in units that give organic molecules dipoles near 2: along each
 /// bond, electrons move towards the more electronegative atom.
 template <class T>
 Tensor<T> polar_charges(const Atoms<T>& atoms) {

@@ -39,6 +39,10 @@ struct MessagePassing {
   Index basis = 24;
   /// Of the atoms' features, before the readout.
   double dropout = 0;
+  /// For the sum readout, in the target's units: what an atom of each of `elements` adds by itself, and the
+  /// deviation of what that leaves. A total energy is a thousand times the part that needs a network.
+  std::vector<double> references{};
+  double residual_sigma = 1;
 
   template <class T = float>
   detail::MoleculeNetwork<T> build(NetworkSpec spec) const {
@@ -54,6 +58,12 @@ struct MessagePassing {
       detail::fail<DataError>(
           "MessagePassing: the targets are negative, and a dipole's length cannot be; choose another "
           "readout");
+    }
+    if (!references.empty() &&
+        (readout != Readout::sum || references.size() != elements.size() || residual_sigma <= 0)) {
+      detail::fail(
+          "MessagePassing: references need the sum readout, a value for each element and a positive "
+          "residual_sigma");
     }
     return {*this, spec};
   }
@@ -115,7 +125,7 @@ class MoleculeNetwork : public Network<T> {
   MoleculeNetwork(const MessagePassing& options, NetworkSpec& spec)
       : options_(options),
         input_units_(spec.input_units),
-        target_zero_(spec.target_units.standardize(Tensor<double>::zeros({1})).item()),
+        target_units_(spec.target_units),
         dropout_(options.dropout),
         embedding_(this->add_module("embedding",
                                     Embedding<T>(std::ssize(options.elements), options.width, spec.random))),
@@ -138,12 +148,23 @@ class MoleculeNetwork : public Network<T> {
                              Tensor<T>::zeros({count, 3, options_.width}, x.device())};
     for (const Interaction<T>* layer : layers_) features = (*layer)(features, basis, atoms);
     const auto outputs = split(reshape(head_(features.scalars, context), {count, 2}), 1, {1, 1});
-    return to_gaussian(concat({read_out(outputs[0], dropout_(features.vectors, context), atoms),
-                               segment_mean(outputs[1], atoms.graph)},
-                              1));
+    const Tensor<T> mean = read_out(outputs[0], dropout_(features.vectors, context), atoms);
+    const Gaussian<T> learned = to_gaussian(concat({mean, segment_mean(outputs[1], atoms.graph)}, 1));
+    return options_.references.empty() ? learned : with_references(learned, atoms);
   }
 
  private:
+  Gaussian<T> with_references(const Gaussian<T>& residual, const Atoms<T>& atoms) const {
+    const auto table = Tensor<double>({std::ssize(options_.references), 1}, options_.references)
+                           .to<T>()
+                           .to(atoms.kinds.device());
+    const Tensor<T> baseline =
+        target_units_.standardize(segment_sum(gather(table, 0, atoms.kinds), atoms.graph));
+    const double share =
+        options_.residual_sigma / (target_units_.scale.empty() ? 1 : target_units_.scale.front());
+    return {baseline + (share * residual.mean), share * residual.sigma};
+  }
+
   Tensor<T> read_out(const Tensor<T>& values, const Tensor<T>& vectors, const Atoms<T>& atoms) const {
     const Graph& graph = atoms.graph;
     if (options_.readout == Readout::sum) return segment_sum(values, graph);
@@ -152,13 +173,15 @@ class MoleculeNetwork : public Network<T> {
     const Tensor<T> charges = (0.1 * values) + polar_charges(atoms);
     const Tensor<T> neutral = charges - gather(segment_mean(charges, graph), 0, graph.segments);
     const Tensor<T> own = 0.1 * reshape(own_dipole_(vectors), {-1, 3});
-    return lengths(segment_sum((neutral * atoms.positions) + own, graph)) + target_zero_;
+    // Lengths near 2 stand for the targets' root mean square, whatever their unit and however little they
+    // vary.
+    const double zero = target_units_.standardize(Tensor<double>::zeros({1})).item();
+    return (std::hypot(1, zero) / 2 * lengths(segment_sum((neutral * atoms.positions) + own, graph))) + zero;
   }
 
   MessagePassing options_;
   Units input_units_;
-  /// What a target of 0 is once standardised.
-  double target_zero_;
+  Units target_units_;
   ChannelDropout<T> dropout_;
   const Embedding<T>& embedding_;
   const Sequential<T>& head_;
@@ -180,6 +203,8 @@ struct Fields<MessagePassing> {
     visit("cutoff", self.cutoff);
     visit("basis", self.basis);
     visit("dropout", self.dropout);
+    visit("references", self.references);
+    visit("residual_sigma", self.residual_sigma);
   }
 };
 

@@ -66,11 +66,14 @@ class UNetwork : public Network<T> {
 
   Gaussian<T> forward(const Tensor<T>& x, const Context& context) const override {
     require_images("UNet", x.shape());
-    // Padded so that every level halves evenly, and cropped again.
+    // The last row and column are repeated until every level halves evenly, and cropped again.
     Tensor<T> features = x;
     for (const int axis : {1, 2}) {
-      if (const Index over = x.shape(axis) % stride(); over != 0)
-        features = pad(features, axis, 0, stride() - over);
+      if (x.shape(axis) % stride() == 0) continue;
+      const auto sources =
+          Tensor<Index>::full({ceil_div(x.shape(axis), stride()) * stride()}, x.shape(axis) - 1);
+      std::iota(sources.data(), sources.data() + x.shape(axis), 0);
+      features = gather(features, axis, sources.to(x.device()));
     }
     const bool averaged = mirror_ != UNet::Mirror::none && context.mode() == Mode::predict;
     // The head is linear, so averaging its features averages the means and raw scales.

@@ -44,12 +44,11 @@ Settings describe_architecture(const Source& source) {
 }
 
 template <class T>
-Model<T> fit_new(Settings architecture, const NetworkFactory<T>& factory, const Dataset& train,
+Model<T> fit_new(const Settings& architecture, const NetworkFactory<T>& factory, const Dataset& train,
                  const Dataset& validation, const FitOptions& options, const Method<T>& method) {
   check(options);
   const Survey data = survey_splits(train, validation, options);
-  Fitted<T> model{
-      .recipe = std::move(architecture), .input = data.input, .target = data.target, .learner = nullptr};
+  Fitted<T> model{.recipe = architecture, .input = data.input, .target = data.target, .learner = nullptr};
   model.build(factory, method, options.seed);
   History history = Trainer<T>(model, train, validation, options, data).run();
   return Model<T>(std::move(model), std::move(history));

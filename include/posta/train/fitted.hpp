@@ -25,7 +25,7 @@ struct Side {
     const bool same_axes = batch.rank() > 0 && std::max(batch.rank(), 2) == network_shape().rank() + 1;
     if (same_axes && channels_of(batch) == scaler.channels()) return;
     fail<ShapeError>(what, " have shape ", batch, " but the model takes [rows", shape.rank() > 0 ? ", " : "",
-                     join(shape, ", "), ']');
+                     join(shape, ", "), ']', shape.rank() > 1 ? "; the axes and channels must match" : "");
   }
 
   template <class T>

@@ -82,9 +82,9 @@ SafeTensors to_model_file(const Fitted<T>& model) {
 }
 
 template <class T>
-Fitted<T> from_model_file(const SafeTensors& file, Settings architecture, const NetworkFactory<T>& factory,
-                          const Method<T>& method) {
-  Fitted<T> model{.recipe = std::move(architecture),
+Fitted<T> from_model_file(const SafeTensors& file, const Settings& architecture,
+                          const NetworkFactory<T>& factory, const Method<T>& method) {
+  Fitted<T> model{.recipe = architecture,
                   .input = read_side(file, "posta.input"),
                   .target = read_side(file, "posta.target"),
                   .learner = nullptr,

@@ -55,7 +55,8 @@ class ProgressBar {
     if (!shown_) return;
     const double seconds = std::chrono::duration<double>(Clock::now() - start_).count();
     const bool new_tenth = 10 * step / steps_ > 10 * drawn_step_ / steps_;
-    if (!new_tenth && !(terminal_ && seconds - drawn_seconds_ > 0.1)) return;
+    const bool stale = terminal_ && seconds - drawn_seconds_ > 0.1;
+    if (!new_tenth && !stale) return;
     const std::string line = progress_line(first_step_, step, steps_, seconds, history);
     print((terminal_ ? '\r' + line + "\033[K" : line + '\n').c_str());
     drawn_step_ = step;

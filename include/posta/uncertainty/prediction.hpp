@@ -22,8 +22,8 @@ inline double central_half_width(double level) {
 }
 
 inline void require_level(const char* operation, double level) {
-  if (!(level > 0 && level < 1))
-    fail(operation, ": the level must lie between 0 and 1, as 0.95 does, not ", level);
+  if (level > 0 && level < 1) return;
+  fail(operation, ": the level must lie between 0 and 1, as 0.95 does, not ", level);
 }
 
 }  // namespace detail

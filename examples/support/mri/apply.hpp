@@ -5,13 +5,14 @@
 #include <iostream>
 #include <vector>
 
-#include "image_task.hpp"
+#include "../image_task.hpp"
 #include "scans.hpp"
 
 // How the mri program corrupts, scores and applies.
 namespace task {
 
-/// A scanner measures the length of a complex number, with Gaussian noise on both parts.
+/// A scanner measures the length of a complex number, with Gaussian noise on both parts. An image with
+/// negative values is no such length, and gets the Gaussian noise alone.
 template <class T>
 void add_rician_noise(const posta::Tensor<T>& image, double share, posta::Random& random) {
   if (share == 0) return;
@@ -19,7 +20,7 @@ void add_rician_noise(const posta::Tensor<T>& image, double share, posta::Random
   const double sigma = share * (high - low);
   for (T& value : image.values()) {
     const double real = random.normal(value, sigma);
-    value = static_cast<T>(std::hypot(real, random.normal(0, sigma)));
+    value = static_cast<T>(low < 0 ? real : std::hypot(real, random.normal(0, sigma)));
   }
 }
 
@@ -62,13 +63,23 @@ void note_data(posta::Model<T>& model, const Scans& scans) {
 }
 
 template <class T>
+bool has_note(const posta::Model<T>& model, const std::string& key, const std::string& value) {
+  return model.metadata().contains(key) && model.metadata().at(key) == value;
+}
+
+template <class T>
+void require_same_scaling(const posta::Model<T>& model, const Scans& scans) {
+  if (!has_note(model, "inputs", scans.are_scans ? "raw" : "normalized")) return;
+  throw posta::DataError(
+      "scans are scaled and pairs in input/ and target/ are not, so a model of one cannot be tested on the "
+      "other");
+}
+
+template <class T>
 void translate_file(const Program& program, const posta::Model<T>& model, double noise) {
-  const auto noted = [&](const std::string& key, const std::string& value) {
-    return model.metadata().contains(key) && model.metadata().at(key) == value;
-  };
   const auto prepared = [&](const posta::Tensor<float>& raw) {
     posta::Random random(program.options().seed);
-    const posta::Tensor<float> input = noted("inputs", "normalized") ? normalized(raw) : raw;
+    posta::Tensor<float> input = has_note(model, "inputs", "normalized") ? normalized(raw) : raw;
     add_rician_noise(input, noise, random);
     return input;
   };
@@ -76,7 +87,7 @@ void translate_file(const Program& program, const posta::Model<T>& model, double
   const std::string& path = program.options().predict;
   if (!posta::detail::is_volume_file(path)) {
     return write_prediction(program, predict_floats(model, prepared(read_input_image(path)), tile_size),
-                            noted("range", "0 to 1") ? 16 : 0);
+                            has_note(model, "range", "0 to 1") ? 16 : 0);
   }
 
   const posta::Volume volume = posta::read_nifti(path);

@@ -11,7 +11,7 @@
 #include <string>
 #include <vector>
 
-#include "scans_folder.hpp"
+#include "folder.hpp"
 
 // Which subjects train, which validate and which test.
 
@@ -71,7 +71,7 @@ inline std::map<std::string, Split> read_split_table(const Path& path) {
 /// The longest entry that is the pair's file or name, or the start of its name up to a separator.
 inline std::optional<std::string> listed_subject(const PairedFiles& pair,
                                                  const std::map<std::string, Split>& splits) {
-  if (const std::string file = pair.input.filename().string(); splits.contains(file)) return file;
+  if (std::string file = pair.input.filename().string(); splits.contains(file)) return file;
   for (std::size_t end = pair.name.size(); end > 0; --end) {
     const bool is_whole = end == pair.name.size() || is_separator(pair.name[end]);
     if (is_whole && splits.contains(pair.name.substr(0, end))) return pair.name.substr(0, end);
@@ -105,6 +105,8 @@ inline Plan plan_by_seed(const ScanFolder& folder, std::uint64_t seed, bool need
   for (const auto& [name, pairs] : subjects_by_name(folder))
     plan.subjects.push_back({pairs, folder.layout, {}});
   const Index count = std::ssize(plan.subjects);
+  if (folder.layout != Layout::volumes && count == std::ssize(folder.pairs))
+    plan.rule = "by file; if some are of one subject, list the subjects in split.csv";
   if (count < (needs_test ? 3 : 2)) {
     plan.rule = "by separated slabs of each volume, which flatters the results: there are too few subjects";
     return plan;

@@ -120,8 +120,10 @@ class Region {
       if (left[start] != value) continue;
       found.emplace_back();
       take(start);
-      for (std::size_t i = 0; i < found.back().size(); ++i) {
-        for (const Index offset : {Index{1}, Index{-1}, width_, -width_}) take(found.back()[i] + offset);
+      // The part grows as it is walked.
+      for (std::size_t walked = 0; walked < found.back().size();) {
+        const Index at = found.back()[walked++];
+        for (const Index offset : {Index{1}, Index{-1}, width_, -width_}) take(at + offset);
       }
     }
     return found;

@@ -133,13 +133,15 @@ inline std::string without_visit(const std::string& name) {
   return name;
 }
 
-/// IXI002 for IXI002_045, IXI002-z45 and IXI002_slice45.
-inline std::string without_slice_number(const std::string& name) {
+/// IXI002 for IXI002-z45 and IXI002_slice45, and with `bare_numbers` for IXI002_045.
+inline std::string without_slice_number(const std::string& name, bool bare_numbers) {
   const std::size_t at = name.find_last_of("-_. ");
   if (at == std::string::npos || at == 0) return name;
   const std::string ending = posta::detail::lowercase(name.substr(at + 1));
   const std::string word = ending.substr(0, ending.find_last_not_of("0123456789") + 1);
-  return word != ending && (word.empty() || word == "z" || word == "slice") ? name.substr(0, at) : name;
+  return word != ending && ((word.empty() && bare_numbers) || word == "z" || word == "slice")
+             ? name.substr(0, at)
+             : name;
 }
 
 inline Subjects subjects_by_name(const ScanFolder& folder) {
@@ -151,10 +153,10 @@ inline Subjects subjects_by_name(const ScanFolder& folder) {
   if (folder.layout == Layout::slices) {
     // Fewer would be a mere prefix, as in image_001.
     Subjects subjects =
-        grouped([](const std::string& name) { return without_visit(without_slice_number(name)); });
+        grouped([](const std::string& name) { return without_visit(without_slice_number(name, true)); });
     if (subjects.size() >= 3) return subjects;
   }
-  return grouped(without_visit);
+  return grouped([](const std::string& name) { return without_visit(without_slice_number(name, false)); });
 }
 
 }  // namespace task::scanning

@@ -11,7 +11,7 @@
 #include <utility>
 #include <vector>
 
-#include "molecule_folder.hpp"
+#include "folder.hpp"
 
 // Molecules from a file or a folder, and their division into splits.
 
@@ -79,7 +79,7 @@ inline void hold_out_missing(posta::Splits<Molecules>& splits, const std::string
   if (!splits.validation.empty() && !splits.test.empty()) return;
   constexpr std::size_t fewest = 5;
   if (splits.train.size() < fewest) {
-    fail<posta::DataError>(data, ": holding out a split takes at least ", fewest, " molecules, not ",
+    fail<posta::DataError>(data, ": holding out a split takes at least ", fewest, " training molecules, not ",
                            splits.train.size());
   }
   Molecules pool = std::exchange(splits.train, {});

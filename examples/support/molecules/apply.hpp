@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "molecule_files.hpp"
-#include "task.hpp"
+#include "../task.hpp"
+#include "files.hpp"
 
 // How the molecules program fits its network to the data, and applies it.
 namespace task {
@@ -39,6 +39,32 @@ inline posta::MessagePassing::Readout readout_for(const std::string& property) {
   return std::set<std::string>{"A", "B", "C", "homo", "lumo", "gap"}.contains(property) ? mean : sum;
 }
 
+/// Gives a network with the sum readout each element's share of the target, by least squares.
+inline void fit_references(posta::MessagePassing& network, const posta::MoleculeDataset& data) {
+  if (network.readout != posta::MessagePassing::Readout::sum) return;
+  Eigen::MatrixXd counts(data.size(), network.elements.size());
+  for (posta::Index row = 0; row < counts.rows(); ++row) {
+    for (posta::Index kind = 0; kind < counts.cols(); ++kind) {
+      counts(row, kind) =
+          static_cast<double>(std::ranges::count(data.molecules()[row].elements, network.elements[kind]));
+    }
+  }
+  const Eigen::VectorXd targets = as_matrix(data.targets()).col(0);
+  // Gauss-Seidel on the normal equations, which needs no more of Eigen and tolerates formulas that are all
+  // alike.
+  const Eigen::MatrixXd gram = counts.transpose().lazyProduct(counts);
+  const Eigen::VectorXd moments = counts.transpose().lazyProduct(targets);
+  Eigen::VectorXd shares = Eigen::VectorXd::Zero(counts.cols());
+  for (posta::Index update = 0; update < 10'000 * shares.size(); ++update) {
+    const posta::Index kind = update % shares.size();
+    shares[kind] += (moments[kind] - gram.col(kind).dot(shares)) / gram(kind, kind);
+  }
+  network.references.assign(shares.begin(), shares.end());
+  const double left = (targets - counts.lazyProduct(shares)).norm();
+  network.residual_sigma =
+      (left + (1e-6 * targets.norm()) + 1e-30) / std::sqrt(static_cast<double>(data.size()));
+}
+
 /// Quoted, and kept from being read as a formula by a spreadsheet.
 inline std::string csv_text(std::string words) {
   posta::detail::replace_all(words, "\"", "\"\"");
@@ -58,6 +84,11 @@ posta::Prediction predict_molecules(const posta::Model<T>& model,
     sigmas.push_back(sigma);
   }
   return {concat(means, 0), concat(sigmas, 0)};
+}
+
+template <class T>
+void report(const Program& program, const posta::Model<T>& model, const posta::MoleculeDataset& test) {
+  program.report(model, predict_molecules(model, test.molecules()), test.targets());
 }
 
 template <class T>

@@ -8,8 +8,8 @@
 #include <utility>
 #include <vector>
 
-#include "scans_folder.hpp"
-#include "scans_head.hpp"
+#include "folder.hpp"
+#include "head.hpp"
 
 // From a pair of files to the slices that are worth keeping.
 
@@ -83,6 +83,9 @@ inline std::vector<Slice> read_slices(const PairedFiles& pair, Layout layout) {
     if (only.input.shape(0) != only.target.shape(0))
       fail_in(pair.target, "its shape is ", only.target.shape(), " but its T1's is ", only.input.shape());
     only.input = normalized(only.input);
+    // A T2 that fills [0, 1] is scored as it is; one in a scanner's units, or of 12 bits in 16, is not.
+    const float brightest = std::ranges::max(only.target.values());
+    if (brightest > 1 || brightest < 0.07F) only.target = normalized(only.target);
     if (is_empty(only.input)) slices.clear();
   }
   return slices;

@@ -8,11 +8,12 @@
 #include <iostream>
 #include <memory>
 #include <posta/core/parallel.hpp>
+#include <set>
 #include <string>
 #include <vector>
 
-#include "scans_slices.hpp"
-#include "scans_split.hpp"
+#include "slices.hpp"
+#include "split.hpp"
 
 // The data of the mri program: T1 and T2 volumes, pairs of their slices, or a user's own pairs of images.
 
@@ -99,18 +100,33 @@ inline bool is_in_standard_range(const Tensor<float>& image) {
   return std::ranges::none_of(image.values(), [](float value) { return value < 0 || value > 1; });
 }
 
+inline void add_test_subjects(Plan& plan, const ScanFolder& tested) {
+  for (const auto& [name, pairs] : subjects_by_name(tested))
+    plan.subjects.push_back({pairs, tested.layout, Split::test});
+}
+
+inline Plan plan_test_only(const std::string& test) {
+  Plan plan;
+  add_test_subjects(plan, find_scans(test));
+  check_headers(plan);
+  return plan;
+}
+
 inline Plan plan_scans(const std::string& data, const std::string& test, std::uint64_t seed) {
   constexpr std::array contents{"T1 and T2 volumes", "T1 and T2 slices", "input and target images"};
-  const ScanFolder folder = find_scans(data);
+  ScanFolder folder = find_scans(data);
+  const ScanFolder tested = test.empty() ? ScanFolder{{}, folder.layout, {}} : find_scans(test);
+  if ((tested.layout == Layout::pairs) != (folder.layout == Layout::pairs))
+    fail_in(test, "it and ", data, " must both have input/ and target/, or neither: only scans are scaled");
+  // Test files may lie among the others, and must not be trained on.
+  std::set<Path> test_files;
+  for (const PairedFiles& pair : tested.pairs) test_files.insert(weakly_canonical(pair.input));
+  std::erase_if(folder.pairs,
+                [&](const PairedFiles& pair) { return test_files.contains(weakly_canonical(pair.input)); });
+  if (folder.pairs.empty()) fail_in(data, "all of it is in the test set, so nothing is left to train on");
   Plan plan = plan_splits(folder, seed, test.empty());
-  if (!test.empty()) {
-    const ScanFolder tested = find_scans(test);
-    if ((tested.layout == Layout::pairs) != (folder.layout == Layout::pairs))
-      fail_in(test, "it and ", data, " must both have input/ and target/, or neither: only scans are scaled");
-    for (const auto& [name, pairs] : subjects_by_name(tested))
-      plan.subjects.push_back({pairs, tested.layout, Split::test});
-    plan.rule += "; tested on " + test;
-  }
+  add_test_subjects(plan, tested);
+  if (!test.empty()) plan.rule += "; tested on " + test;
   check_headers(plan);
   std::cout << data << ": " << folder.pairs.size() << (folder.pairs.size() == 1 ? " pair of " : " pairs of ")
             << contents[static_cast<int>(folder.layout)] << ", split " << plan.rule << std::endl;
@@ -120,13 +136,14 @@ inline Plan plan_scans(const std::string& data, const std::string& test, std::ui
 }  // namespace scanning
 
 /// Reads and splits the folder `data`, and prints what it found. The folder `test`, unless it is "", is the
-/// whole test set. With `most_slices_a_subject` 0, subjects are thinned to about 12,000 slices in all.
+/// whole test set, and then `data` may be "". With `most_slices_a_subject` 0, subjects are thinned to about
+/// 12,000 slices in all.
 inline Scans read_scans(const std::string& data, const std::string& test, std::uint64_t seed,
                         posta::Index most_slices_a_subject) {
   using namespace scanning;
   posta::detail::require_within("read_scans", "the most slices a subject",
                                 static_cast<double>(most_slices_a_subject), 0);
-  const Plan plan = plan_scans(data, test, seed);
+  const Plan plan = data.empty() ? plan_test_only(test) : plan_scans(data, test, seed);
   constexpr Index slices_in_all = 12'000;
   const Index subjects = std::max<Index>(std::ssize(plan.subjects), 1);
   const Index most_slices =
@@ -151,9 +168,10 @@ inline Scans read_scans(const std::string& data, const std::string& test, std::u
   });
 
   std::vector<std::string> counts;
-  for (std::size_t split = 0; split < splits.size(); ++split) {
+  for (std::size_t split = data.empty() ? 2 : 0; split < splits.size(); ++split) {
     if (splits[split]->size() == 0) {
-      posta::detail::fail<posta::DataError>(data, ": no slice is left for ", split_names[split],
+      posta::detail::fail<posta::DataError>(data.empty() ? test : data, ": no slice is left for ",
+                                            split_names[split],
                                             "; each split needs a subject, or a slab of a volume");
     }
     counts.push_back(posta::detail::text(split_names[split], ' ', splits[split]->size(), " (",

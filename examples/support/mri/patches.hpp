@@ -4,19 +4,18 @@
 #include <cmath>
 #include <vector>
 
-#include "image_task.hpp"
+#include "../image_task.hpp"
 #include "scans.hpp"
 
 // How the mri program cuts and varies its training patches.
 namespace task {
 
-/// `most`, or less where half of the images are smaller than that.
+/// `most`, or less to fit the smallest image, but not below 32 unless half of the images are.
 inline posta::Index patch_size(const posta::ImageDataset& images, posta::Index most) {
-  std::vector<posta::Index> sides;
-  for (posta::Index row = 0; row < images.size(); ++row)
-    sides.push_back(std::min(images.extent(row)[0], images.extent(row)[1]));
+  std::vector<posta::Index> sides(images.size());
+  for (posta::Index row = 0; posta::Index & side : sides) side = std::ranges::min(images.extent(row++));
   std::ranges::sort(sides);
-  return std::min(sides.at(sides.size() / 2), most);
+  return std::min({std::max<posta::Index>(sides.front(), 32), sides.at(sides.size() / 2), most});
 }
 
 /// Whether the heads' left and right are the images' top and bottom. Mirroring front and back instead would
@@ -81,13 +80,14 @@ inline void warp_head(posta::Sample& patch, posta::Random& random) {
   }
 }
 
-/// A user's own pairs are only cut: they may hold quantities that a flip would falsify.
-inline posta::PatchOptions patch_options(const Scans& scans, posta::Index most_in_an_epoch) {
+/// A user's own pairs are flipped and turned only if `any_way_up`: they may hold quantities that this
+/// falsifies.
+inline posta::PatchOptions patch_options(const Scans& scans, posta::Index most_in_an_epoch, bool any_way_up) {
   posta::PatchOptions options{.size = patch_size(*scans.train, 64)};
   options.count = patch_count(*scans.train, options.size, most_in_an_epoch);
+  if (any_way_up) options.flip_horizontally = options.flip_vertically = options.transpose = true;
   if (!scans.are_scans) return options;
-  options.flip_vertically = lie_sideways(*scans.train);
-  options.flip_horizontally = !options.flip_vertically;
+  (lie_sideways(*scans.train) ? options.flip_vertically : options.flip_horizontally) = true;
   options.overhang = options.size / 20;
   options.augment = warp_head;
   return options;
