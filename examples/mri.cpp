@@ -23,7 +23,8 @@ posta::Model<T> train(const task::Program& program, const task::Scans& scans, bo
                                   .weight_decay = 0.1};
   // Any cooler, and the empty background, where sigma can be tiny, would outweigh the head.
   const auto method = program.method<T>({.end = 10});
-  auto model = posta::fit<T>(network, patches, *scans.validation, program.fit_options(options), method);
+  auto model = posta::fit<T>(network, patches, task::validation_sample(*scans.validation),
+                             program.fit_options(options), method);
   task::note_data(model, scans);
   program.note_split(model);
   return model;

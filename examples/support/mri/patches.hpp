@@ -93,6 +93,18 @@ inline posta::PatchOptions patch_options(const Scans& scans, posta::Index most_i
   return options;
 }
 
+/// Whole slices are predicted after every epoch, and thousands would take far longer than the epoch.
+inline posta::ImageSubset validation_sample(const posta::ImageDataset& slices) {
+  std::vector<posta::Index> rows(std::min<posta::Index>(slices.size(), 100));
+  // The golden ratio keeps the choice from falling on the same slice of each subject.
+  const posta::Index run = slices.size() / std::ssize(rows);
+  for (posta::Index i = 0; i < std::ssize(rows); ++i) {
+    const double within = std::fmod(0.618 * static_cast<double>(i), 1.0) * static_cast<double>(run);
+    rows[i] = (i * slices.size() / std::ssize(rows)) + static_cast<posta::Index>(within);
+  }
+  return {slices, rows};
+}
+
 inline posta::UNet::Mirror mirror_of(const posta::PatchOptions& options) {
   if (options.flip_vertically) return posta::UNet::Mirror::vertical;
   return options.flip_horizontally ? posta::UNet::Mirror::horizontal : posta::UNet::Mirror::none;
