@@ -94,6 +94,7 @@ Tensor<T> read_npy(const std::filesystem::path& path) {
       detail::read_exactly(reader, path, header.shape.size() * header.type.bytes, "its values");
   auto tensor = Tensor<T>::empty(header.shape);
   header.type.decode(stored, [&header, values = tensor.data()](Index i, auto number) {
+    // NOLINTNEXTLINE(bugprone-signed-char-misuse): an int8 is a number here
     values[header.fortran_order ? detail::from_fortran_order(i, header.shape) : i] = static_cast<T>(number);
   });
   return tensor;
