@@ -193,3 +193,13 @@ TEST_CASE("pooling points past the limit changes UCE by less than a thousandth")
   CHECK(pooled.uce(15, 1.1) / exact.uce(15, 1.1) == doctest::Approx(1).epsilon(5e-4));
   CHECK(pooled.correlation() == exact.correlation());
 }
+
+TEST_CASE("ten million points are scored batch by batch") {
+  const Eigen::ArrayXd ones = Eigen::ArrayXd::Ones(100'000);
+  posta::MetricAccumulator accumulator;
+  for (int batch = 0; batch < 100; ++batch) accumulator.add(ones * (batch % 2), ones, ones * 0);
+  const posta::Metrics metrics = accumulator.result();
+  CHECK(metrics.count == 10'000'000);
+  CHECK(metrics.mae == 0.5);
+  CHECK(metrics.uce == 0.5);
+}
