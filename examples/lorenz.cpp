@@ -79,6 +79,7 @@ int main(int argc, char** argv) {
     const posta::Prediction prediction = model.predict(test.whole().inputs());
     program.report(
         model, prediction, test.whole().targets(),
-        [&, series = test.whole()](posta::Report& report) { report.plot(plot_start(series, prediction)); });
+        [&, series = test.whole()](posta::Report& report) { report.plot(plot_start(series, prediction)); },
+        test.noisy);
   });
 }

@@ -1,5 +1,5 @@
 posta_dependency(doctest 2.4 doctest::doctest https://github.com/doctest/doctest.git v2.4.11)
-find_package(Python3 3.9 REQUIRED COMPONENTS Interpreter)
+find_package(Python3 3.10 REQUIRED COMPONENTS Interpreter)
 
 add_library(posta_test_support INTERFACE)
 target_link_libraries(posta_test_support INTERFACE doctest::doctest)

@@ -1,4 +1,4 @@
-# What tools/run, tools/test and tools/lint share. They source it.
+# What the scripts in this folder share. They source it.
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 build=$root/build
@@ -36,6 +36,14 @@ install_toolchain() {
   has cmake || { echo "posta needs CMake 3.21 or later and a C++20 compiler; please install them." >&2; exit 1; }
 }
 
+# Prints a Python that has Matplotlib: the usual one, or else Debian's.
+plotting_python() {
+  local check='import sys, matplotlib; print(sys.executable)'
+  python3 -c "$check" 2>/dev/null && return
+  install python3-matplotlib
+  /usr/bin/python3 -c "$check" 2>/dev/null || { echo "This needs Python 3.10 or later, with Matplotlib." >&2; exit 1; }
+}
+
 configure() {
   local generator=()
   [[ -f $build/CMakeCache.txt ]] || ! has ninja || generator=(-G Ninja)
@@ -44,8 +52,9 @@ configure() {
 
 # The GPU back end's tests need CUDA's toolkit, though no GPU. CI must not pass without them.
 configure_with_tests() {
-  install_toolchain doctest-dev python3
-  local cuda=(-DPOSTA_CUDA_TESTS=OFF)
+  install_toolchain doctest-dev
+  local python cuda=(-DPOSTA_CUDA_TESTS=OFF)
+  python=$(plotting_python)
   if has_nvcc; then
     install libblas-dev
     cuda=(-DPOSTA_CUDA_TESTS=ON "-DCMAKE_CUDA_ARCHITECTURES=${CUDAARCHS:-80}")
@@ -55,5 +64,5 @@ configure_with_tests() {
   else
     echo "There is no nvcc, so the GPU back end is left out." >&2
   fi
-  configure -DPOSTA_BUILD_TESTS=ON "-DPOSTA_WERROR=${CI:-OFF}" "${cuda[@]}"
+  configure -DPOSTA_BUILD_TESTS=ON "-DPOSTA_WERROR=${CI:-OFF}" "-DPython3_EXECUTABLE=$python" "${cuda[@]}"
 }

@@ -33,6 +33,7 @@ class FlatImages {
     const posta::Shape& shape = sample.target.shape();
     full_ = full_ || std::ssize(values_["mean"]) + shape.size() > most_values;
     if (full_) return;
+    if (shapes_.empty()) first_input_ = sample.input.to<float>();
     shapes_.insert(shapes_.end(), shape.begin(), shape.end());
     append("mean", prediction.mean);
     append("sigma", prediction.sigma);
@@ -45,6 +46,7 @@ class FlatImages {
     posta::SafeTensors file;
     const posta::Index kept = std::ssize(shapes_) / 3;
     file.put("shapes", posta::Tensor<posta::Index>({kept, 3}, shapes_));
+    if (kept > 0) file.put("first_input", first_input_);
     for (const auto& [name, values] : values_)
       file.put(name, posta::Tensor<float>({std::ssize(values)}, values));
     if (full_) {
@@ -64,6 +66,7 @@ class FlatImages {
 
   std::map<std::string, std::vector<float>> values_;
   std::vector<posta::Index> shapes_;
+  posta::Tensor<float> first_input_;
   bool full_ = false;
 };
 

@@ -69,7 +69,7 @@ class Tally {
 template <class T>
 double recalibration_of(const posta::Model<T>& model) {
   const posta::History& history = model.history();
-  return history.epochs.empty() ? 1 : history.sigma_scale / model.sigma_scale();
+  return history.epochs.empty() ? 1 : history.result.sigma_scale / model.sigma_scale();
 }
 
 }  // namespace task

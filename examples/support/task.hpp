@@ -119,7 +119,8 @@ class Program {
   /// Saves the model, scores its prediction of the test set, prints the table and writes the run's files.
   template <class T>
   void report(const posta::Model<T>& model, const posta::Prediction& prediction,
-              const posta::Tensor<double>& target, Illustration illustrate = {}) const {
+              const posta::Tensor<double>& target, Illustration illustrate = {},
+              const posta::Tensor<double>& first_input = {}) const {
     keep(model);
     Tally tally(model.sigma_scale(), recalibration_of(model));
     tally.add(prediction, target);
@@ -129,6 +130,7 @@ class Program {
     if (prediction.epistemic_sigma.defined()) predictions.put("epistemic_sigma", prediction.epistemic_sigma);
     if (prediction.quantiles.defined()) predictions.put("quantiles", prediction.quantiles);
     predictions.put("target", target);
+    if (first_input.defined()) predictions.put("first_input", first_input);
     if (!illustrate)
       illustrate = [&](posta::Report& report) { report.plot(parity_plot(prediction, target)); };
     finish(model, tally.print(announce(model)), predictions, illustrate);
@@ -147,6 +149,11 @@ class Program {
     predictions.save(output("predictions.safetensors"));
     const auto& epochs = model.history().epochs;
     figures.emplace_back("sigma_scale", model.sigma_scale());
+    if (const posta::Epoch& result = model.history().result; !epochs.empty()) {
+      figures.emplace_back("validation_mae", result.validation_mae);
+      figures.emplace_back("validation_nll_raw", result.unscaled_validation_nll());
+      figures.emplace_back("validation_ece_raw", result.validation_ece);
+    }
     figures.emplace_back("seconds",
                          std::chrono::duration<double>(std::chrono::steady_clock::now() - start_).count());
     std::string json = cli::text("{\n  \"method\": ", posta::detail::json_string(model.method()),

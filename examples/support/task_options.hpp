@@ -39,6 +39,7 @@ struct Options {
   std::string test;
   std::string method = "posta";
   std::map<std::string, std::string> method_fields;
+  std::map<std::string, std::string> fit_fields;
   std::optional<posta::Index> members;
   std::string preset = "quick";
   std::uint64_t seed = 0;
@@ -65,6 +66,13 @@ struct Options {
     const auto temperature = [](std::optional<TemperatureFlag>& flag) {
       return [&flag](const std::string& value) { flag.emplace().reader()(value); };
     };
+    const auto field = [](std::map<std::string, std::string>& fields) {
+      return [&fields](const std::string& pair) {
+        const std::size_t sign = pair.find('=');
+        if (sign == std::string::npos) throw cli::UsageError("a field, '=' and its value");
+        fields[pair.substr(0, sign)] = pair.substr(sign + 1);
+      };
+    };
     flags.value("--data", "PATH", "your own data", cli::word(data));
     flags.value("--test", "PATH", "test data in the same form, instead of a held-out part", cli::word(test));
     flags.value("--method", "NAME", "posta (posterior annealing, the default) or a rival",
@@ -75,11 +83,7 @@ struct Options {
                   method = name;
                 });
     flags.value("--set", "FIELD=VALUE", "one of the method's own settings; may be repeated",
-                [this](const std::string& pair) {
-                  const std::size_t sign = pair.find('=');
-                  if (sign == std::string::npos) throw cli::UsageError("a field, '=' and its value");
-                  method_fields[pair.substr(0, sign)] = pair.substr(sign + 1);
-                });
+                field(method_fields));
     flags.value("--members", "N", "an ensemble of the method", cli::number<Index>(members, 1, 1000));
     flags.choice("--preset", {"quick", "full", "paper"}, "the network and budget", preset);
     flags.value("--seed", "N", "picks the split, the weights and every draw (default 0)",
@@ -87,6 +91,8 @@ struct Options {
     flags.value("--epochs", "N", "overrides the preset", cli::number<Index>(epochs, 1, 100'000'000));
     flags.value("--batch-size", "N", "overrides the preset", cli::number<Index>(batch_size, 1, 100'000'000));
     flags.value("--lr", "RATE", "overrides the preset's peak learning rate", cli::number(lr, 0.0, 1e300));
+    flags.value("--fit", "FIELD=VALUE", "another of fit's options, such as beta2; may be repeated",
+                field(fit_fields));
     flags.value("--t2", "T|constant:T|off", "where T2 starts", temperature(t2));
     flags.value("--t3", "T|constant:T|off", "where T3 starts", temperature(t3));
     flags.value("--t-end", "T", "where annealing ends", cli::number(t_end, 1e-30, 1e30));
@@ -105,7 +111,7 @@ struct Options {
     if (!predict.empty() && model.empty()) throw cli::UsageError("--predict needs --model");
     if (!model.empty() &&
         (resume || epochs || batch_size || lr || no_calibration || t2 || t3 || t_end || method != "posta" ||
-         members || !method_fields.empty() || preset != "quick" || prior != "uniform"))
+         members || !method_fields.empty() || !fit_fields.empty() || preset != "quick" || prior != "uniform"))
       throw cli::UsageError("--model is used as it was saved, so it takes no flags for training");
     if (tf32 && device != "cuda") throw cli::UsageError("--tf32 needs --device cuda");
     if (method != "posta" && (t2 || t3 || t_end))
@@ -137,7 +143,13 @@ struct Options {
     options.calibrate = options.calibrate && !no_calibration;
     options.device = chosen_device();
     options.resume = resume;
-    return options;
+    if (fit_fields.contains("seed"))
+      throw cli::UsageError("--fit: the seed also picks the split; use --seed");
+    try {
+      return posta::detail::with_fields(options, fit_fields, "fit");
+    } catch (const posta::Error& error) {
+      throw cli::UsageError(std::string("--fit: ") + error.what());
+    }
   }
 
   /// `usual` and `ttda` are the task's own settings, which the flags override.

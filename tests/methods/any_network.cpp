@@ -83,7 +83,7 @@ TEST_CASE("calibration spreads quantiles and both parts of sigma alike, for more
   const auto rows = Tensor<double>::normal({1500, 3}, random);
   const Prediction a = scaled.predict(rows);
   const Prediction b = raw.predict(rows);
-  const double factor = raw.history().sigma_scale;
+  const double factor = raw.history().result.sigma_scale;
   CHECK(std::abs(factor - 1) > 0.01);
   CHECK(test::gap(a.epistemic_sigma, b.epistemic_sigma * factor) < 1e-12);
   CHECK(test::gap(a.interval().upper - a.mean, (b.interval().upper - b.mean) * factor) < 1e-12);

@@ -86,12 +86,20 @@ inline const std::string& setting_text(const Settings& settings, const std::stri
 }
 
 template <class Value>
+Value read_setting(const Settings& settings, const std::string& key);
+
+template <class Value>
+void read_fields(const Settings& settings, const std::string& key, Value& value) {
+  Fields<Value>::each(value, [&]<class Field>(const char* name, Field& field) {
+    field = read_setting<Field>(settings, key + '.' + name);
+  });
+}
+
+template <class Value>
 Value read_setting(const Settings& settings, const std::string& key) {
   if constexpr (HasFields<Value>) {
     Value value;
-    Fields<Value>::each(value, [&]<class Field>(const char* name, Field& field) {
-      field = read_setting<Field>(settings, key + '.' + name);
-    });
+    read_fields(settings, key, value);
     return value;
   } else {
     const std::string& words = setting_text(settings, key);
@@ -99,6 +107,23 @@ Value read_setting(const Settings& settings, const std::string& key) {
     if (!value) fail("the setting '", key, "' has the unknown value '", words, "'");
     return *value;
   }
+}
+
+/// `value` with some fields changed by text. `key` names it in an error.
+template <class Value>
+Value with_fields(Value value, const Settings& fields, const std::string& key) {
+  Settings settings;
+  write_setting(settings, key, value);
+  std::vector<std::string> known;
+  for (const auto& [name, words] : settings) known.push_back(name.substr(key.size() + 1));
+  for (const auto& [field, words] : fields) {
+    const auto found = settings.find(text(key, '.', field));
+    if (found == settings.end())
+      fail(key, " has no setting '", field, "'; it has ", known.empty() ? "none" : join(known, ", "));
+    found->second = words;
+  }
+  read_fields(settings, key, value);
+  return value;
 }
 
 }  // namespace posta::detail

@@ -34,9 +34,9 @@ class CudaAccelerator final : public Accelerator {
 
   void free(void* block) noexcept override {
     const std::lock_guard lock(freeing_);
-    // cudaFree waits for the device, which a recording forbids.
+    // Freeing waits for the device, which a recording forbids.
     if (recording_) return free_later_.push_back(block);
-    check_later(cudaFree(block), "cudaFree");
+    free_when_idle(block);
   }
 
   std::size_t free_bytes() override {
@@ -97,7 +97,7 @@ class CudaAccelerator final : public Accelerator {
     ~DelayedFreeing() {
       const std::lock_guard lock(owner_.freeing_);
       owner_.recording_ = false;
-      for (void* block : std::exchange(owner_.free_later_, {})) check_later(cudaFree(block), "cudaFree");
+      for (void* block : std::exchange(owner_.free_later_, {})) free_when_idle(block);
     }
     DelayedFreeing(const DelayedFreeing&) = delete;
     DelayedFreeing& operator=(const DelayedFreeing&) = delete;
@@ -105,6 +105,12 @@ class CudaAccelerator final : public Accelerator {
    private:
     CudaAccelerator& owner_;
   };
+
+  /// Queued work may still use the block, and cudaFree does not promise to wait for it.
+  static void free_when_idle(void* block) noexcept {
+    check_later(cudaStreamSynchronize(gpu().stream), "cudaStreamSynchronize");
+    check_later(cudaFree(block), "cudaFree");
+  }
 
   static void queue_copy(void* destination, const void* source, std::size_t bytes, cudaMemcpyKind kind) {
     check(cudaMemcpyAsync(destination, source, bytes, kind, gpu().stream), "cudaMemcpyAsync");

@@ -43,19 +43,7 @@ template <class T = float>
 Method<T> method_named(const std::string& name, const std::map<std::string, std::string>& fields = {}) {
   std::optional<Method<T>> found;
   detail::for_each_method([&]<class Choice>(const Choice& defaults) {
-    if (name != detail::Fields<Choice>::name) return;
-    const std::string prefix = name + '.';
-    detail::Settings settings;
-    detail::write_setting(settings, name, defaults);
-    std::vector<std::string> known;
-    for (const auto& [key, value] : settings) known.push_back(key.substr(prefix.size()));
-    for (const auto& [field, value] : fields) {
-      if (!settings.contains(prefix + field))
-        detail::fail("the method '", name, "' has no setting '", field, "'; it has ",
-                     known.empty() ? "none" : detail::join(known, ", "));
-      settings[prefix + field] = value;
-    }
-    found = detail::read_setting<Choice>(settings, name);
+    if (name == detail::Fields<Choice>::name) found = detail::with_fields(defaults, fields, name);
   });
   if (!found) detail::fail("there is no method '", name, "'; there are ", detail::join(method_names(), ", "));
   return *found;

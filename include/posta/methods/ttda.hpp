@@ -47,6 +47,8 @@ class TtdaLearner final : public PointLearner<T> {
       noisy_channels_(channel) = this->network().takes_noise(channel) ? 1 : 0;
   }
 
+  bool noise_is_in_inputs() const override { return true; }
+
   Estimate<T> predict(const Tensor<T>& inputs, Effort effort) const override {
     const Tensor<T> sigmas = noisy_channels_.to(inputs.device()) * this->noise().to(inputs.device());
     return mix_draws<T>(method_.passes, effort, inputs.device(), [&](Index pass, Context& context) {

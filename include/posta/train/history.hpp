@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <cmath>
 #include <string>
 #include <utility>
 #include <vector>
@@ -28,6 +29,11 @@ struct Epoch {
   double validation_ece = 0;
   /// The factor on sigma that the validation data asks for.
   double sigma_scale = 1;
+
+  /// With sigma as the method gave it.
+  double unscaled_validation_nll() const {
+    return validation_nll - std::log(sigma_scale) + (((sigma_scale * sigma_scale) - 1) / 2);
+  }
 };
 
 namespace detail {
@@ -50,8 +56,9 @@ struct History {
   Index best_epoch = 0;
   /// Whether the stop flag ended the run.
   bool interrupted = false;
-  /// The factor on sigma that the validation data asks for in the end, whether or not it was applied.
-  double sigma_scale = 1;
+  /// The validation figures of the model that `fit` returned, with all its passes and its chosen noise. Its
+  /// `sigma_scale` is given whether or not it was applied.
+  Epoch result{};
 
   /// As CSV, a row an epoch.
   void save(const std::filesystem::path& path) const {

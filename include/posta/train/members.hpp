@@ -83,6 +83,8 @@ class Members final : public Learner<T> {
     return all;
   }
 
+  bool noise_is_in_inputs() const override { return members_.front()->noise_is_in_inputs(); }
+
   void finish() override {
     for (const auto& member : members_) member->finish();
   }

@@ -69,6 +69,7 @@ class Learner {
   virtual Tensor<T> step(const ReadyBatch<T>& batch) = 0;
   /// Those of the weights that are a level of noise, to be chosen on validation data when training ends.
   virtual std::vector<Tensor<T>> open_noise_levels() const { return {}; }
+  virtual bool noise_is_in_inputs() const { return false; }
   /// Frees what `start` made.
   virtual void finish() = 0;
 };

@@ -7,8 +7,8 @@
 #include "posta/tensor/replay.hpp"
 #include "posta/train/batches.hpp"
 #include "posta/train/checkpoint.hpp"
+#include "posta/train/noise_level.hpp"
 #include "posta/train/progress.hpp"
-#include "posta/train/validation.hpp"
 
 namespace posta::detail {
 
@@ -145,13 +145,14 @@ class Trainer {
   }
 
   void settle_weights() {
-    if (options_.keep_best && run_.history.best_epoch > 0)
-      copy_all(run_.best_weights, model_.learner->weights());
+    History& history = run_.history;
+    if (!history.epochs.empty()) {
+      history.result = options_.keep_best ? history.epochs[history.best_epoch - 1] : history.epochs.back();
+      if (options_.keep_best) copy_all(run_.best_weights, model_.learner->weights());
+    }
     choose_noise_level(model_, validation_, options_);
-    Epoch settled;
-    score(settled, Effort::full);
-    run_.history.sigma_scale = settled.sigma_scale;
-    model_.sigma_scale = options_.calibrate ? settled.sigma_scale : 1;
+    score(history.result, Effort::full);
+    model_.sigma_scale = options_.calibrate ? history.result.sigma_scale : 1;
   }
 
   Fitted<T>& model_;

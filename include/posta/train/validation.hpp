@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cmath>
+#include <functional>
 #include <numbers>
 
 #include "posta/metrics/calibration.hpp"
@@ -8,6 +9,25 @@
 #include "posta/uncertainty/calibration.hpp"
 
 namespace posta::detail {
+
+/// Calls `use(residual, sigma)` for each target, with sigma unscaled. False if a prediction is not finite.
+template <class T>
+bool for_each_residual(const Fitted<T>& model, const Dataset& data, const FitOptions& options, Effort effort,
+                       const std::function<void(double, double)>& use) {
+  bool finite = true;
+  for_each_batch(
+      data, options.batch_size, options.seed, [&](const Batch& batch, std::span<const Index> /*rows*/) {
+        const auto [mean, sigma] = model.predict(batch.inputs, 1, effort);
+        const auto aligned = [](const Tensor<double>& values) { return Side::with_channels(values); };
+        try {
+          for_each_point("validation", aligned(mean), aligned(sigma), aligned(batch.targets),
+                         aligned(batch.mask), use);
+        } catch (const DataError&) {
+          finite = false;  // The targets were checked before training, so the fault is the prediction's.
+        }
+      });
+  return finite;
+}
 
 /// Fills in the epoch's validation figures, in constant memory. False if a prediction is not finite.
 template <class T>
@@ -18,24 +38,13 @@ bool validate(const Fitted<T>& model, const Dataset& data, const FitOptions& opt
   double count = 0;
   double absolute_error = 0;
   double log_sigma = 0;
-  bool finite = true;
-  for_each_batch(
-      data, options.batch_size, options.seed, [&](const Batch& batch, std::span<const Index> /*rows*/) {
-        const auto [mean, sigma] = model.predict(batch.inputs, 1, effort);
-        const auto aligned = [](const Tensor<double>& values) { return Side::with_channels(values); };
-        try {
-          for_each_point("validation", aligned(mean), aligned(sigma), aligned(batch.targets),
-                         aligned(batch.mask), [&](double residual, double spread) {
-                           scaling.add(residual, spread);
-                           intervals.add(residual / spread);
-                           count += 1;
-                           absolute_error += std::abs(residual);
-                           log_sigma += std::log(spread);
-                         });
-        } catch (const DataError&) {
-          finite = false;  // The targets were checked before training, so the fault is the prediction's.
-        }
-      });
+  const bool finite = for_each_residual(model, data, options, effort, [&](double residual, double sigma) {
+    scaling.add(residual, sigma);
+    intervals.add(residual / sigma);
+    count += 1;
+    absolute_error += std::abs(residual);
+    log_sigma += std::log(sigma);
+  });
   if (!finite) return false;
   const double factor = scaling.factor();
   epoch.sigma_scale = factor;
@@ -45,37 +54,6 @@ bool validate(const Fitted<T>& model, const Dataset& data, const FitOptions& opt
       (log_sigma / count) + std::log(factor) +
       ((std::log(2 * std::numbers::pi) + (scaling.mean_squared_z() / (factor * factor))) / 2);
   return std::isfinite(epoch.validation_nll);
-}
-
-/// Sets a method's level of noise to that under which the validation data is most likely, to within 3%.
-template <class T>
-void choose_noise_level(const Fitted<T>& model, const Dataset& data, const FitOptions& options) {
-  const std::vector<Tensor<T>> levels = model.learner->open_noise_levels();
-  if (levels.empty()) return;
-  const auto nll_at = [&](double logarithm) {
-    for (const Tensor<T>& level : levels) level.fill(static_cast<T>(std::exp(logarithm)));
-    Epoch epoch;
-    if (!validate(model, data, options, Effort::full, epoch)) return std::numeric_limits<double>::infinity();
-    // Without sigma scaling.
-    return epoch.validation_nll - std::log(epoch.sigma_scale) +
-           (((epoch.sigma_scale * epoch.sigma_scale) - 1) / 2);
-  };
-  // A golden-section search, which keeps the best point between two ends in either order.
-  constexpr double share = 2 - std::numbers::phi;
-  double near = std::log(1e-4);
-  double far = std::log(options.standardize_inputs && options.standardize_targets ? 3 : 1e6);
-  double best = std::lerp(near, far, share);
-  double least = nll_at(best);
-  while (std::abs(far - near) > 0.08) {
-    const double tried = std::lerp(best, far, share);
-    if (const double nll = nll_at(tried); nll < least) {
-      near = std::exchange(best, tried);
-      least = nll;
-    } else {
-      far = std::exchange(near, tried);
-    }
-  }
-  for (const Tensor<T>& level : levels) level.fill(static_cast<T>(std::exp(best)));
 }
 
 }  // namespace posta::detail

@@ -1,0 +1,100 @@
+"""Tables that test the paper's headline: faster convergence, and calibration with no post-hoc step."""
+
+from statistics import fmean
+
+from convergence import common_level, mean_curve, speed_up
+from markdown import MISSING, estimate, signed, table
+from rows import DUELS, FULL_PRESET, SCHEDULES, Row, methods, row, tuned_nll
+from scores import scores
+from tasks import Task
+
+from runs import Run, Study, at_full_preset
+
+CURVES = ("validation_mae", "validation_nll")
+OWN_SCHEDULE = row("Each task's own", "")
+
+
+def full_presets(study: Study) -> str:
+    metrics = {"mae": None, "psnr": 2, "log_likelihood": 2, "ece": 3, "coverage95": 3}
+    lines = []
+    for task in map(at_full_preset, study.tasks):
+        for method in FULL_PRESET:
+            runs = study.chosen(task, method)
+            figures = [estimate(scores(runs, metric), decimals) for metric, decimals in metrics.items()]
+            steps = f"{runs[0].metric('steps'):,.0f}" if runs else study.why_missing(task, method)
+            lines.append([task.title if method is FULL_PRESET[0] else "", method.label, steps, *figures])
+    return table(["Task", "Method", "Steps", "MAE", "PSNR", "Log-likelihood", "ECE", "95% coverage"], lines)
+
+
+def duel_cells(ours: list[Run], theirs: list[Run]) -> list[str]:
+    cells = [f"{speed_up(ours, theirs, column):.1f}" if ours and theirs else MISSING for column in CURVES]
+    for metric, decimals in {"mae": None, "log_likelihood": 2, "coverage95": 3}.items():
+        means = ([fmean(scores(runs, metric))] if runs else [] for runs in (ours, theirs))
+        cells.append(" / ".join(estimate(mean, decimals) for mean in means))
+    return cells
+
+
+def duels(study: Study) -> str:
+    lines = [
+        [
+            task.title if duel is DUELS[0] else "",
+            duel.targets,
+            duel.annealing.label,
+            *duel_cells(study.chosen(task, duel.annealing), study.chosen(task, duel.nll)),
+        ]
+        for task in study.tasks
+        for duel in DUELS
+    ]
+    header = ["Task", "Targets", "Annealing", "Speed-up in MAE", "In NLL"]
+    return table([*header, "MAE / nll's", "Log-likelihood / nll's", "95% coverage / nll's"], lines)
+
+
+def steps_to_common_levels(study: Study) -> str:
+    """The levels are those that posta and nll both reach."""
+    cells: dict[str, dict[str, str]] = {"The levels": {}}
+    for task in study.tasks:
+        chosen = {method.label: study.chosen(task, method) for method in methods(task)}
+        if not chosen["posta"] or not chosen["nll"]:
+            continue
+        levels = {
+            column: common_level([mean_curve(chosen[label], column) for label in ("posta", "nll")], column)
+            for column in CURVES
+        }
+        cells["The levels"][task.title] = " / ".join(estimate([level]) for level in levels.values())
+        for label, runs in chosen.items():
+            reached = [mean_curve(runs, column).steps_to(level) for column, level in levels.items() if runs]
+            words = " / ".join(f"{steps:,.0f}" if steps else "never" for steps in reached)
+            cells.setdefault(label, {})[task.title] = words or MISSING
+    titles = [task.title for task in study.tasks]
+    return table(["", *titles], [[label, *(own.get(title, "") for title in titles)] for label, own in cells.items()])
+
+
+def validation_figures(study: Study, task: Task, candidates: Row) -> tuple[float, float] | None:
+    """The lowest mean MAE and the lowest mean NLL of any candidate."""
+    runs = study.runs(task, candidates)
+    groups = [[run for run in runs if run.flags == flags] for flags in study.candidates(candidates)]
+    whole = [group for group in groups if all(run.finished for run in group)]
+    if not whole or not all(run.ended for run in runs):
+        return None
+    error, nll = (
+        min(fmean(run.metric(metric) for run in group) for group in whole)
+        for metric in ("validation_mae", "validation_nll_raw")
+    )
+    return error, nll
+
+
+def schedule_search(study: Study) -> str:
+    baselines = [validation_figures(study, task, tuned_nll(task)) for task in study.tasks]
+    lines = [["nll, tuned", *(" / ".join(estimate([value]) for value in best or ()) for best in baselines)]]
+    for schedule in (OWN_SCHEDULE, *SCHEDULES):
+        cells, wins = [], 0
+        for task, best in zip(study.tasks, baselines, strict=True):
+            if not best or not (own := validation_figures(study, task, schedule)):
+                cells.append(MISSING)
+                continue
+            words = signed(f"{own[0] / best[0] - 1:+.1%} / {own[1] - best[1]:+.3f}")
+            won = own[0] < best[0] and own[1] < best[1]
+            cells.append(f"**{words}**" if won else words)
+            wins += won
+        lines.append([schedule.label, *cells, str(wins)])
+    return table(["Schedule", *(task.title for task in study.tasks), "Wins"], lines)

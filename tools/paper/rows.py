@@ -1,0 +1,115 @@
+"""The rows of each table, as flags for the task programs."""
+
+from dataclasses import dataclass
+
+from tasks import Task
+
+
+@dataclass(frozen=True)
+class Row:
+    label: str
+    # Validation data chooses among them. The first is the usual one.
+    candidates: tuple[str, ...]
+
+
+def row(label: str, common: str, *choices: str) -> Row:
+    return Row(label, tuple(f"{common} {choice}".strip() for choice in choices or [""]))
+
+
+def annealing(t2: tuple[float, float] | None, t3: tuple[float, float] | None) -> str:
+    """Each temperature's start and end, or None for off."""
+    return " ".join(
+        f"--set {name}.start={ends[0]:g} --set {name}.end={ends[1]:g}" if ends else f"--{name} off"
+        for name, ends in (("t2", t2), ("t3", t3))
+    )
+
+
+COOLING = (100, 0.001)
+NLL = "--method nll"
+EQUATION_4 = f"{annealing(COOLING, COOLING)} --set divide_loss=false --fit max_grad_norm=0"
+PAPERS_ADAM = "--lr 0.0002 --fit optimizer=adam --fit weight_decay=0 --fit warmup_steps=0 --fit beta2=0.999"
+RAW_TARGETS = "--fit standardize_targets=false"
+
+
+def tuned_nll(task: Task) -> Row:
+    rates = [f"--lr {rate:g}" for rate in task.other_rates]
+    return row("nll", NLL, "", *rates, "--fit beta2=0.95")
+
+
+def methods(task: Task) -> list[Row]:
+    """Table 1."""
+    # The anchors' pull is divided by the number of targets, so only on a small table does their scale matter.
+    anchors = [2, 1, 4, 8] if task.program == "boston" else [2]
+    rows = [
+        row("posta", ""),
+        row("posta, Equation 4 as printed", EQUATION_4),
+        tuned_nll(task),
+        row("beta-nll", "--method beta-nll"),
+        row("faithful", "--method faithful"),
+        row("dropout", "--method dropout", *(f"--set probability={rate}" for rate in (0.05, 0.01, 0.15))),
+        row("concrete-dropout", "--method concrete-dropout"),
+        row("ensemble", "--method ensemble"),
+        row("ensemble, deterministic", "--method ensemble --set deterministic=true"),
+        row("anchored-ensemble", "--method anchored-ensemble", *(f"--set prior_scale={scale}" for scale in anchors)),
+        row("ttda", "--method ttda"),
+    ]
+    if task.predicts_one_number:
+        rows += [
+            row("quantile", "--method quantile", "", "--set sharpness=0.02"),
+            row("collaborating", "--method collaborating"),
+        ]
+    return rows
+
+
+FULL_PRESET = [row("posta", ""), row("nll", NLL)]
+
+# Table 2.
+ABLATIONS = [
+    row("T2 = 0, T3 = 0", NLL),
+    row("T2 = 100, T3 = 0", annealing((100, 100), None)),
+    row("T2 = 0, T3 = 100", annealing(None, (100, 100))),
+    row("T2 ↓, T3 = 0", annealing(COOLING, None)),
+    row("T2 = 0, T3 ↓", annealing(None, COOLING)),
+    row("T2 ↓, T3 ↓", annealing(COOLING, COOLING)),
+    row("T2 ↓, T3 ↓, Gaussian prior", f"{annealing(COOLING, COOLING)} --prior gaussian", "", "--prior-scale 0.01"),
+    row("T2 ↓, T3 ↓, Laplace prior", f"{annealing(COOLING, COOLING)} --prior laplace", "", "--prior-scale 0.001"),
+]
+
+
+@dataclass(frozen=True)
+class Duel:
+    """A form of annealing, and the NLL under the same conditions."""
+
+    targets: str
+    annealing: Row
+    nll: Row
+
+
+DUELS = [
+    Duel(targets, row(label, f"{loss} {units}"), row("nll", f"{NLL} {optimiser} {units}"))
+    for targets, units in (("Standardised", ""), ("Raw", RAW_TARGETS))
+    for label, loss, optimiser in (
+        ("Our default", "", ""),
+        ("Equation 4 as printed", EQUATION_4, ""),
+        ("The same, both with the paper's Adam", f"{EQUATION_4} {PAPERS_ADAM}", f"{PAPERS_ADAM} --fit max_grad_norm=0"),
+    )
+]
+
+
+def schedule(t2: tuple[float, float] | None, t3: tuple[float, float] | None, beta2: float | None = None) -> Row:
+    first, second = (f"{ends[0]:g} → {ends[1]:g}" if ends else "off" for ends in (t2, t3))
+    label = f"Both {first}" if t2 == t3 else f"T2 {first}, T3 {second}"
+    if beta2 is None:
+        return row(label, annealing(t2, t3))
+    return row(f"{label}, beta2 {beta2}", f"{annealing(t2, t3)} --fit beta2={beta2}")
+
+
+SCHEDULES = [
+    *(schedule((100, end), (100, end)) for end in (0.001, 0.1, 10)),
+    schedule((1, 0.001), (1, 0.001)),
+    *(schedule((100, end), None) for end in (0.001, 1)),
+    schedule(None, COOLING),
+    schedule((100, 10), COOLING),
+    schedule(COOLING, COOLING, 0.95),
+    schedule((100, 1), None, 0.95),
+]

@@ -1,0 +1,90 @@
+"""Carries out runs side by side, and keeps a folder from mixing runs on different data."""
+
+import json
+import os
+import shlex
+import subprocess
+import sys
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+from tasks import UserError, Task
+
+from runs import Run
+
+
+def count_cores() -> int:
+    """Those that this process may use, which on a cluster are fewer than the node's."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def build(programs: set[str], device: str) -> Path:
+    """Returns the folder that they are in."""
+    script = Path(__file__).resolve().parents[1] / "build"
+    built = subprocess.run([script, device, *sorted(programs)], stdout=subprocess.PIPE, text=True, check=False)
+    if built.returncode != 0:
+        raise UserError("the task programs could not be built")
+    return Path(built.stdout.strip())
+
+
+def claim_folder(root: Path, task: Task) -> None:
+    sources = {"data": str(task.data or "bundled"), "test": str(task.test or "held out")}
+    note = root / task.program / "sources.json"
+    if not any(note.parent.glob("*/*/*/*.safetensors")):
+        note.parent.mkdir(parents=True, exist_ok=True)
+        note.write_text(json.dumps(sources))
+    elif note.exists() and (earlier := json.loads(note.read_text())) != sources:
+        raise UserError(
+            f"{note.parent} holds runs on other data ({earlier['data']}, tested on {earlier['test']}); "
+            "name that data again, or give another --out"
+        )
+
+
+@dataclass(frozen=True)
+class Runner:
+    programs: Path | None
+
+    device: str
+    jobs: int
+
+    def finish(self, runs: list[Run]) -> None:
+        """If one fails or Ctrl-C comes, the others write checkpoints, from which they go on the next time."""
+        programs = self.programs or build({run.task.program for run in runs}, self.device)
+        waiting = list(runs)
+        active: dict[Run, subprocess.Popen[bytes]] = {}
+        try:
+            while waiting or active:
+                while waiting and len(active) < self.jobs:
+                    run = waiting.pop(0)
+                    print(f"[{len(runs) - len(waiting)}/{len(runs)}] {run.folder}", file=sys.stderr, flush=True)
+                    active[run] = self.start(programs, run)
+                time.sleep(0.02)
+                for run in [run for run, process in active.items() if process.poll() is not None]:
+                    conclude(run, active.pop(run).returncode)
+        finally:
+            for process in active.values():
+                process.terminate()
+            for process in active.values():
+                process.wait()
+
+    def start(self, programs: Path, run: Run) -> subprocess.Popen[bytes]:
+        run.folder.mkdir(parents=True, exist_ok=True)
+        threads = max(count_cores() // self.jobs, 1)
+        command = [str(programs / run.task.program), *run.arguments()]
+        command += ["--device", self.device, "--threads", str(threads)]
+        with (run.folder / "log.txt").open("w") as log:
+            print(shlex.join(command), file=log, flush=True)
+            # In a session of its own it misses the terminal's Ctrl-C, after which ours would end it unsaved.
+            return subprocess.Popen(command, stdout=log, stderr=log, start_new_session=True)
+
+
+def conclude(run: Run, status: int) -> None:
+    log = run.folder / "log.txt"
+    lines = log.read_text(errors="replace").splitlines()
+    message = next((line for line in reversed(lines) if line.startswith(f"{run.task.program}: ")), f"status {status}")
+    if status != 0 and "try a lower learning rate" not in message:
+        raise UserError(f"{message}\nThe command and its output are in {log}")
+    if status != 0:
+        (run.folder / "diverged").write_text(message + "\n")
+    (run.folder / "checkpoint.safetensors").unlink(missing_ok=True)

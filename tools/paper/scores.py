@@ -1,0 +1,96 @@
+"""Tables of test metrics, a row a method: the paper's Tables 1 and 2."""
+
+import math
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+from statistics import fmean
+
+from convergence import still_falling
+from markdown import estimate, signed, table
+from published import published
+from rows import Row
+from tasks import Task
+
+from runs import Run, Study
+
+
+@dataclass(frozen=True)
+class Column:
+    title: str
+    metric: str
+    # Lower is better. None if no value is best.
+    badness: Callable[[float], float] | None = float
+    decimals: int | None = None
+
+
+COLUMNS = [
+    Column("MAE", "mae"),
+    Column("MSE", "mse"),
+    Column("PSNR", "psnr", lambda value: -value, 2),
+    Column("SSIM", "ssim", lambda value: -value, 3),
+    Column("Corr.", "corr", lambda value: -value, 2),
+    Column("UCE", "uce"),
+    Column("UCE, recalibrated", "recalibrated_uce"),
+    Column("Log-likelihood", "log_likelihood", lambda value: -value, 2),
+    Column("ECE", "ece", decimals=3),
+    Column("Sharpness", "sharpness", None),
+    Column("95% coverage", "coverage95", lambda value: abs(value - 0.95), 3),
+]
+
+
+def scores(runs: list[Run], metric: str) -> list[float]:
+    """Inside the head where there is one, as the empty background would flatter any sigma."""
+    if runs and metric not in ("psnr", "ssim") and math.isfinite(runs[0].metric(f"{metric}_foreground")):
+        metric += "_foreground"
+    return [run.metric(metric) for run in runs]
+
+
+def cell(runs: list[Run], column: Column, others: list[list[Run]]) -> str:
+    values = scores(runs, column.metric)
+    words = estimate(values, column.decimals)
+    if column.badness is None:
+        return words
+    best = min(column.badness(fmean(scores(other, column.metric))) for other in others if other)
+    return f"**{words}**" if column.badness(fmean(values)) == best else words
+
+
+def choice_made(study: Study, row: Row, runs: list[Run]) -> str:
+    if len(study.candidates(row)) < 2 or not runs:
+        return ""
+    flags, count = Counter(run.flags for run in runs).most_common(1)[0]
+    shared = set.intersection(*(set(candidate.split("--")) for candidate in (f"{c} " for c in row.candidates)))
+    own = "".join(f"--{flag}" for flag in f"{flags} ".split("--") if flag not in shared).strip()
+    choice = f"`{own}`" if own else "the default"
+    return f"{row.label}, {choice}" + (f" in {count} of {len(runs)}" if len(runs) > 1 else "")
+
+
+def notes(study: Study, task: Task, rows: list[Row], chosen: list[list[Run]]) -> str:
+    sentences = []
+    if first := next((runs[0] for runs in chosen if runs), None):
+        sentences.append(
+            f"{first.metric('steps'):,.0f} steps" + (f", {task.repeats} runs." if task.repeats > 1 else ".")
+        )
+        if math.isfinite(bicubic := first.metric("psnr_bicubic")):
+            sentences.append(f"Bicubic gives {bicubic:.2f} dB.")
+    choices = [choice for row, runs in zip(rows, chosen, strict=True) if (choice := choice_made(study, row, runs))]
+    return " ".join([*sentences, *([f"Chosen on validation data: {'; '.join(choices)}."] if choices else [])])
+
+
+def score_table(study: Study, task: Task, rows: list[Row]) -> str:
+    chosen = [study.chosen(task, row) for row in rows]
+    columns = [
+        column for column in COLUMNS if any(math.isfinite(run.metric(column.metric)) for runs in chosen for run in runs)
+    ]
+    lines = []
+    for row, runs in zip(rows, chosen, strict=True):
+        if not runs:
+            lines.append([f"{row.label}: {study.why_missing(task, row)}"])
+            continue
+        lost = f" ({task.repeats - len(runs)} diverged)" if len(runs) < task.repeats else ""
+        lines.append([row.label + lost + (" †" if still_falling(runs) else "")])
+        for column in columns:
+            theirs = published(task.program, row.label, column.metric)
+            lines[-1].append(cell(runs, column, chosen) + ("" if theirs is None else signed(f" ({theirs:g})")))
+    header = ["", *(column.title for column in columns)]
+    return f"{table(header, lines)}\n\n{notes(study, task, rows, chosen)}".strip()
