@@ -71,8 +71,12 @@ int main(int argc, char** argv) {
 
     const posta::DilatedCnn network{
         .channels = 32, .dilations = {1, 2, 4, 8, 16, 1, 2, 4}, .add_input = true};
-    const posta::FitOptions options{
-        .epochs = program.by_preset(40, 200, 200), .batch_size = 16, .lr = 0.01, .warmup_steps = 100};
+    const posta::FitOptions options{.epochs = program.by_preset(40, 200, 200),
+                                    .batch_size = 16,
+                                    .lr = 0.01,
+                                    .warmup_steps = 100,
+                                    // A short run cannot wait for Adam to forget the first, large gradients.
+                                    .beta2 = program.by_preset(0.95, 0.999, 0.999)};
     const auto model = posta::fit<T>(network, windows, validation.whole(), program.fit_options(options),
                                      program.method<T>());
 

@@ -4,7 +4,7 @@ from statistics import fmean
 
 from convergence import common_level, mean_curve, speed_up
 from markdown import MISSING, estimate, signed, table
-from rows import DUELS, FULL_PRESET, SCHEDULES, Row, methods, row, tuned_nll
+from rows import DUELS, FULL_PRESET, SCHEDULES, Row, methods, row, tuned
 from scores import scores
 from tasks import Task
 
@@ -84,7 +84,7 @@ def validation_figures(study: Study, task: Task, candidates: Row) -> tuple[float
 
 
 def schedule_search(study: Study) -> str:
-    baselines = [validation_figures(study, task, tuned_nll(task)) for task in study.tasks]
+    baselines = [validation_figures(study, task, tuned(task, "nll")) for task in study.tasks]
     lines = [["nll, tuned", *(" / ".join(estimate([value]) for value in best or ()) for best in baselines)]]
     for schedule in (OWN_SCHEDULE, *SCHEDULES):
         cells, wins = [], 0

@@ -20,7 +20,9 @@ NOISE_LEVELS = (0.0, 0.05, 0.1)
 LINES = {
     "posta": ("#d55e00", "-"),
     "posta, Equation 4 as printed": ("#d55e00", "--"),
+    "posta, tuned": ("#d55e00", ":"),
     "nll": ("#0072b2", "-"),
+    "nll, tuned": ("#0072b2", ":"),
     "beta-nll": ("#56b4e9", "-"),
     "faithful": ("#56b4e9", "--"),
     "dropout": ("#009e73", "-"),

@@ -8,7 +8,7 @@ import curves
 import pictures
 import surfaces
 from matplotlib.figure import Figure
-from rows import ABLATIONS, DUELS, FULL_PRESET, SCHEDULES, Row, methods, tuned_nll
+from rows import ABLATIONS, DUELS, FULL_PRESET, SCHEDULES, Row, methods, tuned
 from scores import score_table
 from tasks import Task
 
@@ -102,7 +102,7 @@ EXPERIMENTS = {
         lambda study: [Part("headline", "Annealing against the NLL", claims.duels(study))],
     ),
     "search": Experiment(
-        on_each_task(lambda task: [tuned_nll(task), claims.OWN_SCHEDULE, *SCHEDULES]),
+        on_each_task(lambda task: [tuned(task, "nll"), claims.OWN_SCHEDULE, *SCHEDULES]),
         lambda study: [Part("search", "Schedules: validation MAE / NLL beside nll's", claims.schedule_search(study))],
     ),
     "surfaces": Experiment(

@@ -9,7 +9,7 @@ from pathlib import Path
 from experiments import EXPERIMENTS, QUICK, Part
 from markdown import refreshed
 from runner import Runner, claim_folder, count_cores
-from tasks import QUICK_BUDGETS, TASKS, UserError, Task
+from tasks import QUICK_BUDGETS, TASKS, Task, UserError
 
 from runs import Study
 

@@ -31,9 +31,10 @@ PAPERS_ADAM = "--lr 0.0002 --fit optimizer=adam --fit weight_decay=0 --fit warmu
 RAW_TARGETS = "--fit standardize_targets=false"
 
 
-def tuned_nll(task: Task) -> Row:
-    rates = [f"--lr {rate:g}" for rate in task.other_rates]
-    return row("nll", NLL, "", *rates, "--fit beta2=0.95")
+def tuned(task: Task, method: str) -> Row:
+    rates = ["", *(f"--lr {rate:g}" for rate in task.other_rates)]
+    choices = (f"{rate} {beta2}".strip() for beta2 in ("", f"--fit beta2={task.other_beta2}") for rate in rates)
+    return row(f"{method}, tuned", "" if method == "posta" else f"--method {method}", *choices)
 
 
 def methods(task: Task) -> list[Row]:
@@ -42,8 +43,10 @@ def methods(task: Task) -> list[Row]:
     anchors = [2, 1, 4, 8] if task.program == "boston" else [2]
     rows = [
         row("posta", ""),
+        tuned(task, "posta"),
         row("posta, Equation 4 as printed", EQUATION_4),
-        tuned_nll(task),
+        row("nll", NLL),
+        tuned(task, "nll"),
         row("beta-nll", "--method beta-nll"),
         row("faithful", "--method faithful"),
         row("dropout", "--method dropout", *(f"--set probability={rate}" for rate in (0.05, 0.01, 0.15))),
@@ -96,11 +99,9 @@ DUELS = [
 ]
 
 
-def schedule(t2: tuple[float, float] | None, t3: tuple[float, float] | None, beta2: float | None = None) -> Row:
+def schedule(t2: tuple[float, float] | None, t3: tuple[float, float] | None, beta2: float = 0.999) -> Row:
     first, second = (f"{ends[0]:g} → {ends[1]:g}" if ends else "off" for ends in (t2, t3))
     label = f"Both {first}" if t2 == t3 else f"T2 {first}, T3 {second}"
-    if beta2 is None:
-        return row(label, annealing(t2, t3))
     return row(f"{label}, beta2 {beta2}", f"{annealing(t2, t3)} --fit beta2={beta2}")
 
 
@@ -111,5 +112,7 @@ SCHEDULES = [
     schedule(None, COOLING),
     schedule((100, 10), COOLING),
     schedule(COOLING, COOLING, 0.95),
-    schedule((100, 1), None, 0.95),
+    *(schedule((100, end), None, 0.95) for end in (0.1, 1, 10)),
+    schedule((3, 1), None, 0.95),
+    schedule((100, 1), (1, 0.001), 0.95),
 ]

@@ -9,7 +9,7 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from tasks import UserError, Task
+from tasks import Task, UserError
 
 from runs import Run
 

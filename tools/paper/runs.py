@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from rows import Row
-from tasks import UserError, Task
+from tasks import Task, UserError
 
 
 @dataclass(frozen=True)

@@ -14,8 +14,9 @@ class Task:
     title: str
     repeats: int
     epochs: int
-    # Half and twice the program's own, for tuning the NLL.
+    # What the tuned rows try beside the program's own.
     other_rates: tuple[float, float]
+    other_beta2: float = 0.95
     predicts_one_number: bool = False
     preset: str = "quick"
     data: Path | None = None
@@ -72,7 +73,7 @@ def read_splits(path: Path) -> list[tuple[list[str], list[str]]]:
 
 TASKS = (
     Task("boston", "Boston housing", 20, 400, (0.0025, 0.01), predicts_one_number=True),
-    Task("lorenz", "Lorenz denoising", 3, 20, (0.005, 0.02)),
+    Task("lorenz", "Lorenz denoising", 3, 20, (0.005, 0.02), other_beta2=0.999),
     Task("molecules", "Molecules", 1, 8, (0.001, 0.004), predicts_one_number=True),
     Task("super_resolution", "Super-resolution", 1, 30, (0.001, 0.004)),
     Task("mri", "MRI translation", 1, 40, (0.0015, 0.006)),

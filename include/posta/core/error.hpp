@@ -35,9 +35,14 @@ struct DivergenceError : Error {
 
 namespace detail {
 
+template <class Exception>
+[[noreturn, gnu::cold, gnu::noinline]] void throw_printed(std::initializer_list<Printable> parts) {
+  throw Exception(printed(parts));
+}
+
 template <class Exception = Error, class... Parts>
-[[noreturn, gnu::cold, gnu::noinline]] void fail(const Parts&... parts) {
-  throw Exception(text(parts...));
+[[noreturn, gnu::cold]] void fail(const Parts&... parts) {
+  throw_printed<Exception>({Printable(parts)...});
 }
 
 /// Throws unless low <= value < high.

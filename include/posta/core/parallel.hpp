@@ -11,6 +11,7 @@
 #endif
 
 #include "posta/core/config.hpp"
+#include "posta/core/function_ref.hpp"
 #include "posta/core/shape.hpp"
 
 namespace posta {
@@ -46,7 +47,7 @@ inline Index part_count(Index count, Index grain) {
   return count < 2 * grain ? 1 : std::min<Index>(count / std::max<Index>(grain, 1), num_threads());
 }
 
-inline void run_parts(Index count, Index parts, const std::function<void(Index, Index)>& body) {
+inline void run_parts(Index count, Index parts, FunctionRef<void(Index, Index)> body) {
   std::vector<std::exception_ptr> errors(parts);
 #ifdef _OPENMP
 #pragma omp parallel for num_threads(parts) schedule(static, 1)
@@ -69,7 +70,7 @@ void parallel_for(Index count, Index grain, const Body& body) {
   if (count <= 0) return;
   const Index parts = part_count(count, grain);
   if (parts > 1) {
-    run_parts(count, parts, std::cref(body));
+    run_parts(count, parts, body);
   } else {
     body(Index{0}, count);
   }

@@ -11,13 +11,43 @@
 
 namespace posta::detail {
 
+/// Anything that a stream prints. Hiding its type spares each message a function of its own.
+class Printable {
+ public:
+  template <class Value>
+    requires(!std::is_function_v<Value>)
+  Printable(const Value& value)
+      : value_(&value),
+        print_([](std::ostream& stream, const void* own) { stream << *static_cast<const Value*>(own); }) {}
+  Printable(const char* words)
+      : value_(words),
+        print_([](std::ostream& stream, const void* own) { stream << static_cast<const char*>(own); }) {}
+
+  /// For std::left and the like.
+  explicit Printable(std::ios_base& (&manipulator)(std::ios_base&))
+      : value_(reinterpret_cast<const void*>(&manipulator)),
+        print_([](std::ostream& stream, const void* own) {
+          stream << reinterpret_cast<std::ios_base& (*)(std::ios_base&)>(own);
+        }) {}
+
+  void print(std::ostream& stream) const { print_(stream, value_); }
+
+ private:
+  const void* value_;
+  void (*print_)(std::ostream&, const void*);
+};
+
+[[gnu::noinline]] inline std::string printed(std::initializer_list<Printable> parts) {
+  std::ostringstream stream;
+  stream.imbue(std::locale::classic());
+  for (const Printable& part : parts) part.print(stream);
+  return stream.str();
+}
+
 /// The parts as a stream prints them, whatever the host's locale.
 template <class... Parts>
 std::string text(const Parts&... parts) {
-  std::ostringstream stream;
-  stream.imbue(std::locale::classic());
-  (stream << ... << parts);
-  return stream.str();
+  return printed({Printable(parts)...});
 }
 
 template <class Range>

@@ -40,13 +40,23 @@ void transform(Function function, T* output, Index length, const Inputs*... inpu
   map_stretch<T>(function, std::array{inputs...}, steps, output, length);
 }
 
+/// The part of a map that all functions share, and so is compiled once.
+template <class T, std::size_t N>
+[[gnu::noinline]] void walk_map(const Layout<N>& layout, const std::array<const T*, N>& starts,
+                                FunctionRef<void(const std::array<const T*, N>&, Index, Index)> stretch) {
+  for_stretches(layout, [&](Index position, const std::array<Index, N>& offsets, Index length) {
+    std::array<const T*, N> inputs = starts;
+    for (std::size_t i = 0; i < N; ++i) inputs[i] += offsets[i];
+    stretch(inputs, position, length);
+  });
+}
+
 template <class T, class Function, std::size_t N>
 void run(const Map<T, Function, N>& map) {
-  for_stretches(map.layout, [&](Index position, const std::array<Index, N>& offsets, Index length) {
-    std::array<const T*, N> inputs = map.inputs;
-    for (std::size_t i = 0; i < N; ++i) inputs[i] += offsets[i];
-    map_stretch(map.function, inputs, map.layout.strides[0], map.output + position, length);
-  });
+  walk_map<T, N>(map.layout, map.inputs,
+                 [&](const std::array<const T*, N>& inputs, Index position, Index length) {
+                   map_stretch(map.function, inputs, map.layout.strides[0], map.output + position, length);
+                 });
 }
 
 template <class Task>

@@ -54,9 +54,21 @@ Tensor<T> clamp(const Tensor<T>& x, double low, double high) {
 /// An activation chosen at run time.
 template <class T>
 Tensor<T> activate(const Tensor<T>& x, Activation activation) {
-  Tensor<T> y = x;
-  detail::with_activation(activation, [&](auto function) { y = detail::unary("activate", function, x); });
-  return y;
+  if (activation == Activation::none) return x;
+  Tensor<T> y;
+  Tensor<T> saved;
+  detail::with_activation(activation, [&]<class Function>(Function function) {
+    y = detail::map("activate", function, x);
+    saved = detail::math::slope_from_output<Function> ? y : x.detach();
+  });
+  // One rule for all activations is less to compile than one for each.
+  return detail::record("activate", y, {x}, [=](const Tensor<T>& gradient, auto& to) {
+    Tensor<T> slopes;
+    detail::with_activation(activation, [&]<class Function>(Function function) {
+      slopes = detail::map("activate", detail::math::Chain<Function>{function}, gradient, saved);
+    });
+    to.give(0, std::move(slopes));
+  });
 }
 
 }  // namespace posta

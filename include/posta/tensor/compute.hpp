@@ -10,29 +10,36 @@
 
 namespace posta::detail {
 
-template <class Function, class T, class... Inputs>
-void map_into(const Tensor<T>& output, const Function& function, const Inputs&... inputs) {
-  constexpr std::size_t count = sizeof...(Inputs);
+// These two do not depend on the function, and so are compiled once.
+template <class T, class... Inputs>
+[[gnu::noinline]] Layout<sizeof...(Inputs)> map_layout(const Tensor<T>& output, const Inputs&... inputs) {
   const Index size = output.size();
   const std::array sizes{inputs.size()...};
-  const bool flat = std::ranges::all_of(sizes, [size](Index own) { return own == size || own == 1; });
-  launch(
-      output.device(),
-      Map<T, Function, count>{
-          function,
-          {inputs.data()...},
-          output.data(),
-          flat ? flat_layout(size, sizes)
-               : make_layout<count>(output.shape(), {broadcast_strides(inputs.shape(), output.rank())...})});
+  if (std::ranges::all_of(sizes, [size](Index own) { return own == size || own == 1; }))
+    return flat_layout(size, sizes);
+  return make_layout<sizeof...(Inputs)>(output.shape(),
+                                        {broadcast_strides(inputs.shape(), output.rank())...});
+}
+
+template <class T, class... Others>
+[[gnu::noinline]] Tensor<T> map_output(const char* operation, const Tensor<T>& first,
+                                       const Others&... others) {
+  Shape shape = first.shape();  // NOLINT(misc-const-correctness): only without others
+  ((shape = others.shape() == shape ? shape : broadcast(operation, shape, others.shape())), ...);
+  return Tensor<T>::empty(shape, common_device(operation, first, others...));
+}
+
+template <class Function, class T, class... Inputs>
+void map_into(const Tensor<T>& output, const Function& function, const Inputs&... inputs) {
+  launch(output.device(), Map<T, Function, sizeof...(Inputs)>{
+                              function, {inputs.data()...}, output.data(), map_layout(output, inputs...)});
 }
 
 /// `function` of the inputs' elements, broadcast together.
 template <class Function, class T, class... Others>
 Tensor<T> map(const char* operation, const Function& function, const Tensor<T>& first,
               const Others&... others) {
-  Shape shape = first.shape();  // NOLINT(misc-const-correctness): only without others
-  ((shape = others.shape() == shape ? shape : broadcast(operation, shape, others.shape())), ...);
-  auto output = Tensor<T>::empty(shape, common_device(operation, first, others...));
+  Tensor<T> output = map_output(operation, first, others...);
   map_into(output, function, first, others...);
   return output;
 }

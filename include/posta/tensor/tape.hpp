@@ -104,6 +104,14 @@ bool is_recorded(const Tensors&... inputs) {
   return recording && (inputs.requires_grad() || ...);
 }
 
+template <class T, class Inputs>
+[[gnu::noinline]] Node<T>& attach_inputs(const char* operation, Tensor<T>& result, const Inputs& inputs) {
+  Node<T>& node = attach_node(result, operation);
+  node.inputs.reserve(inputs.size());
+  for (const Tensor<T>& input : inputs) node.inputs.push_back(TensorAccess::node(input));
+  return node;
+}
+
 template <class T, class Inputs, class Rule>
 void attach_rule(const char* operation, Tensor<T>& result, const Inputs& inputs, Rule rule) {
   struct Stored final : GradientRule<T> {
@@ -111,10 +119,16 @@ void attach_rule(const char* operation, Tensor<T>& result, const Inputs& inputs,
     void operator()(const Tensor<T>& gradient, InputGradients<T>& to) const override { rule(gradient, to); }
     Rule rule;
   };
-  Node<T>& node = attach_node(result, operation);
-  node.inputs.reserve(inputs.size());
-  for (const Tensor<T>& input : inputs) node.inputs.push_back(TensorAccess::node(input));
-  node.rule = std::make_unique<Stored>(std::move(rule));
+  // make_unique would compile a unique_ptr for every rule.
+  attach_inputs(operation, result, inputs).rule.reset(new Stored(std::move(rule)));
+}
+
+template <class Inputs>
+bool any_has_history(const Inputs& inputs) {
+  return std::any_of(inputs.begin(), inputs.end(),
+                     [](const std::unwrap_reference_t<typename Inputs::value_type>& input) {
+                       return input.requires_grad();
+                     });
 }
 
 template <class T>
@@ -124,8 +138,7 @@ using Operands = std::initializer_list<std::reference_wrapper<const std::type_id
 template <class T, class Rule, class Inputs = Operands<T>>
 Tensor<T> record(const char* operation, Tensor<T> result, const Inputs& inputs, Rule&& rule) {
   if constexpr (std::floating_point<T>) {
-    const auto has_history = [](const Tensor<T>& input) { return input.requires_grad(); };
-    if (recording && std::any_of(inputs.begin(), inputs.end(), has_history)) {
+    if (recording && any_has_history(inputs)) {
       attach_rule(operation, result, inputs, std::forward<Rule>(rule));
     }
   }

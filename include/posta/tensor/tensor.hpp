@@ -28,6 +28,13 @@ class Tensor {
   /// An undefined tensor, which stands for an optional argument that is left out.
   Tensor() = default;
 
+  // Inlined, counting references would be a fifth of all the code that a program compiles.
+  [[gnu::noinline]] Tensor(const Tensor&) = default;
+  Tensor(Tensor&&) noexcept = default;
+  [[gnu::noinline]] Tensor& operator=(const Tensor&) = default;
+  [[gnu::noinline]] Tensor& operator=(Tensor&&) noexcept = default;
+  [[gnu::noinline]] ~Tensor() = default;
+
   /// A copy of `values`, in row-major order.
   Tensor(const Shape& shape, std::span<const T> values) : Tensor(empty(shape)) {
     require_count("Tensor", shape, std::ssize(values));

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cmath>
-#include <functional>
 #include <limits>
 #include <numbers>
 #include <vector>
@@ -11,13 +10,11 @@
 // Some methods leave a level of noise open, for the validation data to choose when training ends.
 namespace posta::detail {
 
-using NllOfLevel = std::function<double(double level)>;
-
 /// The level with the lowest NLL, to within 3%, by a golden-section search over its logarithm.
-inline double likeliest_level(const NllOfLevel& nll_of, double lowest, double highest) {
+inline double likeliest_level(FunctionRef<double(double level)> nll_of, double highest) {
   constexpr double share = 2 - std::numbers::phi;
   // The best point stays between two ends, which may be in either order.
-  double near = std::log(lowest);
+  double near = std::log(1e-4);
   double far = std::log(highest);
   double best = std::lerp(near, far, share);
   double least = nll_of(std::exp(best));
@@ -34,39 +31,35 @@ inline double likeliest_level(const NllOfLevel& nll_of, double lowest, double hi
 }
 
 /// Noise in the targets adds its square to each variance, so predictions at two levels give those at all.
-/// `visit(level, use)` predicts. Of more than a million targets, a random million are kept.
-inline NllOfLevel nll_with_added_noise(
-    const std::function<void(double, const std::function<void(double, double)>&)>& visit) {
-  struct Point {
-    double squared_error = 0;
-    double variance = 0;
-    double variance_of_level_1 = 0;
-  };
-  std::vector<Point> points;
-  const auto sample_at = [&](double level, const auto& keep) {
+/// Of more than a million targets, a random million are kept.
+inline double likeliest_target_noise(FunctionRef<void(double level, ResidualUse)> predict, double highest) {
+  std::vector<double> squared_errors;
+  const auto variances_at = [&](double level) {
+    constexpr Index most = 1'000'000;
     // The same draws at each level pick the same targets.
     Random random;
-    constexpr Index most = 1'000'000;
     Index seen = 0;
-    visit(level, [&](double residual, double sigma) {
+    std::vector<double> variances;
+    predict(level, [&](double residual, double sigma) {
       const Index place = ++seen <= most ? seen - 1 : random.index(seen);
       if (place >= most) return;
-      if (place == std::ssize(points)) points.emplace_back();
-      keep(points[place], residual, sigma);
+      for (auto* kept : {&variances, &squared_errors}) kept->resize(std::min(seen, most));
+      variances[place] = sigma * sigma;
+      squared_errors[place] = residual * residual;
     });
+    return variances;
   };
-  sample_at(
-      0, [](Point& point, double residual, double sigma) { point = {residual * residual, sigma * sigma}; });
-  sample_at(
-      1, [](Point& point, double /*residual*/, double sigma) { point.variance_of_level_1 = sigma * sigma; });
-  return [points = std::move(points)](double level) {
-    double twice_nll = 0;
-    for (const Point& point : points) {
-      const double variance = std::lerp(point.variance, point.variance_of_level_1, level * level);
-      twice_nll += std::log(variance) + (point.squared_error / variance);
+  const std::vector<double> at_0 = variances_at(0);
+  const std::vector<double> at_1 = variances_at(1);
+  const auto twice_nll = [&](double level) {
+    double sum = 0;
+    for (std::size_t i = 0; i < std::min(at_0.size(), at_1.size()); ++i) {
+      const double variance = std::lerp(at_0[i], at_1[i], level * level);
+      sum += std::log(variance) + (squared_errors[i] / variance);
     }
-    return twice_nll / 2;
+    return sum;
   };
+  return likeliest_level(twice_nll, highest);
 }
 
 template <class T>
@@ -76,19 +69,19 @@ void choose_noise_level(const Fitted<T>& model, const Dataset& data, const FitOp
   const auto set = [&](double level) {
     for (const Tensor<T>& own : levels) own.fill(static_cast<T>(level));
   };
-  NllOfLevel nll_of = [&](double level) {
+  const auto nll_of = [&](double level) {
     set(level);
     Epoch epoch;
     return validate(model, data, options, Effort::full, epoch) ? epoch.unscaled_validation_nll()
                                                                : std::numeric_limits<double>::infinity();
   };
-  if (!model.learner->noise_is_in_inputs()) {
-    nll_of = nll_with_added_noise([&](double level, const std::function<void(double, double)>& use) {
-      set(level);
-      for_each_residual(model, data, options, Effort::full, use);
-    });
-  }
-  set(likeliest_level(nll_of, 1e-4, options.standardize_inputs && options.standardize_targets ? 3 : 1e6));
+  const auto predict = [&](double level, ResidualUse use) {
+    set(level);
+    for_each_residual(model, data, options, Effort::full, use);
+  };
+  const double highest = options.standardize_inputs && options.standardize_targets ? 3 : 1e6;
+  set(model.learner->noise_is_in_inputs() ? likeliest_level(nll_of, highest)
+                                          : likeliest_target_noise(predict, highest));
 }
 
 }  // namespace posta::detail

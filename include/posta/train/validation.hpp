@@ -1,19 +1,21 @@
 #pragma once
 
 #include <cmath>
-#include <functional>
 #include <numbers>
 
+#include "posta/core/function_ref.hpp"
 #include "posta/metrics/calibration.hpp"
 #include "posta/train/fitted.hpp"
 #include "posta/uncertainty/calibration.hpp"
 
 namespace posta::detail {
 
+using ResidualUse = FunctionRef<void(double residual, double sigma)>;
+
 /// Calls `use(residual, sigma)` for each target, with sigma unscaled. False if a prediction is not finite.
 template <class T>
 bool for_each_residual(const Fitted<T>& model, const Dataset& data, const FitOptions& options, Effort effort,
-                       const std::function<void(double, double)>& use) {
+                       ResidualUse use) {
   bool finite = true;
   for_each_batch(
       data, options.batch_size, options.seed, [&](const Batch& batch, std::span<const Index> /*rows*/) {

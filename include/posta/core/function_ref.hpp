@@ -1,0 +1,25 @@
+#pragma once
+
+namespace posta::detail {
+
+template <class Signature>
+class FunctionRef;
+
+/// Refers to a callable that outlives it. Unlike a std::function, it costs almost nothing to compile.
+template <class Result, class... Arguments>
+class FunctionRef<Result(Arguments...)> {
+ public:
+  template <class Callable>
+  FunctionRef(const Callable& callable)
+      : callable_(&callable), call_([](const void* own, Arguments... arguments) -> Result {
+          return (*static_cast<const Callable*>(own))(arguments...);
+        }) {}
+
+  Result operator()(Arguments... arguments) const { return call_(callable_, arguments...); }
+
+ private:
+  const void* callable_;
+  Result (*call_)(const void*, Arguments...);
+};
+
+}  // namespace posta::detail
