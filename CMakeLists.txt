@@ -99,6 +99,7 @@ if(POSTA_BUILD_PROGRAMS)
     posta_program(${example} examples/${example}.cpp posta_formats)
   endforeach()
   posta_program(bench tools/bench/bench.cpp)
+  posta_program(posta tools/posta/posta.cpp ZLIB::ZLIB)
 endif()
 
 if(POSTA_BUILD_TESTS)

@@ -33,7 +33,7 @@ function(posta_test_folder name folder)
   posta_add_test(${name} test_${name})
 endfunction()
 
-foreach(folder kernels engine io train methods images molecules)
+foreach(folder kernels engine io train methods tabular images molecules)
   posta_test_folder(${folder} ${folder})
 endforeach()
 

@@ -6,6 +6,7 @@
 #include <functional>
 #include <iomanip>
 #include <iostream>
+#include <map>
 #include <optional>
 #include <span>
 #include <string>
@@ -47,6 +48,23 @@ inline Reader word(std::string& destination) {
   };
 }
 
+inline Reader one_of(std::string& destination, const std::vector<std::string>& choices) {
+  return [&destination, choices](const std::string& value) {
+    if (std::count(choices.begin(), choices.end(), value) == 0)
+      throw UsageError("one of " + posta::detail::join(choices, ", "));
+    destination = value;
+  };
+}
+
+/// For FIELD=VALUE, which may be repeated.
+inline Reader field(std::map<std::string, std::string>& fields) {
+  return [&fields](const std::string& pair) {
+    const std::size_t sign = pair.find('=');
+    if (sign == std::string::npos) throw UsageError("a field, '=' and its value");
+    fields[pair.substr(0, sign)] = pair.substr(sign + 1);
+  };
+}
+
 class Flags {
  public:
   /// `synopsis` follows the program's name in the help.
@@ -64,11 +82,7 @@ class Flags {
   void choice(const std::string& name, const std::vector<std::string>& choices, const std::string& help,
               std::string& destination) {
     value(name, posta::detail::join(choices, "|"), text(help, " (default ", destination, ')'),
-          [&destination, choices](const std::string& value) {
-            if (std::count(choices.begin(), choices.end(), value) == 0)
-              throw UsageError("one of " + posta::detail::join(choices, ", "));
-            destination = value;
-          });
+          one_of(destination, choices));
   }
 
   /// Accepts arguments that are not flags.
@@ -108,7 +122,7 @@ class Flags {
   /// Returns how many arguments it used.
   std::size_t read_one(std::span<const std::string> arguments) const {
     const std::string& argument = arguments.front();
-    if (!argument.starts_with('-')) {
+    if (!argument.starts_with('-') || argument == "-") {
       if (positionals_ == nullptr) throw UsageError(text("unexpected argument '", argument, '\''));
       positionals_->push_back(argument);
       return 1;

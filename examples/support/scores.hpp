@@ -54,6 +54,11 @@ class Tally {
             {"ece", metrics.ece},
             {"sharpness", metrics.sharpness},
             {"crps", metrics.crps},
+            {"check_score", metrics.check_score},
+            {"interval_score", metrics.interval_score},
+            {"rmsce", metrics.rmsce},
+            {"miscalibration_area", metrics.miscalibration_area},
+            {"ence", metrics.ence},
             {"coverage95", metrics.coverage},
             {"coverage95_raw", raw.coverage},
             {"uce_raw", raw.uce}};

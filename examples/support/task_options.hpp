@@ -66,24 +66,12 @@ struct Options {
     const auto temperature = [](std::optional<TemperatureFlag>& flag) {
       return [&flag](const std::string& value) { flag.emplace().reader()(value); };
     };
-    const auto field = [](std::map<std::string, std::string>& fields) {
-      return [&fields](const std::string& pair) {
-        const std::size_t sign = pair.find('=');
-        if (sign == std::string::npos) throw cli::UsageError("a field, '=' and its value");
-        fields[pair.substr(0, sign)] = pair.substr(sign + 1);
-      };
-    };
     flags.value("--data", "PATH", "your own data", cli::word(data));
     flags.value("--test", "PATH", "test data in the same form, instead of a held-out part", cli::word(test));
     flags.value("--method", "NAME", "posta (posterior annealing, the default) or a rival",
-                [this](const std::string& name) {
-                  const std::vector<std::string> known = posta::method_names();
-                  if (std::ranges::count(known, name) == 0)
-                    throw cli::UsageError("one of " + posta::detail::join(known, ", "));
-                  method = name;
-                });
+                cli::one_of(method, posta::method_names()));
     flags.value("--set", "FIELD=VALUE", "one of the method's own settings; may be repeated",
-                field(method_fields));
+                cli::field(method_fields));
     flags.value("--members", "N", "an ensemble of the method", cli::number<Index>(members, 1, 1000));
     flags.choice("--preset", {"quick", "full", "paper"}, "the network and budget", preset);
     flags.value("--seed", "N", "picks the split, the weights and every draw (default 0)",
@@ -92,7 +80,7 @@ struct Options {
     flags.value("--batch-size", "N", "overrides the preset", cli::number<Index>(batch_size, 1, 100'000'000));
     flags.value("--lr", "RATE", "overrides the preset's peak learning rate", cli::number(lr, 0.0, 1e300));
     flags.value("--fit", "FIELD=VALUE", "another of fit's options, such as beta2; may be repeated",
-                field(fit_fields));
+                cli::field(fit_fields));
     flags.value("--t2", "T|constant:T|off", "where T2 starts", temperature(t2));
     flags.value("--t3", "T|constant:T|off", "where T3 starts", temperature(t3));
     flags.value("--t-end", "T", "where annealing ends", cli::number(t_end, 1e-30, 1e30));

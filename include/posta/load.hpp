@@ -40,12 +40,19 @@ inline void require_same_architecture(const Settings& saved, const Settings& giv
 }
 
 template <class T, class Source>
-Model<T> load_into(const SafeTensors& file, Source& source) {
+Fitted<T> fitted_from(const SafeTensors& file, Source& source) {
   const Settings architecture = describe_architecture(source);
   require_same_architecture(file.metadata, architecture);
   const auto method =
       method_named<T>(setting_text(file.metadata, "posta.method"), method_fields(file.metadata));
-  return Model<T>(from_model_file(file, architecture, factory_of<T>(source), method));
+  return from_model_file(file, architecture, factory_of<T>(source), method);
+}
+
+template <class T, class Source>
+Model<T> load_into(const SafeTensors& file, Source& source) {
+  // Its networks alone would predict without its calibration.
+  if (is_table_model(file)) fail("this is a model of a table; load_table_model opens it");
+  return Model<T>(fitted_from<T>(file, source));
 }
 
 }  // namespace detail

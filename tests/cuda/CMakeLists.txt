@@ -28,7 +28,7 @@ posta_add_test(cuda_emulated_strict ${CMAKE_COMMAND} -E env POSTA_NO_CUDA_CACHE=
 set_tests_properties(cuda_emulated cuda_emulated_strict PROPERTIES LABELS cuda-emulated)
 
 if(POSTA_BUILD_PROGRAMS)
-  foreach(program boston lorenz molecules super_resolution mri bench)
+  foreach(program boston lorenz molecules super_resolution mri bench posta)
     posta_link(emulated_${program} ${program}_objects posta_emulator)
   endforeach()
   posta_link(cuda_boston boston_objects posta::cuda)

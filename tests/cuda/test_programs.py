@@ -8,7 +8,7 @@ import unittest
 from pathlib import Path
 from unittest import mock
 
-from support import ProgramTest, Run, command
+from support import DATA, ProgramTest, Run, command
 
 BACK_END = Path(__file__).resolve().parents[2] / "include/posta/cuda"
 BOSTON = ["emulated_boston", "--device", "cuda", "--epochs", 2]
@@ -41,6 +41,16 @@ class Programs(ProgramTest):
             return float((self.scratch / device / "water_predictions.csv").read_text().splitlines()[1].split(",")[1])
 
         self.assertAlmostEqual(mean_on("cuda"), mean_on("cpu"), places=4)
+
+    def test_a_table_is_fitted_and_predicted_on_either_device(self):
+        def means_on(device):
+            table, flags = DATA / "boston.csv", ["--device", device]
+            self.execute("emulated_posta", "fit", table, "--members", 2, "--steps", 13, "--out", "model", *flags)
+            lines = self.execute("emulated_posta", "predict", "model", table, *flags).stdout.splitlines()
+            return [float(line.split(",")[0]) for line in lines[1:]]
+
+        for gpu, cpu in zip(means_on("cuda"), means_on("cpu"), strict=True):
+            self.assertAlmostEqual(gpu, cpu, delta=0.01)
 
     def test_the_benchmark_runs_every_workload(self):
         small = ["--seconds", 0, "--channels", 2, "--side", 17, "--batch", 2]

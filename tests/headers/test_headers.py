@@ -14,7 +14,7 @@ FLAGS = ["-std=c++20", "-Wall", "-Wextra", "-Werror", f"-I{LIBRARY.parent}", *(f
 
 # A folder includes only from its own layer and those before it.
 LAYERS = ["core", "kernels", "cpu cuda", "tensor", "ops", "nn optim", "uncertainty", "metrics", "data io", "models"]
-LAYERS += ["train", "methods", "report", "posta"]
+LAYERS += ["train", "methods", "tabular", "report", "posta"]
 
 
 def layer_of(header):

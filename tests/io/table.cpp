@@ -168,8 +168,8 @@ TEST_CASE("a bad first row is an error, and is not passed over as a title") {
 
 TEST_CASE("a file that is not a table is refused with the cause") {
   check_refused("", "the file is empty");
-  check_refused("x,y\n", "the table has no rows of numbers");
-  check_refused("# x y\n", "the table has no rows of numbers");
+  check_refused("x,y\n", "the table has no rows");
+  check_refused("# x y\n", "the table has no rows");
   check_refused("PK\3\4\0\0"s, "this is not a text file");
   check_refused("x,y\n1,2\n3\n5,6\n", "line 3 has 1 cells where the table has 2 columns");
   check_refused("x,y\n1,2\n3,4,5\n5,6\n", "line 3 has 3 cells where the table has 2 columns");
@@ -199,4 +199,63 @@ TEST_CASE("text and repeated names matter only in the columns that are used") {
   CHECK(test::to_vector(table.values({"X", "x"})) == Numbers{2, 1, 4, 3});
   CHECK(test::throws([&] { table.dataset("x"); }, {"line 2, column 'town': 'Salem' is not a finite number"}));
   CHECK(test::throws([&] { table.values("n"); }, {"2 columns are named 'n'"}));
+}
+
+TEST_CASE("currencies, percentages and accountants' brackets are numbers") {
+  check_reads("x\n\"$1,200.50\"\n12.5%\n(3)\n-€4\n5 £\n", {"x"}, {1200.5, 0.125, -3, -4, 5});
+}
+
+TEST_CASE("totals and notes are left out only at the foot of a table") {
+  check_xy("x,y\n1.5,-2\n30,0.25\nTotal,-1.75\n");
+  check_xy("x,y\n1.5,-2\n30,0.25\n\nSource: the census,\n");
+  check_refused("x,y\n1.5,-2\nTotal,-2\n30,0.25\n", "line 3, column 'x': 'Total' is not a finite number");
+}
+
+TEST_CASE("files joined end to end may repeat their header") { check_xy("x,y\n1.5,-2\nx,y\n30,0.25\n"); }
+
+TEST_CASE("a name is found in any case, form and punctuation, or the nearest is suggested") {
+  const posta::Table table = table_of("Sale Price,GRÖSSE,n\n1,2,3\n");
+  CHECK(test::to_vector(table.values({"sale.price", "SALE_PRICE", "gro\u0308sse"})) == Numbers{1, 1, 2});
+  CHECK(test::throws([&] { table.values("sale prise"); }, {"did you mean 'Sale Price'?"}));
+  CHECK(test::throws([&] { table.values("price"); }, {"did you mean 'Sale Price'?"}));
+  CHECK(test::throws([&] { table.values("rooms"); }, {"'rooms'; the columns are"}));
+}
+
+TEST_CASE("a table longer than the reader's buffer comes whole, in UTF-8 and UTF-16") {
+  std::string bytes = "n,note\r\n";
+  Numbers expected;
+  for (int row = 0; row < 40'000; ++row) {
+    bytes += std::to_string(row) + ",\"two\r\nlines" + std::string(30 + (row % 41), 'a') + "\"\r\n";
+    expected.push_back(row);
+  }
+  std::string wide = "\xff\xfe";
+  for (const char letter : bytes) wide += {letter, '\0'};
+  for (const std::string& file : {bytes, wide})
+    CHECK(test::to_vector(table_of(file).values("n")) == expected);
+  CHECK(test::throws([&] { table_of(bytes + "7\r\n"); }, {"line 80002 has 1 cells"}));
+}
+
+TEST_CASE("a file past a limit is refused without being read to its end") {
+  const auto refused = [](const std::string& pattern, const std::string& cause) {
+    std::size_t taken = 0;
+    const auto endless = [&](std::size_t count) {
+      std::string bytes;
+      while (bytes.size() < count) bytes += pattern[taken++ % pattern.size()];
+      return bytes;
+    };
+    return test::throws<posta::FileError>([&] { posta::detail::read_all({"endless", endless, {}}); },
+                                          {cause});
+  };
+  std::string wide;
+  for (int column = 0; column < 10'000; ++column) wide += "1,";
+  CHECK(refused("a", "line 1 is longer than the limit of 1 MiB"));
+  CHECK(refused(wide + "1\n", "line 1 has 10001 columns, and the limit is 10000"));
+}
+
+TEST_CASE("a table can be made of numbers in memory") {
+  const posta::Tensor<double> numbers({2, 2}, {1, 2, test::nan, 4});
+  const posta::Table table(numbers, {"a", "b"});
+  CHECK(test::to_vector(table.values("b")) == Numbers{2, 4});
+  CHECK(test::throws([&] { table.values("a"); }, {"row 2, column 'a': the value is missing"}));
+  CHECK(test::throws<posta::ShapeError>([&] { posta::Table(numbers, {"a"}).rows(); }, {"is not [rows, 1]"}));
 }

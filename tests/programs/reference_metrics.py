@@ -29,6 +29,15 @@ def correlation(first, second):
     return covariance(first, second) / math.sqrt(covariance(first, first) * covariance(second, second))
 
 
+def ence(sigmas, squared_errors, bins=10):
+    low, high = min(sigmas), max(sigmas)
+    groups = {}
+    for sigma, squared_error in zip(sigmas, squared_errors, strict=True):
+        groups.setdefault(min(int((sigma - low) / (high - low) * bins), bins - 1), []).append((sigma**2, squared_error))
+    roots = ([math.sqrt(fmean(part)) for part in zip(*group, strict=True)] for group in groups.values())
+    return fmean(abs(expected - found) / expected for expected, found in roots)
+
+
 def score(mean, sigma, target):
     residuals = [y - mean[i] for i, y in enumerate(target)]
     points = [(s, residuals[i] / s) for i, s in enumerate(sigma)]
@@ -43,6 +52,8 @@ def score(mean, sigma, target):
         "uce": uce(variances, squared_errors),
         "log_likelihood": -fmean(math.log(2 * math.pi) / 2 + math.log(s) + z * z / 2 for s, z in points),
         "ece": fmean(abs(coverage(sorted_abs_z, k / 99) - k / 99) for k in range(100)),
+        "rmsce": math.sqrt(fmean((coverage(sorted_abs_z, k / 99) - k / 99) ** 2 for k in range(100))),
+        "ence": ence(sigma, squared_errors),
         "sharpness": math.sqrt(fmean(variances)),
         "crps": fmean(s * (z * (2 * NORMAL.cdf(z) - 1) + 2 * NORMAL.pdf(z) - math.pi**-0.5) for s, z in points),
         "coverage95": coverage(sorted_abs_z, 0.95),

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <iostream>
+#include <posta/io/csv.hpp>
 #include <set>
 #include <string>
 #include <vector>
@@ -65,12 +66,6 @@ inline void fit_references(posta::MessagePassing& network, const posta::Molecule
       (left + (1e-6 * targets.norm()) + 1e-30) / std::sqrt(static_cast<double>(data.size()));
 }
 
-/// Quoted, and kept from being read as a formula by a spreadsheet.
-inline std::string csv_text(std::string words) {
-  posta::detail::replace_all(words, "\"", "\"\"");
-  return (words.find_first_of("=+-@\t\r") == 0 ? "\"'" : "\"") + words + '"';
-}
-
 /// One batch at a time, so that one large molecule pads few others.
 template <class T>
 posta::Prediction predict_molecules(const posta::Model<T>& model,
@@ -80,11 +75,7 @@ posta::Prediction predict_molecules(const posta::Model<T>& model,
     count = std::min<std::size_t>(molecules.size(), 64);
     batches.push_back(model.predict(to_tensor(molecules.first(count))));
   }
-  return posta::detail::map_parts(batches.at(0), [&](auto part) {
-    std::vector<posta::Tensor<double>> pieces(batches.size());
-    std::ranges::transform(batches, pieces.begin(), part);
-    return concat(pieces, 0);
-  });
+  return posta::detail::joined(batches);
 }
 
 template <class T>
@@ -108,9 +99,9 @@ void predict_file(const Program& program, const posta::Model<T>& model) {
   const auto [lower, upper] = prediction.interval(0.95);
   std::string csv = "name";
   for (const char* column : {"_mean", "_sigma", "_lower", "_upper"})
-    csv += ',' + csv_text(target_of(model) + column);
+    csv += ',' + posta::detail::csv_cell(target_of(model) + column);
   for (posta::Index row = 0; row < std::ssize(molecules); ++row) {
-    csv += '\n' + csv_text(molecules[row].name);
+    csv += '\n' + posta::detail::csv_cell(molecules[row].name);
     for (const auto& column : {prediction.mean, prediction.sigma, lower, upper})
       csv += ',' + posta::detail::exact_text(column(row, 0));
   }

@@ -19,6 +19,10 @@ template <class Value>
 concept NumberList = std::same_as<Value, Shape> || std::same_as<Value, std::vector<Index>> ||
                      std::same_as<Value, std::vector<double>>;
 
+/// Written as a count, and each item under its position.
+template <class Value>
+concept ItemList = !NumberList<Value> && std::same_as<Value, std::vector<typename Value::value_type>>;
+
 /// Specialised for each struct that is saved: `each(self, visit)` calls `visit(name, field)`.
 template <class Struct>
 struct Fields;
@@ -36,6 +40,8 @@ std::string to_text(const Value& value) {
     return enum_names<Value>.at(static_cast<std::size_t>(value));
   } else if constexpr (std::same_as<Value, bool>) {
     return value ? "true" : "false";
+  } else if constexpr (std::same_as<Value, std::string>) {
+    return value;
   } else if constexpr (NumberList<Value>) {
     std::string list;
     for (const auto number : value) list += (list.empty() ? "" : ",") + exact_text(number);
@@ -53,6 +59,8 @@ std::optional<Value> from_text(std::string_view words) {
     return found == names.end() ? std::nullopt : std::optional(static_cast<Value>(found - names.begin()));
   } else if constexpr (std::same_as<Value, bool>) {
     return words == "true" || words == "false" ? std::optional(words == "true") : std::nullopt;
+  } else if constexpr (std::same_as<Value, std::string>) {
+    return std::string(words);
   } else if constexpr (NumberList<Value>) {
     Value list;
     while (!words.empty()) {
@@ -74,6 +82,9 @@ void write_setting(Settings& settings, const std::string& key, const Value& valu
     Fields<Value>::each(value, [&](const char* name, const auto& field) {
       write_setting(settings, key + '.' + name, field);
     });
+  } else if constexpr (ItemList<Value>) {
+    settings[key] = to_text(value.size());
+    for (std::size_t i = 0; i < value.size(); ++i) write_setting(settings, text(key, '.', i), value[i]);
   } else {
     settings[key] = to_text(value);
   }
@@ -101,6 +112,11 @@ Value read_setting(const Settings& settings, const std::string& key) {
     Value value;
     read_fields(settings, key, value);
     return value;
+  } else if constexpr (ItemList<Value>) {
+    Value items;
+    for (auto count = read_setting<std::size_t>(settings, key); items.size() < count;)
+      items.push_back(read_setting<typename Value::value_type>(settings, text(key, '.', items.size())));
+    return items;
   } else {
     const std::string& words = setting_text(settings, key);
     const auto value = from_text<Value>(words);

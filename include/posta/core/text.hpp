@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <charconv>
+#include <cmath>
 #include <locale>
 #include <optional>
 #include <sstream>
@@ -66,6 +67,14 @@ template <class Number>
 std::string exact_text(Number number) {
   std::array<char, 32> digits{};
   return {digits.data(), std::to_chars(digits.data(), digits.data() + digits.size(), number).ptr};
+}
+
+/// The same for people to read: 100000, not 1e+05.
+inline std::string plain_text(double number) {
+  if (std::abs(number) >= 1e15 || std::abs(number) < 1e-5) return exact_text(number);
+  std::array<char, 32> digits{};
+  return {digits.data(),
+          std::to_chars(digits.data(), digits.data() + digits.size(), number, std::chars_format::fixed).ptr};
 }
 
 /// Empty unless the whole of `digits` is one number.

@@ -94,7 +94,7 @@ inline void require_plausible(const Path& path, const Shape& shape, double most_
 }
 
 /// The next `count` bytes, which hold `what`.
-inline std::string read_exactly(GzipReader& reader, const Path& path, Index count, const char* what) {
+std::string read_exactly(auto& reader, const Path& path, Index count, const char* what) {
   std::string bytes = reader.read(count);
   if (std::ssize(bytes) < count)
     fail_in(path, "the file is truncated: it has ", bytes.size(), " of the ", count, " bytes of ", what);

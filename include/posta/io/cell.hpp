@@ -14,9 +14,17 @@
 namespace posta::detail {
 
 inline bool is_missing(std::string_view cell) {
-  constexpr std::array spellings{"", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "?", "-", "."};
-  return cell.size() <= 4 &&
-         std::find(spellings.begin(), spellings.end(), lowercase(cell)) != spellings.end();
+  constexpr std::array<std::string_view, 17> spellings{"",     "na",  "n/a",  "#n/a", "<na>",    "nan",
+                                                       "-nan", "nat", "null", "none", "missing", "\\n",
+                                                       "?",    "-",   "--",   ".",    "n.a."};
+  const bool is_dash = cell == "\u2013" || cell == "\u2014";
+  return is_dash || (cell.size() <= 7 &&
+                     std::find(spellings.begin(), spellings.end(), lowercase(cell)) != spellings.end());
+}
+
+/// What a spreadsheet shows where a formula failed: #DIV/0!, #VALUE!, #NAME? and the like.
+inline bool is_failed_formula(std::string_view cell) {
+  return cell.size() > 4 && cell.starts_with('#') && (cell.ends_with('!') || cell.ends_with('?'));
 }
 
 inline bool is_digit(char letter) { return letter >= '0' && letter <= '9'; }
@@ -41,21 +49,39 @@ inline bool remove_grouping(std::string& number, char mark, char decimal) {
   return true;
 }
 
+/// A number as spreadsheets dress it, with any grouping, currency, percent sign or accountant's brackets.
+inline std::optional<double> parse_dressed(std::string number, char decimal) {
+  if (number.starts_with('(') && number.ends_with(')')) number = '-' + number.substr(1, number.size() - 2);
+  if (number.starts_with('+') && !number.starts_with("+-")) number.erase(0, 1);
+  const auto take = [&](std::string_view sign) {
+    const std::size_t at = number.find(sign);
+    const bool at_end = at != std::string::npos &&
+                        (at == (number.starts_with('-') ? 1 : 0) || at + sign.size() == number.size());
+    if (at_end) number = std::string(trim(number.substr(0, at))) += trim(number.substr(at + sign.size()));
+    return at_end;
+  };
+  replace_all(number, "\u2212", "-");
+  for (const char* space : {"\u00a0", "\u202f", "\u2019", "'"}) replace_all(number, space, " ");
+  // Those who write these first have a decimal point.
+  if (decimal == ',' && (number.starts_with('$') || number.starts_with("£")) &&
+      number.find('.') == std::string::npos && number.size() - number.rfind(',') == 4)
+    return std::nullopt;
+  for (const char* currency : {"$", "€", "£", "¥"}) take(currency);
+  const bool percent = take("%");
+  if (!remove_grouping(number, decimal == '.' ? ',' : '.', decimal) ||
+      !remove_grouping(number, '_', decimal) || !remove_grouping(number, ' ', decimal)) {
+    return std::nullopt;
+  }
+  std::replace(number.begin(), number.end(), decimal, '.');
+  return parse_number<double>(percent ? number + "e-2" : number);
+}
+
 /// The finite number in a cell, if its decimal mark is `decimal` and any other mark groups thousands.
 inline std::optional<double> parse_cell(std::string_view cell, char decimal) {
   std::optional<double> value;
   if (decimal == '.') value = parse_number<double>(cell);
-  if (!value) {
-    std::string number(cell.substr(cell.starts_with('+') && !cell.starts_with("+-") ? 1 : 0));
-    replace_all(number, "\u2212", "-");
-    for (const char* space : {"\u00a0", "\u202f", "\u2019", "'"}) replace_all(number, space, "_");
-    if (!remove_grouping(number, decimal == '.' ? ',' : '.', decimal) ||
-        !remove_grouping(number, '_', decimal) || !remove_grouping(number, ' ', decimal)) {
-      return std::nullopt;
-    }
-    std::replace(number.begin(), number.end(), decimal, '.');
-    value = parse_number<double>(number);
-  }
+  if (!value && std::any_of(cell.begin(), cell.end(), is_digit))
+    value = parse_dressed(std::string(cell), decimal);
   return value && std::isfinite(*value) ? value : std::nullopt;
 }
 

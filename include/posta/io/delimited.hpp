@@ -22,13 +22,18 @@ struct Record {
   bool starts_with_quote = false;
   bool has_open_quote = false;
   bool follows_blank_row = false;
+
+  bool is_blank() const {
+    return std::all_of(cells.begin(), cells.end(), [](const std::string& cell) { return cell.empty(); });
+  }
 };
 
 /// Cells may be quoted as in RFC 4180, and lose the blanks around them. The delimiter ' ' stands for any run
 /// of spaces and tabs.
 class RecordReader {
  public:
-  RecordReader(std::string_view text, char delimiter) : text_(text), delimiter_(delimiter) {}
+  RecordReader(std::string_view text, char delimiter, Index first_line = 1)
+      : text_(text), delimiter_(delimiter), line_(first_line) {}
 
   /// The next records that hold anything.
   std::vector<Record> read(std::size_t most = std::numeric_limits<std::size_t>::max()) {
@@ -37,14 +42,15 @@ class RecordReader {
     while (records.size() < most && !text_.empty()) {
       Record record = read_record();
       record.follows_blank_row = blank;
-      blank = std::all_of(record.cells.begin(), record.cells.end(),
-                          [](const std::string& cell) { return cell.empty(); });
+      blank = record.is_blank();
       if (!blank) records.push_back(std::move(record));
     }
     return records;
   }
 
- private:
+  std::string_view rest() const { return text_; }
+  Index line() const { return line_; }
+
   Record read_record() {
     Record record{.line = line_};
     while (true) {
@@ -59,6 +65,7 @@ class RecordReader {
     return record;
   }
 
+ private:
   std::string read_cell(Record& record) {
     std::string cell;
     const Index first_line = line_;
@@ -71,7 +78,11 @@ class RecordReader {
       if (quoted) cell += letter;
     }
     const std::size_t quoted_size = cell.size();
-    while (!at_line_end() && !is_delimiter(text_[0])) cell += next();
+    std::size_t length = 0;
+    while (length < text_.size() && !ends_cell(text_[length])) ++length;
+    cell += trim_end(text_.substr(0, length));
+    text_.remove_prefix(length);
+    if (quoted_size == 0 && !quoted) return cell;
     // A stray quote would swallow the rows up to the one that opens a later cell.
     const bool ends_inside_cell = !trim(std::string_view(cell).substr(quoted_size)).empty();
     if (quoted || (line_ != first_line && ends_inside_cell)) record.has_open_quote = true;
@@ -95,14 +106,18 @@ class RecordReader {
     }
   }
 
-  bool is_delimiter(char letter) const {
-    return letter == delimiter_ || (delimiter_ == ' ' && letter == '\t');
+  static std::string_view trim_end(std::string_view words) {
+    return words.substr(0, words.find_last_not_of(" \t") + 1);
+  }
+
+  bool ends_cell(char letter) const {
+    return letter == delimiter_ || letter == '\n' || letter == '\r' || (delimiter_ == ' ' && letter == '\t');
   }
   bool at_line_end() const { return text_.empty() || text_[0] == '\n' || text_[0] == '\r'; }
 
   std::string_view text_;
   char delimiter_;
-  Index line_ = 1;
+  Index line_;
 };
 
 /// The number of cells that most records have; of equally common ones, the largest.
@@ -113,7 +128,15 @@ inline std::size_t usual_width(const std::vector<Record>& records) {
   return votes.empty() ? 0 : std::max_element(votes.rbegin(), votes.rend(), fewer)->first;
 }
 
-/// The delimiter under which the start of the text is most nearly a rectangle of numbers.
+/// Most for a number, and nothing for what looks like several cells run together.
+inline double plausibility(std::string_view cell) {
+  if (!is_text(cell)) return 1.5;
+  const std::size_t comma = cell.find(',');
+  const bool bare_comma = comma != std::string_view::npos && cell.substr(comma + 1, 1) != " ";
+  return bare_comma || cell.find_first_of(";\t|\"") != std::string_view::npos ? 0.01 : 1;
+}
+
+/// The delimiter under which the start of the text is most nearly a rectangle of plausible cells.
 inline char detect_delimiter(std::string_view text, bool has_decimal_commas) {
   // Commas can be both marks and delimiters only where cells are quoted.
   const bool commas_delimit = !has_decimal_commas || text.find(",\"") != std::string_view::npos ||
@@ -127,11 +150,8 @@ inline char detect_delimiter(std::string_view text, bool has_decimal_commas) {
     if (width < 2) continue;
     double score = 0;
     for (const Record& record : records) {
-      const std::vector<std::string>& cells = record.cells;
-      if (cells.size() != width) continue;
-      const auto numbers = std::count_if(
-          cells.begin(), cells.end(), [](const auto& cell) { return is_missing(cell) || is_number(cell); });
-      score += (static_cast<double>(numbers) / static_cast<double>(width)) + 0.01;
+      if (record.cells.size() != width) continue;
+      for (const std::string& cell : record.cells) score += plausibility(cell) / static_cast<double>(width);
     }
     if (score > best_score) {
       best = delimiter;

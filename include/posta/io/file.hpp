@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <cerrno>
@@ -29,17 +30,26 @@ using OpenFile = std::unique_ptr<std::FILE, CloseFile>;
 
 inline std::error_code last_system_error() { return {errno, std::generic_category()}; }
 
-inline std::string read_file(const Path& path) {
-  const OpenFile file(std::fopen(path.string().c_str(), "rb"));
+inline OpenFile open_to_read(const Path& path) {
+  OpenFile file(std::fopen(path.string().c_str(), "rb"));
   if (!file) fail_in(path, "cannot open: ", last_system_error().message());
+  return file;
+}
+
+/// The next `most` bytes, or fewer at the end.
+inline std::string read_bytes(std::FILE* file, const Path& path, std::size_t most) {
   std::string bytes;
   std::array<char, 1 << 14> chunk{};
-  while (std::feof(file.get()) == 0) {
-    const std::size_t count = std::fread(chunk.data(), 1, chunk.size(), file.get());
-    if (std::ferror(file.get()) != 0) fail_in(path, "cannot read: ", last_system_error().message());
+  while (bytes.size() < most && std::feof(file) == 0) {
+    const std::size_t count = std::fread(chunk.data(), 1, std::min(chunk.size(), most - bytes.size()), file);
+    if (std::ferror(file) != 0) fail_in(path, "cannot read: ", last_system_error().message());
     bytes.append(chunk.data(), count);
   }
   return bytes;
+}
+
+inline std::string read_file(const Path& path) {
+  return read_bytes(open_to_read(path).get(), path, std::string::npos);
 }
 
 /// Where a chain of links ends, whether or not a file is there yet.
@@ -55,35 +65,59 @@ inline Path link_target(const Path& path) {
   fail_in(path, "cannot write: its links form a loop");
 }
 
-inline std::error_code write_and_sync(const Path& path, std::string_view bytes,
-                                      const std::filesystem::file_status& replaced) {
-  const OpenFile file(std::fopen(path.string().c_str(), "wb"));
-  // Some file systems have no permissions to set.
-  std::error_code ignored;
-  if (file && std::filesystem::exists(replaced))
-    std::filesystem::permissions(path, replaced.permissions(), ignored);
-  const bool written = file && std::fwrite(bytes.data(), 1, bytes.size(), file.get()) == bytes.size() &&
-                       std::fflush(file.get()) == 0 && sync_to_disk(file.get());
-  return written ? std::error_code() : last_system_error();
-}
-
 /// Writes aside, syncs and renames, so that a crash or a full disk leaves the old file whole.
-inline void write_file(const Path& path, std::string_view bytes) {
-  namespace fs = std::filesystem;
-  static std::atomic<unsigned> writes{0};
-  std::error_code error;
+class ReplacingFile {
+ public:
   // Renaming would replace a link, or a device, instead of writing to it.
-  const Path target = link_target(path);
-  const fs::file_status replaced = fs::status(path, error);
-  if (fs::exists(replaced) && !fs::is_regular_file(replaced))
-    fail_in(path, "cannot write: not a regular file");
-  const Path aside = text(target.string(), '.', process_id(), '-', writes++, ".partial");
-  error = write_and_sync(aside, bytes, replaced);
-  if (!error) fs::rename(aside, target, error);
-  if (!error) return;
-  std::error_code ignored;
-  fs::remove(aside, ignored);
-  fail_in(path, "cannot write: ", error.message());
+  explicit ReplacingFile(const Path& path) : path_(path), target_(link_target(path)) {
+    namespace fs = std::filesystem;
+    static std::atomic<unsigned> writes{0};
+    std::error_code ignored;
+    const fs::file_status replaced = fs::status(path, ignored);
+    if (fs::exists(replaced) && !fs::is_regular_file(replaced))
+      fail_in(path, "cannot write: not a regular file");
+    aside_ = text(target_.string(), '.', process_id(), '-', writes++, ".partial");
+    file_.reset(std::fopen(aside_.string().c_str(), "wb"));
+    require(file_ != nullptr);
+    // Some file systems have no permissions to set.
+    if (fs::exists(replaced)) fs::permissions(aside_, replaced.permissions(), ignored);
+  }
+  ReplacingFile(const ReplacingFile&) = delete;
+  ReplacingFile& operator=(const ReplacingFile&) = delete;
+
+  ~ReplacingFile() {
+    file_.reset();
+    std::error_code ignored;
+    std::filesystem::remove(aside_, ignored);
+  }
+
+  void write(std::string_view bytes) {
+    require(std::fwrite(bytes.data(), 1, bytes.size(), file_.get()) == bytes.size());
+  }
+
+  void finish() {
+    require(std::fflush(file_.get()) == 0 && sync_to_disk(file_.get()));
+    file_.reset();
+    std::error_code error;
+    std::filesystem::rename(aside_, target_, error);
+    if (error) fail_in(path_, "cannot write: ", error.message());
+  }
+
+ private:
+  void require(bool succeeded) const {
+    if (!succeeded) fail_in(path_, "cannot write: ", last_system_error().message());
+  }
+
+  Path path_;
+  Path target_;
+  Path aside_;
+  OpenFile file_;
+};
+
+inline void write_file(const Path& path, std::string_view bytes) {
+  ReplacingFile file(path);
+  file.write(bytes);
+  file.finish();
 }
 
 }  // namespace posta::detail

@@ -17,9 +17,11 @@ namespace posta::detail {
 /// before the bytes are there.
 class GzipReader {
  public:
-  explicit GzipReader(const Path& path) : path_(path), file_(gzopen(path.string().c_str(), "rb"), gzclose) {
-    if (!file_) fail_in(path, "cannot open: ", last_system_error().message());
-  }
+  explicit GzipReader(const Path& path) : GzipReader(path, gzopen(path.string().c_str(), "rb")) {}
+
+  static GzipReader of_standard_input() { return {"standard input", gzdopen(0, "rb")}; }
+
+  const Path& path() const { return path_; }
 
   /// The next `most` bytes, or fewer at the end.
   std::string read(std::size_t most = std::numeric_limits<std::size_t>::max()) {
@@ -36,6 +38,10 @@ class GzipReader {
   }
 
  private:
+  GzipReader(const Path& path, gzFile file) : path_(path), file_(file, gzclose) {
+    if (!file_) fail_in(path, "cannot open: ", last_system_error().message());
+  }
+
   void require_good() const {
     int status = Z_OK;
     gzerror(file_.get(), &status);

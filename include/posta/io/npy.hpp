@@ -57,7 +57,7 @@ inline Shape npy_shape(std::string_view entry, const Path& path) {
   return shape;
 }
 
-inline NpyHeader read_npy_header(GzipReader& reader, const Path& path) {
+NpyHeader read_npy_header(auto& reader, const Path& path) {
   const std::string start = reader.read(8);
   if (start.starts_with("PK")) fail_in(path, "it is an .npz archive; unzip it, or save with numpy.save");
   if (start.size() < 8 || !start.starts_with(npy_signature)) fail_in(path, "not a .npy file");
@@ -82,22 +82,26 @@ inline Index from_fortran_order(Index position, const Shape& shape) {
   return row_major;
 }
 
+template <class T>
+Tensor<T> read_npy_values(auto& reader, const Path& path, const NpyHeader& header) {
+  if (std::integral<T> && header.type.kind == 'f') fail_in(path, "it holds floats, not integers");
+  const std::string stored =
+      read_exactly(reader, path, header.shape.size() * header.type.bytes, "its values");
+  auto tensor = Tensor<T>::empty(header.shape);
+  header.type.decode(stored, [&header, values = tensor.data()](Index i, auto number) {
+    // NOLINTNEXTLINE(bugprone-signed-char-misuse): an int8 is a number here
+    values[header.fortran_order ? from_fortran_order(i, header.shape) : i] = static_cast<T>(number);
+  });
+  return tensor;
+}
+
 }  // namespace detail
 
 /// An array of floats, integers or bools, converted to `T`.
 template <class T = double>
 Tensor<T> read_npy(const std::filesystem::path& path) {
   detail::GzipReader reader(path);
-  const detail::NpyHeader header = detail::read_npy_header(reader, path);
-  if (std::integral<T> && header.type.kind == 'f') detail::fail_in(path, "it holds floats, not integers");
-  const std::string stored =
-      detail::read_exactly(reader, path, header.shape.size() * header.type.bytes, "its values");
-  auto tensor = Tensor<T>::empty(header.shape);
-  header.type.decode(stored, [&header, values = tensor.data()](Index i, auto number) {
-    // NOLINTNEXTLINE(bugprone-signed-char-misuse): an int8 is a number here
-    values[header.fortran_order ? detail::from_fortran_order(i, header.shape) : i] = static_cast<T>(number);
-  });
-  return tensor;
+  return detail::read_npy_values<T>(reader, path, detail::read_npy_header(reader, path));
 }
 
 template <class T>

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "posta/data/dataset.hpp"
-#include "posta/io/table_parser.hpp"
+#include "posta/io/table_reader.hpp"
 
 namespace posta {
 
@@ -25,65 +25,74 @@ class Columns {
   std::vector<std::string> names_;
 };
 
-/// Named columns of numbers. Without a header they are named "1", "2" and so on. A name is matched exactly
-/// if it can be, and otherwise in any case.
+namespace detail {
+
+struct TableAccess;
+
+inline TableContent content_of(const Tensor<double>& numbers, const std::vector<std::string>& names) {
+  const Index width = numbers.rank() == 2 ? numbers.shape(1) : 1;
+  if (numbers.rank() < 1 || numbers.rank() > 2 || (!names.empty() && std::ssize(names) != width))
+    fail<ShapeError>("Table: ", numbers.shape(), " is not [rows, ",
+                     names.empty() ? "columns" : text(names.size()), ']');
+  TableContent content{.path = "the table", .has_header = !names.empty()};
+  for (Index position = 0; position < width; ++position) {
+    auto& column =
+        content.columns.emplace_back(names.empty() ? std::to_string(position + 1) : names[position]);
+    for (Index row = 0; row < numbers.shape(0); ++row) {
+      const double value = numbers.data()[(row * width) + position];
+      std::isfinite(value) ? column.add(value) : column.add(exact_text(value));
+    }
+  }
+  return content;
+}
+
+}  // namespace detail
+
+/// Named columns. Without a header they are named "1", "2" and so on. A name is matched exactly if it can be,
+/// and otherwise in any case and with any blanks, dots, dashes and underscores.
 class Table {
  public:
-  Index rows() const { return std::ssize(columns_.front().values); }
-
-  std::vector<std::string> names() const {
-    std::vector<std::string> all;
-    all.reserve(columns_.size());
-    for (const auto& column : columns_) all.push_back(column.name);
-    return all;
+  explicit Table(detail::TableContent content) : content_(std::move(content)) {
+    if (content_.columns.empty()) detail::fail_in(content_.path, "the table has no columns");
+    for (const auto& column : content_.columns) names_.push_back(column.name);
   }
+
+  /// From numbers [rows, columns], in which NaN is a missing value.
+  explicit Table(const Values& numbers, const std::vector<std::string>& names = {})
+      : Table(detail::content_of(numbers.tensor(), names)) {}
+
+  Index rows() const { return content_.columns.front().size(); }
+  const std::vector<std::string>& names() const { return names_; }
 
   /// The inputs that `dataset` takes by default: to read a second table's in the same order.
   std::vector<std::string> names_except(const Columns& targets) const {
     std::vector<std::string> others;
-    for (const auto* column : all_except(find_all(targets))) others.push_back(column->name);
+    for (const std::size_t column : all_except(find_all(targets))) others.push_back(names_[column]);
     return others;
   }
 
-  bool contains(const std::string& name) const { return !matches(name).empty(); }
+  bool contains(const std::string& name) const { return !detail::matching_names(names_, name).empty(); }
 
   /// [rows, columns]. Text or a missing value among them is an error that names its line.
   Tensor<double> values(const Columns& columns) const { return values_of(find_all(columns)); }
 
   /// By default the target is the last column, and the inputs are all the others.
   TensorDataset dataset(const Columns& targets = {}, const Columns& inputs = {}) const {
-    const Picked outputs = targets.names().empty() ? Picked{&columns_.back()} : find_all(targets);
+    const Picked outputs = targets.names().empty() ? Picked{names_.size() - 1} : find_all(targets);
     const Picked features = inputs.names().empty() ? all_except(outputs) : find_all(inputs);
-    if (features.empty()) detail::fail_in(path_, "no column is left to be an input");
+    if (features.empty()) detail::fail_in(content_.path, "no column is left to be an input");
     return {values_of(features), values_of(outputs)};
   }
 
  private:
-  using Picked = std::vector<const detail::Column*>;
+  using Picked = std::vector<std::size_t>;
+  friend struct detail::TableAccess;
 
-  friend Table read_table(const std::filesystem::path& path, const TableOptions& options);
-
-  Table(std::filesystem::path path, std::vector<detail::Column> columns)
-      : path_(std::move(path)), columns_(std::move(columns)) {
-    if (columns_.empty()) detail::fail_in(path_, "the table has no columns");
-  }
-
-  Picked matches(const std::string& name) const {
-    Picked exact;
-    Picked loose;
-    for (const auto& column : columns_) {
-      if (column.name == name) exact.push_back(&column);
-      if (detail::lowercase(column.name) == detail::lowercase(name)) loose.push_back(&column);
-    }
-    return exact.empty() ? loose : exact;
-  }
-
-  const detail::Column* find(const std::string& name) const {
-    const Picked found = matches(name);
+  std::size_t find(const std::string& name) const {
+    const Picked found = detail::matching_names(names_, name);
     if (found.empty())
-      detail::fail_in(path_, "no column is named '", name, "'; the columns are ",
-                      detail::join(names(), ", "));
-    if (found.size() > 1) detail::fail_in(path_, found.size(), " columns are named '", name, "'");
+      detail::fail_in(content_.path, "no column is named '", name, "'; ", detail::name_advice(names_, name));
+    if (found.size() > 1) detail::fail_in(content_.path, found.size(), " columns are named '", name, "'");
     return found.front();
   }
 
@@ -95,28 +104,77 @@ class Table {
 
   Picked all_except(const Picked& excluded) const {
     Picked others;
-    for (const auto& column : columns_) {
-      if (std::count(excluded.begin(), excluded.end(), &column) == 0) others.push_back(&column);
+    for (std::size_t column = 0; column < names_.size(); ++column) {
+      if (std::count(excluded.begin(), excluded.end(), column) == 0) others.push_back(column);
     }
     return others;
   }
 
+  const detail::Column& usable(std::size_t position) const {
+    const detail::Column& column = content_.columns[position];
+    if (!column.problem.empty()) detail::fail_in(content_.path, column.problem);
+    return column;
+  }
+
+  std::string place(Index row) const {
+    return content_.lines.empty() ? detail::text("row ", content_.first_row + row + 1)
+                                  : detail::text("line ", content_.lines[row]);
+  }
+
+  [[noreturn]] void refuse_as_number(const detail::Column& column, Index row,
+                                     std::string_view advice = "") const {
+    using detail::text;
+    const std::string_view cell = column.words(row);
+    std::string cause = text('\'', cell.substr(0, 40), "' is not a finite number", advice);
+    if (detail::is_missing(cell))
+      cause = "the value is missing" + (cell.empty() ? "" : text(" ('", cell, "')"));
+    if (!content_.has_header && !content_.lines.empty() && row == 0 && detail::is_word(cell))
+      cause += "; if that line names the columns, use words for all or set TableOptions::header";
+    detail::fail_in(content_.path, place(row), ", column '", column.name, "': ", cause);
+  }
+
   Tensor<double> values_of(const Picked& columns) const {
     auto values = Tensor<double>::empty({rows(), std::ssize(columns)});
-    for (Index position = 0; const detail::Column* column : columns) {
-      if (!column->problem.empty()) detail::fail_in(path_, column->problem);
-      as_matrix(values).col(position++) = Eigen::Map<const Eigen::VectorXd>(column->values.data(), rows());
+    for (std::size_t i = 0; i < columns.size(); ++i) {
+      const detail::Column& column = usable(columns[i]);
+      for (Index row = 0; row < column.size(); ++row) {
+        if (!column.is_number(row)) refuse_as_number(column, row);
+        values.data()[(row * columns.size()) + i] = column.number(row);
+      }
     }
     return values;
   }
 
-  std::filesystem::path path_;
-  std::vector<detail::Column> columns_;
+  detail::TableContent content_;
+  std::vector<std::string> names_;
 };
+
+namespace detail {
+
+/// For code that reads more than numbers.
+struct TableAccess {
+  const Table& table;
+
+  const TableContent& content() const { return table.content_; }
+  std::size_t find(const std::string& name) const { return table.find(name); }
+  const Column& usable(std::size_t position) const { return table.usable(position); }
+  std::string place(Index row) const { return table.place(row); }
+  [[noreturn]] void refuse_as_number(const Column& column, Index row, std::string_view advice = "") const {
+    table.refuse_as_number(column, row, advice);
+  }
+};
+
+inline Table read_all(TableReader&& reader) {
+  return Table(reader.read(std::numeric_limits<Index>::max(), [](const Record& /*row*/) {}));
+}
+
+}  // namespace detail
 
 /// Reads delimited text as spreadsheets, pandas, R and NumPy save it; docs/files.md lists the forms.
 inline Table read_table(const std::filesystem::path& path, const TableOptions& options = {}) {
-  return {path, detail::TableParser(path, options).columns()};
+  const detail::OpenFile file = detail::open_to_read(path);
+  return detail::read_all(
+      {path, [&](std::size_t count) { return detail::read_bytes(file.get(), path, count); }, options});
 }
 
 }  // namespace posta

@@ -8,6 +8,7 @@
 #include <limits>
 #include <vector>
 
+#include "posta/core/function_ref.hpp"
 #include "posta/uncertainty/prediction.hpp"
 
 // The calibration metrics that are more than a sum over points.
@@ -39,6 +40,24 @@ class IntervalCounts {
     double error = 0;
     for (int k = 0; const double share : shares()) error += std::abs(share - level(k++));
     return error / levels;
+  }
+
+  double root_mean_squared_error() const {
+    double squares = 0;
+    for (int k = 0; const double share : shares()) squares += std::pow(share - level(k++), 2);
+    return std::sqrt(squares / levels);
+  }
+
+  /// Between the diagonal and the straight lines through the shares.
+  double area() const {
+    const std::vector<double> held = shares();
+    double twice = 0;
+    for (int k = 1; k < levels; ++k) {
+      const double a = held[k - 1] - level(k - 1);
+      const double b = held[k] - level(k);
+      twice += a * b < 0 ? ((a * a) + (b * b)) / std::abs(a - b) : std::abs(a + b);
+    }
+    return twice / (2 * (levels - 1));
   }
 
  private:
@@ -82,20 +101,35 @@ class VarianceAgainstError {
   /// multiplied by `sigma_scale`.
   double uce(Index bins, double sigma_scale) const {
     std::vector<double> gaps(bins);
-    const auto put_in_bin = [&](double count, const Point& sum) {
+    for_each_pool([&](double count, const Point& sum) {
       const double position =
           most_ > least_ ? ((sum.variance / count) - least_) / (most_ - least_) * static_cast<double>(bins)
                          : 0;
       const Index bin = std::clamp<Index>(static_cast<Index>(std::ceil(position)) - 1, 0, bins - 1);
       gaps[bin] += (sigma_scale * sigma_scale * sum.variance) - sum.squared_error;
-    };
-    for (const Point& point : points_) put_in_bin(1, point);
-    for (const Pool& pool : pools_) {
-      if (pool.count > 0) put_in_bin(pool.count, pool.sum);
-    }
+    });
     double total = 0;
     for (const double gap : gaps) total += std::abs(gap);
     return total / count_;
+  }
+
+  /// Over 10 bins of equal width in sigma, each that holds a point counting alike.
+  double ence() const {
+    std::array<Point, 10> bins{};
+    const double width = (std::sqrt(most_) - std::sqrt(least_)) / bins.size();
+    for_each_pool([&](double count, const Point& sum) {
+      const double position = width > 0 ? (std::sqrt(sum.variance / count) - std::sqrt(least_)) / width : 0;
+      Point& bin = bins[static_cast<std::size_t>(std::clamp(position, 0.0, bins.size() - 1.0))];
+      bin = {bin.variance + sum.variance, bin.squared_error + sum.squared_error};
+    });
+    double total = 0;
+    double filled = 0;
+    for (const Point& bin : bins) {
+      if (bin.variance == 0) continue;
+      total += std::abs(1 - std::sqrt(bin.squared_error / bin.variance));
+      filled += 1;
+    }
+    return total / filled;
   }
 
   /// Pearson's, and 0 where either side is constant.
@@ -113,6 +147,13 @@ class VarianceAgainstError {
     double count = 0;
     Point sum;
   };
+
+  void for_each_pool(FunctionRef<void(double count, const Point& sum)> use) const {
+    for (const Point& point : points_) use(1, point);
+    for (const Pool& pool : pools_) {
+      if (pool.count > 0) use(pool.count, pool.sum);
+    }
+  }
 
   // Running means keep a constant side's deviations exactly 0.
   void correlate(const Point& point) {

@@ -7,6 +7,7 @@
 #include <ostream>
 
 #include "posta/metrics/calibration.hpp"
+#include "posta/metrics/scoring_rules.hpp"
 #include "posta/uncertainty/calibration.hpp"
 
 namespace posta {
@@ -22,8 +23,13 @@ struct Metrics {
   std::optional<double> recalibrated_uce{};
   double log_likelihood = 0;
   double ece = 0;
+  double rmsce = 0;
+  double miscalibration_area = 0;
+  double ence = 0;
   double sharpness = 0;
   double crps = 0;
+  double check_score = 0;
+  double interval_score = 0;
   /// The share of targets inside the central interval of `level`.
   double coverage = 0;
   double level = 0.95;
@@ -71,7 +77,8 @@ class MetricAccumulator {
       if (!kept.keeps(i)) continue;
       const double value = target.tensor().data()[i];
       const auto curve = detail::curve_of(quantiles, i, prediction.sigma.data()[i]);
-      add_point(prediction.mean.data()[i] - value, curve.sigma, curve.find(value), curve.crps(value));
+      add_point(prediction.mean.data()[i] - value, curve.sigma, curve.find(value));
+      scores_.add(detail::scores_of_quantiles(curve.values, value));
     }
   }
 
@@ -91,8 +98,13 @@ class MetricAccumulator {
                     .uce = variances_.uce(options_.uce_bins, 1),
                     .log_likelihood = sums_.log_likelihood / count,
                     .ece = intervals_.mean_absolute_error(),
+                    .rmsce = intervals_.root_mean_squared_error(),
+                    .miscalibration_area = intervals_.area(),
+                    .ence = variances_.ence(),
                     .sharpness = std::sqrt(sums_.sharpness / count),
-                    .crps = sums_.crps / count,
+                    .crps = scores_.crps / count,
+                    .check_score = scores_.check / count,
+                    .interval_score = scores_.interval / count,
                     .coverage = sums_.coverage / count,
                     .level = options_.level,
                     .count = sums_.count};
@@ -107,20 +119,16 @@ class MetricAccumulator {
   }
 
   void add_gaussian(double residual, double sigma) {
-    namespace math = detail::math;
-    const double z = residual / sigma;
-    add_point(residual, sigma, {z, sigma},
-              sigma * ((z * ((2 * math::normal_cdf(z)) - 1)) + (2 * math::normal_density(z)) -
-                       std::numbers::inv_sqrtpi));
+    add_point(residual, sigma, {residual / sigma, sigma});
+    scores_.add(detail::scores_of_normal(residual / sigma), sigma);
   }
 
-  void add_point(double residual, double sigma, detail::QuantileCurve::Place place, double crps) {
+  void add_point(double residual, double sigma, detail::QuantileCurve::Place place) {
     const double z = place.z;
     sums_.mae += std::abs(residual);
     sums_.mse += residual * residual;
     sums_.log_likelihood -= std::log(place.slope) + ((std::log(2 * std::numbers::pi) + (z * z)) / 2);
     sums_.sharpness += sigma * sigma;
-    sums_.crps += crps;
     sums_.coverage += std::abs(z) <= half_width_ ? 1 : 0;
     ++sums_.count;
     intervals_.add(z);
@@ -130,6 +138,7 @@ class MetricAccumulator {
   MetricOptions options_;
   double half_width_;
   Metrics sums_;
+  detail::ProperScores scores_;
   detail::IntervalCounts intervals_;
   detail::VarianceAgainstError variances_;
 };
@@ -162,7 +171,12 @@ inline std::ostream& operator<<(std::ostream& stream, const Metrics& metrics) {
   row(detail::text(100 * metrics.level, "% coverage"), metrics.coverage);
   row("log-likelihood", metrics.log_likelihood);
   row("CRPS", metrics.crps);
+  row("check score", metrics.check_score);
+  row("interval score", metrics.interval_score);
   row("ECE", metrics.ece);
+  row("RMSCE", metrics.rmsce);
+  row("miscalibrated area", metrics.miscalibration_area);
+  row("ENCE", metrics.ence);
   row("UCE", metrics.uce);
   if (metrics.recalibrated_uce) row("recalibrated UCE", *metrics.recalibrated_uce);
   row("sharpness", metrics.sharpness);

@@ -17,6 +17,15 @@ class Report {
 
   Report& heading(std::string_view words) { return append("<h2>" + detail::escaped(words) + "</h2>"); }
   Report& paragraph(std::string_view words) { return append("<p>" + detail::escaped(words) + "</p>"); }
+  /// Lines that keep their blanks.
+  Report& listing(std::string_view lines) {
+    std::string safe;
+    for (std::size_t start = 0, end = 0; start < lines.size(); start = end + 1) {
+      end = std::min(lines.find('\n', start), lines.size());
+      safe += detail::escaped(lines.substr(start, end - start)) + '\n';
+    }
+    return append("<pre>" + safe + "</pre>");
+  }
   Report& plot(const Plot& chart) { return append("<figure>" + chart.svg() + "</figure>"); }
 
   Report& figures(const std::vector<std::pair<std::string, double>>& named) {
@@ -45,12 +54,13 @@ class Report {
 body { font: 15px/1.5 sans-serif; color: #222; background: #fff; max-width: 66rem; margin: 2rem auto; padding: 0 1rem;
   display: grid; grid-template-columns: repeat(auto-fill, minmax(min(24rem, 100%), 1fr)); gap: 1rem 2rem }
 body > * { margin: 0 }
-h1, h2, p, dl, .wide { grid-column: 1 / -1 }
+h1, h2, p, dl, pre, .wide { grid-column: 1 / -1 }
 h2 { margin-top: 1rem; border-bottom: 1px solid #ddd }
 dl { columns: 19rem; column-gap: 2rem }
 dl div { display: flex; justify-content: space-between; gap: 1rem; border-bottom: 1px solid #f0f0f0; break-inside: avoid }
 dt { overflow-wrap: anywhere }
 dd { margin: 0; font-variant-numeric: tabular-nums }
+pre { overflow-x: auto }
 img { max-width: 100% }
 </style></head><body>
 <h1>)",

@@ -54,15 +54,19 @@ struct Fitted {
   /// The user's own.
   Settings metadata{};
 
+  NetworkSpec network_spec(std::uint64_t seed) const {
+    return {input.network_shape(),
+            target.network_shape(),
+            stream_for(Purpose::weights, seed),
+            {input.scaler.offset, input.scaler.scale},
+            {target.scaler.offset, target.scaler.scale}};
+  }
+
   void build(const NetworkFactory<T>& factory, const Method<T>& method, std::uint64_t seed,
              std::optional<Index> wanted_members) {
     const Settings& of_method = MethodAccess::settings(method);
     recipe.insert(of_method.begin(), of_method.end());
-    const NetworkSpec spec{input.network_shape(),
-                           target.network_shape(),
-                           stream_for(Purpose::weights, seed),
-                           {input.scaler.offset, input.scaler.scale},
-                           {target.scaler.offset, target.scaler.scale}};
+    const NetworkSpec spec = network_spec(seed);
     const Index usual = MethodAccess::usual_members(method);
     const Index count = wanted_members.value_or(usual);
     require_within(method.name().c_str(), "members", static_cast<double>(count), usual > 1 ? 2 : 1, 1001);

@@ -11,6 +11,11 @@ namespace posta::detail {
 
 inline constexpr int format_version = 1;
 inline constexpr const char* metadata_prefix = "posta.metadata.";
+inline constexpr const char* table_key = "posta.table";
+
+inline bool is_table_model(const SafeTensors& file) {
+  return file.metadata.contains(text(table_key, ".targets"));
+}
 
 /// Runs `read`, making any error name the file.
 template <class Read>

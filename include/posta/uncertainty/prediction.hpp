@@ -1,8 +1,10 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cmath>
 #include <utility>
+#include <vector>
 
 #include "posta/tensor/tensor.hpp"
 #include "posta/uncertainty/quantiles.hpp"
@@ -56,22 +58,7 @@ struct Prediction {
   }
 
   /// The central interval that holds a target with probability `level`.
-  Interval interval(double level = 0.95) const {
-    detail::require_level("interval", level);
-    detail::require_same_shape("interval", "mean", mean.shape(), "sigma", sigma.shape());
-    detail::require_quantile_shape("interval", quantiles, mean.shape());
-    const double z = detail::central_half_width(level);
-    const auto bound = [&](double score) {
-      auto values = Tensor<double>::empty(mean.shape());
-      for (Index i = 0; i < mean.size(); ++i) {
-        const double spread = sigma.data()[i];
-        values.data()[i] = quantiles.defined() ? detail::curve_of(quantiles, i, spread).at(score)
-                                               : mean.data()[i] + (score * spread);
-      }
-      return values;
-    };
-    return {bound(-z), bound(z)};
-  }
+  Interval interval(double level = 0.95) const;
 
   template <std::size_t Part>
   Tensor<double> get() const {
@@ -94,7 +81,41 @@ Prediction map_parts(const Prediction& prediction, const Function& function) {
   return result;
 }
 
+/// Their rows, one after another.
+inline Prediction joined(const std::vector<Prediction>& predictions) {
+  Index rows = 0;
+  for (const Prediction& one : predictions) rows += one.mean.shape(0);
+  return map_parts(predictions.at(0), [&](auto part) {
+    auto all = Tensor<double>::empty(with_extent((predictions.front().*part).shape(), 0, rows));
+    double* next = all.data();
+    for (const Prediction& one : predictions)
+      next = std::copy_n((one.*part).data(), (one.*part).size(), next);
+    return all;
+  });
+}
+
+/// Each element's quantile at the level where a standard normal's is `score`.
+inline Tensor<double> values_at(const Prediction& prediction, double score) {
+  const Shape& shape = prediction.mean.shape();
+  require_same_shape("interval", "mean", shape, "sigma", prediction.sigma.shape());
+  require_quantile_shape("interval", prediction.quantiles, shape);
+  auto values = Tensor<double>::empty(shape);
+  for (Index i = 0; i < values.size(); ++i) {
+    const double sigma = prediction.sigma.data()[i];
+    values.data()[i] = prediction.quantiles.defined() ? curve_of(prediction.quantiles, i, sigma).at(score)
+                                                      : prediction.mean.data()[i] + (score * sigma);
+  }
+  return values;
+}
+
 }  // namespace detail
+
+inline Interval Prediction::interval(double level) const {
+  detail::require_level("interval", level);
+  const double score = detail::central_half_width(level);
+  return {detail::values_at(*this, -score), detail::values_at(*this, score)};
+}
+
 }  // namespace posta
 
 template <>

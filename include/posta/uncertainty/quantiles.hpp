@@ -24,6 +24,10 @@ inline double central_half_width(double level) {
   return z;
 }
 
+inline double normal_quantile(double level) {
+  return std::copysign(central_half_width(std::abs((2 * level) - 1)), level - 0.5);
+}
+
 /// Quantiles are given at 0.005, 0.01, ... 0.995.
 inline constexpr Index quantile_count = 199;
 
@@ -33,10 +37,7 @@ constexpr double quantile_level(Index k) { return static_cast<double>(k + 1) / (
 inline const std::array<double, quantile_count>& normal_quantiles() {
   static const auto all = [] {
     std::array<double, quantile_count> z{};
-    for (Index k = 0; k < quantile_count; ++k) {
-      const double centred = (2 * quantile_level(k)) - 1;
-      z[k] = std::copysign(central_half_width(std::abs(centred)), centred);
-    }
+    for (Index k = 0; k < quantile_count; ++k) z[k] = normal_quantile(quantile_level(k));
     return z;
   }();
   return all;
@@ -66,14 +67,6 @@ struct QuantileCurve {
     const Index known = std::max<Index>(above - 1, 0);
     const double slope = slope_below(above);
     return {normal_quantiles()[known] + ((value - values[known]) / slope), slope};
-  }
-
-  /// Twice the pinball loss, integrated over the levels.
-  double crps(double target) const {
-    double sum = 0;
-    for (Index k = 0; k < quantile_count; ++k)
-      sum += (target - values[k]) * (quantile_level(k) - (target < values[k] ? 1 : 0));
-    return 2 * sum / (quantile_count + 1);
   }
 
  private:

@@ -1,18 +1,17 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <optional>
-#include <set>
 #include <string>
-#include <tuple>
 #include <utility>
 #include <vector>
 
 #include "posta/io/delimited.hpp"
 #include "posta/io/file.hpp"
-#include "posta/io/unicode.hpp"
+#include "posta/io/names.hpp"
 
-// Finds a table's header and columns among a file's records.
+// Finds a table's header and columns among the first records of its file.
 
 namespace posta {
 
@@ -22,57 +21,71 @@ struct TableOptions {
   std::optional<bool> header{};
   /// '.' or ','.
   std::optional<char> decimal{};
+  /// ' ' stands for any run of spaces and tabs.
+  std::optional<char> delimiter{};
+  /// Whether 01/02/2024 is in February.
+  std::optional<bool> day_first{};
 };
 
 namespace detail {
 
-struct Column {
-  std::string name;
-  std::vector<double> values{};
-  /// Why it cannot be used as numbers, if it cannot. That is an error only once it is asked for.
-  std::string problem{};
+inline bool is_comment(const Record& record) {
+  const std::string& first = record.cells.front();
+  return first.starts_with('#') && !is_missing(first) && !is_failed_formula(first) &&
+         (first.size() == 1 || first[1] == ' ' || record.cells.size() == 1);
+}
+
+struct TableLayout {
+  enum class Use : std::uint8_t { data, row_labels, blank };
+  struct Place {
+    std::string name;
+    Use use;
+  };
+
+  std::optional<Record> header;
+  /// One for each cell of a row.
+  std::vector<Place> places;
+  /// Those of the first records that lie below the header.
+  std::vector<Record> rows;
 };
 
-class TableParser {
+class LayoutFinder {
  public:
-  TableParser(const Path& path, const TableOptions& options) : path_(path), options_(options) {
-    const std::string text = decode_text(read_file(path));
-    if (text.find('\0') != std::string::npos) fail_in(path, "this is not a text file; save the table as CSV");
-    delimiter_ = detect_delimiter(text, options.decimal == ',');
-    rows_ = RecordReader(text, delimiter_).read();
+  /// A row with one of the `known_names` is the header, whatever else it holds.
+  LayoutFinder(const Path& path, const TableOptions& options, char delimiter, std::vector<Record> first,
+               const std::vector<std::string>& known_names)
+      : path_(path), options_(options), delimiter_(delimiter), rows_(std::move(first)) {
     if (rows_.empty()) fail_in(path, "the file is empty");
-    for (const Record& row : rows_) {
-      if (row.has_open_quote) fail_in(path, "line ", row.line, ": a quote is never closed");
-    }
-    take_header();
+    take_header(known_names);
     std::erase_if(rows_, is_comment);
-    if (rows_.empty()) fail_in(path, "the table has no rows of numbers");
-    settle_width();
-    weigh_decimal_marks();
+    if (rows_.empty()) fail_in(path, "the table has no rows");
+    width_ = usual_width(rows_);
+    if (header_) fit_header(*header_);
   }
 
-  std::vector<Column> columns() const {
-    std::vector<Column> found;
-    for (std::size_t i = 0; i < width_; ++i) {
-      const bool unnamed =
-          !header_ || header_->cells[i].empty() || header_->cells[i].starts_with("Unnamed: ");
-      const bool blank =
-          std::all_of(rows_.begin(), rows_.end(), [&](const Record& row) { return row.cells[i].empty(); });
+  TableLayout layout() && {
+    using Use = TableLayout::Use;
+    std::vector<TableLayout::Place> places;
+    for (std::size_t i = 0, used = 0; i < width_; ++i) {
+      const std::string name = header_ ? header_->cells[i] : "";
+      const bool blank = std::all_of(rows_.begin(), rows_.end(), [&](const Record& row) {
+        return i >= row.cells.size() || row.cells[i].empty();
+      });
       // pandas and R put row labels in a first column with no name; pandas reads that back as "Unnamed: 0".
-      const bool labels = header_ && (i == 0 || header_->cells[i].starts_with("Unnamed: 0"));
-      if (unnamed && (blank || labels)) continue;
-      found.push_back(read_column(i, unnamed ? std::to_string(found.size() + 1) : header_->cells[i]));
+      const bool labels = header_ && (i == 0 || name.starts_with("Unnamed: 0"));
+      if (!name.empty() && !name.starts_with("Unnamed: ")) {
+        places.push_back({name, Use::data});
+        ++used;
+      } else if (blank || labels) {
+        places.push_back({"index", blank ? Use::blank : Use::row_labels});
+      } else {
+        places.push_back({std::to_string(++used), Use::data});
+      }
     }
-    return found;
+    return {std::move(header_), std::move(places), std::move(rows_)};
   }
 
  private:
-  static bool is_comment(const Record& record) {
-    const std::string& first = record.cells.front();
-    return first.starts_with('#') && !is_missing(first) &&
-           (first.size() == 1 || first[1] == ' ' || record.cells.size() == 1);
-  }
-
   static Index count_cells(const Record& record, bool (*holds)(std::string_view)) {
     return std::count_if(record.cells.begin(), record.cells.end(), holds);
   }
@@ -92,12 +105,21 @@ class TableParser {
     return count_cells(record, is_number) == 0 && count_cells(record, is_unit) > 0;
   }
 
+  static bool names_any(const Record& record, const std::vector<std::string>& plain_names) {
+    return std::any_of(record.cells.begin(), record.cells.end(), [&](const std::string& cell) {
+      return is_text(cell) &&
+             std::find(plain_names.begin(), plain_names.end(), plain_name(cell)) != plain_names.end();
+    });
+  }
+
   /// Takes the header out of the rows, with the titles above it and a row of units below it.
-  void take_header() {
+  void take_header(const std::vector<std::string>& known_names) {
     if (options_.header == false) return;
-    const std::size_t above = std::max<std::size_t>(first_data_row(), starts_with_header() ? 1 : 0);
+    std::size_t above = first_data_row();
+    if (names_any(rows_[std::min(above, rows_.size() - 1)], known_names) && above < rows_.size()) ++above;
+    if (above == 0 && starts_with_header()) above = 1;
     if (above == 0) return;
-    std::size_t next = likeliest_header(above);
+    std::size_t next = likeliest_header(above, known_names);
     header_ = rows_[next++];
     // Any other row stays, however few numbers it has, so that it is an error rather than lost.
     if (next < above && holds_units(rows_[next])) ++next;
@@ -119,29 +141,46 @@ class TableParser {
       const Index found = count_cells(row, is_number);
       return !is_comment(row) && found > 0 && 2 * (found + gaps) >= typical;
     });
-    if (data == rows_.end()) fail_in(path_, "the table has no rows of numbers");
+    if (data == rows_.end()) {
+      // In a table of text, the first full row names the columns.
+      const std::size_t width = usual_width(rows_);
+      return std::find_if(rows_.begin(), rows_.end(),
+                          [&](const Record& row) {
+                            return count_cells(row, is_text) + 1 >=
+                                       static_cast<Index>(width) + (width < 3 ? 1 : 0) ||
+                                   &row == &rows_.back();
+                          }) -
+             rows_.begin() + 1;
+    }
     while (data != rows_.begin() && count_cells(data[-1], is_text) == 0 && !holds_units(data[-1])) --data;
     return data - rows_.begin();
   }
 
   /// Of the first `count` rows, the one with the most different names for the columns below. A blank row
   /// sets titles apart, and of a block of comments the last is the header.
-  std::size_t likeliest_header(std::size_t count) const {
+  std::size_t likeliest_header(std::size_t count, const std::vector<std::string>& known_names) const {
     const std::size_t width = rows_[std::min(count, rows_.size() - 1)].cells.size();
     std::size_t best = 0;
-    std::tuple<bool, std::size_t, std::size_t> best_rank;
+    std::array<std::size_t, 4> best_rank{};
     std::size_t block = 0;
     for (std::size_t i = 0; i < count; ++i) {
       const Record& row = rows_[i];
       if (row.follows_blank_row) ++block;
-      std::set<std::string_view> names(row.cells.begin(), row.cells.end());
-      std::erase_if(names, [](std::string_view name) { return !is_text(name); });
-      const std::tuple rank(!is_comment(row), is_comment(row) ? i : std::min(names.size(), width), block);
+      const std::size_t names = std::min(count_names(row), width);
+      const std::array<std::size_t, 4> rank{names + 1 >= width && names_any(row, known_names),
+                                            !is_comment(row), is_comment(row) ? i : names, block};
       if (rank <= best_rank) continue;
       best = i;
       best_rank = rank;
     }
     return best;
+  }
+
+  static std::size_t count_names(const Record& row) {
+    std::size_t count = 0;
+    for (auto cell = row.cells.begin(); cell != row.cells.end(); ++cell)
+      count += is_text(*cell) && std::find(row.cells.begin(), cell, *cell) == cell ? 1 : 0;
+    return count;
   }
 
   /// Whether the first row is the header even if it looks like data.
@@ -155,17 +194,6 @@ class TableParser {
     if (first.cells.size() < 3 && std::any_of(rows_.begin() + 1, rows_.end(), has_whole)) return false;
     fail_in(path_, "line ", first.line, " (0, 1, 2...) could be column names or data; ",
             "give the columns names in words, or set TableOptions::header");
-  }
-
-  void settle_width() {
-    width_ = usual_width(rows_);
-    if (header_) fit_header(*header_);
-    for (Record& row : rows_) {
-      while (row.cells.size() > width_ && row.cells.back().empty()) row.cells.pop_back();
-      if (row.cells.size() == width_) continue;
-      fail_in(path_, "line ", row.line, " has ", row.cells.size(), " cells where the table has ", width_,
-              " columns");
-    }
   }
 
   void fit_header(Record& header) {
@@ -197,65 +225,15 @@ class TableParser {
   bool labels_rows() const {
     Index previous = -1;
     return std::all_of(rows_.begin(), rows_.end(), [&](const Record& row) {
-      if (row.starts_with_quote || !is_number(row.cells.front())) return true;
+      if (row.cells.size() != width_ || row.starts_with_quote || !is_number(row.cells.front())) return true;
       const Index label = parse_number<Index>(row.cells.front()).value_or(-1);
       return width_ > 2 && std::exchange(previous, label) < label;
     });
   }
 
-  /// "1,234" and "1.234" are read by the marks in the cells that can be read only one way.
-  void weigh_decimal_marks() {
-    decimal_ = options_.decimal;
-    if (decimal_ && decimal_ != '.' && decimal_ != ',')
-      fail("read_table: the decimal mark must be '.' or ','");
-    if (decimal_) return;
-    bool point = false;
-    bool comma = false;
-    bool any_comma = false;
-    for (const Record& row : rows_) {
-      for (const std::string& cell : row.cells) {
-        if (cell.find_first_of(".,") == std::string::npos) continue;
-        const bool by_point = parse_cell(cell, '.').has_value();
-        const bool by_comma = parse_cell(cell, ',').has_value();
-        point = point || (by_point && !by_comma);
-        comma = comma || (by_comma && !by_point);
-        any_comma = any_comma || (by_comma && cell.find(',') != std::string::npos);
-      }
-    }
-    if (point != comma) decimal_ = point ? '.' : ',';
-    if (!point && !any_comma && !comma && delimiter_ != ';') decimal_ = '.';
-  }
-
-  Column read_column(std::size_t position, std::string name) const {
-    Column column{.name = std::move(name)};
-    for (const Record& row : rows_) {
-      const std::string& cell = row.cells[position];
-      const auto value = parse_cell(cell, decimal_.value_or('.'));
-      const auto other = decimal_ ? value : parse_cell(cell, ',');
-      const bool ambiguous = value && other && value != other;
-      column.values.push_back(value.value_or(other.value_or(0)));
-      if (!column.problem.empty() || ((value || other) && !ambiguous)) continue;
-      column.problem = text("line ", row.line, ", column '", column.name, "': ", describe(cell, ambiguous));
-      if (!header_ && &row == &rows_.front() && is_word(cell))
-        column.problem += "; if that line names the columns, use words for all or set TableOptions::header";
-    }
-    return column;
-  }
-
-  static std::string describe(const std::string& cell, bool ambiguous) {
-    if (ambiguous)
-      return text("the mark in '", cell,
-                  "' could be decimal or group thousands; save without grouping, with a decimal point and "
-                  "commas between cells, or set TableOptions::decimal");
-    if (is_missing(cell))
-      return cell.empty() ? "the value is missing" : text("the value is missing ('", cell, "')");
-    return text('\'', cell.substr(0, 40), "' is not a finite number");
-  }
-
-  Path path_;
-  TableOptions options_;
-  char delimiter_ = ',';
-  std::optional<char> decimal_;
+  const Path& path_;
+  const TableOptions& options_;
+  char delimiter_;
   std::optional<Record> header_;
   std::vector<Record> rows_;
   std::size_t width_ = 0;

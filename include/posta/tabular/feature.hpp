@@ -1,0 +1,150 @@
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "posta/core/settings.hpp"
+#include "posta/io/date.hpp"
+#include "posta/io/table.hpp"
+
+namespace posta::detail {
+
+inline constexpr double no_value = std::numeric_limits<double>::quiet_NaN();
+
+inline bool is_gap(const Column& column, Index row) {
+  return !column.is_number(row) && (is_missing(column.words(row)) || is_failed_formula(column.words(row)));
+}
+
+/// Case does not tell categories apart, nor does the way that a number is written. A gap's is empty.
+inline std::string category_of(const Column& column, Index row) {
+  if (column.is_number(row)) return plain_text(column.number(row) + 0.0);
+  return is_gap(column, row) ? "" : folded(column.words(row));
+}
+
+enum class DateOrder : std::uint8_t { unknown, day_first, month_first };
+
+template <>
+inline constexpr std::array enum_names<DateOrder>{"unknown", "day_first", "month_first"};
+
+/// What a column's 01/02/2024 means: what the user said, or else `usual`, or else what its other dates show.
+inline DateOrder date_order_of(const TableAccess& table, const Column& column, DateOrder usual) {
+  const auto order = [](bool day_first) { return day_first ? DateOrder::day_first : DateOrder::month_first; };
+  if (const auto& given = table.content().day_first) return order(*given);
+  if (usual != DateOrder::unknown) return usual;
+  std::optional<Index> doubtful;
+  for (Index row = 0; row < column.size(); ++row) {
+    const auto by_day = parse_date(column.words(row), true);
+    const auto by_month = parse_date(column.words(row), false);
+    if (by_day.has_value() != by_month.has_value()) return order(by_day.has_value());
+    if (by_day != by_month && !doubtful) doubtful = row;
+  }
+  if (!doubtful) return DateOrder::unknown;
+  fail_in(
+      table.content().path, table.place(*doubtful), ", column '", column.name, "': '",
+      column.words(*doubtful),
+      "' could have the day or the month first; write dates as 2024-01-31, or set TableOptions::day_first");
+}
+
+/// How one column of a table becomes inputs of a network.
+struct Feature {
+  enum class Kind : std::uint8_t { number, date, category };
+
+  std::string name{};
+  Kind kind = Kind::number;
+  /// In order. Each has an input of its own, which is 1 or 0.
+  std::vector<std::string> categories{};
+  /// Stands in for a missing number or date.
+  double median = 0;
+  /// Whether a second input is 1 where the first was missing.
+  bool flags_gaps = false;
+  DateOrder date_order = DateOrder::unknown;
+  /// Of the training rows.
+  double lowest = 0;
+  double highest = 0;
+  double deviation = 0;
+
+  Index width() const { return kind == Kind::category ? std::ssize(categories) : 1 + (flags_gaps ? 1 : 0); }
+
+  bool is_far_out(double value) const {
+    return value < lowest - (2 * deviation) || value > highest + (2 * deviation);
+  }
+
+  /// A cell as one number: its value or its category's position, and NaN for a gap or an unknown category.
+  double read(const TableAccess& table, const Column& column, Index row) const {
+    if (kind == Kind::category) {
+      const std::string category = category_of(column, row);
+      const auto found = std::ranges::lower_bound(categories, category);
+      return found != categories.end() && *found == category ? static_cast<double>(found - categories.begin())
+                                                             : no_value;
+    }
+    if (is_gap(column, row)) return no_value;
+    if (kind == Kind::number && !column.is_number(row)) table.refuse_as_number(column, row);
+    if (kind == Kind::number) return column.number(row);
+    const bool day_first = date_order == DateOrder::day_first;
+    const auto date = parse_date(column.words(row), day_first);
+    if (date) return *date;
+    const bool other_order = parse_date(column.words(row), !day_first).has_value();
+    fail_in(table.content().path, table.place(row), ", column '", column.name, "': '",
+            column.is_number(row) ? plain_text(column.number(row)) : column.words(row).substr(0, 40),
+            "' is not a date",
+            other_order ? text(" with the ", day_first ? "day" : "month",
+                               " first, as the others are; if they are not, set TableOptions::day_first")
+                        : "");
+  }
+
+  /// Writes the `width()` inputs for what `read` gave.
+  void expand(double value, double* inputs) const {
+    const bool gap = std::isnan(value);
+    if (kind == Kind::category) {
+      std::fill_n(inputs, categories.size(), 0);
+      if (!gap) inputs[static_cast<Index>(value)] = 1;
+      return;
+    }
+    // Further out, a float would overflow.
+    inputs[0] = gap ? median : std::clamp(value, lowest - (1e6 * deviation), highest + (1e6 * deviation));
+    if (flags_gaps) inputs[1] = gap ? 1 : 0;
+  }
+};
+
+template <>
+inline constexpr std::array enum_names<Feature::Kind>{"number", "date", "category"};
+
+template <>
+struct Fields<Feature> {
+  static void each(auto& self, const auto& visit) {
+    visit("name", self.name);
+    visit("kind", self.kind);
+    visit("categories", self.categories);
+    visit("median", self.median);
+    visit("flags_gaps", self.flags_gaps);
+    visit("date_order", self.date_order);
+    visit("lowest", self.lowest);
+    visit("highest", self.highest);
+    visit("deviation", self.deviation);
+  }
+};
+
+inline Index width_of(const std::vector<Feature>& features) {
+  Index width = 0;
+  for (const Feature& feature : features) width += feature.width();
+  return width;
+}
+
+/// A network's inputs for some rows of `cells`, which holds what each feature's `read` gave.
+inline Tensor<double> expand_rows(const std::vector<Feature>& features, const Tensor<double>& cells,
+                                  std::span<const Index> rows) {
+  auto inputs = Tensor<double>::empty({std::ssize(rows), width_of(features)});
+  double* next = inputs.data();
+  for (const Index row : rows) {
+    const double* cell = cells.data() + (row * std::ssize(features));
+    for (const Feature& feature : features)
+      feature.expand(*cell++, std::exchange(next, next + feature.width()));
+  }
+  return inputs;
+}
+
+}  // namespace posta::detail

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+#include <optional>
+#include <vector>
+
+#include "posta/models/mlp.hpp"
+#include "posta/train/options.hpp"
+
+namespace posta::detail {
+
+/// One way to train the members.
+struct Candidate {
+  Mlp network;
+  Index steps;
+};
+
+struct Recipe {
+  /// Held-out rows choose one of these, and one of its checkpoints.
+  std::vector<Candidate> candidates;
+  /// An epoch is the stretch between two checkpoints.
+  FitOptions options;
+};
+
+inline Recipe recipe_for(Index rows, std::optional<Index> given_steps, bool method_sets_dropout) {
+  const double thousands = static_cast<double>(rows) / 1000;
+  const double growth = std::pow(thousands, thousands < 1 ? 0.5 : 0.15);
+  const Index steps = given_steps.value_or(std::min<Index>(std::lround(20'000 * growth), 50'000));
+  const Index width = rows < 20'000 ? 64 : 128;
+  const Mlp restrained{.hidden = {width, width}, .dropout = method_sets_dropout ? 0 : 0.1};
+  // For tables with little noise, with some, and with much. The short one comes last, to fill idle threads.
+  Recipe recipe{.candidates = {{{.hidden = {width, width, width}}, steps}},
+                .options = {.epochs = 10,
+                            .batch_size = std::clamp<Index>(32 * std::lround(std::sqrt(thousands)), 32, 256),
+                            .lr = 0.01}};
+  if (rows < 50'000) recipe.candidates.push_back({restrained, steps});
+  recipe.candidates.push_back({restrained, ceil_div(steps, 20)});
+  return recipe;
+}
+
+}  // namespace posta::detail

@@ -1,0 +1,222 @@
+#pragma once
+
+#include <ostream>
+#include <string>
+#include <vector>
+
+#include "posta/data/scaler.hpp"
+#include "posta/tabular/column_reading.hpp"
+#include "posta/tabular/options.hpp"
+
+namespace posta::detail {
+
+inline constexpr Index fewest_training_rows = 10;
+inline constexpr Index most_network_inputs = 20'000;
+
+/// What a model remembers of the table that it was trained on.
+struct Schema {
+  /// All, for matching a table that has no header.
+  std::vector<std::string> columns{};
+  bool has_header = true;
+  std::vector<std::string> targets{};
+  std::vector<Feature> features{};
+  /// Each is one letter, or empty if it is not known.
+  std::string delimiter{};
+  std::string decimal{};
+};
+
+template <>
+struct Fields<Schema> {
+  static void each(auto& self, const auto& visit) {
+    visit("columns", self.columns);
+    visit("has_header", self.has_header);
+    visit("targets", self.targets);
+    visit("features", self.features);
+    visit("delimiter", self.delimiter);
+    visit("decimal", self.decimal);
+  }
+};
+
+/// With no control characters, which a terminal would act on.
+inline std::string printable(std::string words) {
+  std::ranges::replace_if(words, [](unsigned char letter) { return letter < ' ' || letter == 127; }, ' ');
+  return words;
+}
+
+/// The rows of a table that have a target. Categories become inputs only batch by batch, to spare memory.
+class TrainingTable : public Dataset {
+ public:
+  TrainingTable(const Table& table, const TableFitOptions& options) : accounts_(table.names().size()) {
+    const TableAccess access{table};
+    const TableContent& content = access.content();
+    const auto letter = [](std::optional<char> known) { return known ? std::string(1, *known) : ""; };
+    schema_ = {.columns = table.names(),
+               .has_header = content.has_header,
+               .delimiter = letter(content.delimiter),
+               .decimal = letter(content.decimal)};
+    const std::vector<Index> rows =
+        read_targets(access, options.targets.names().empty() ? table.names().back() : options.targets);
+    const std::vector<std::size_t> used = choose_features(access, options, rows);
+    if (used.empty()) fail_in(content.path, "no column is left to be an input:\n", account_of_columns());
+    if (const Index width = width_of(schema_.features); width > most_network_inputs)
+      fail_in(content.path, "its columns and categories make ", width, " inputs, and the limit is ",
+              most_network_inputs);
+
+    cells_ = Tensor<double>::empty({std::ssize(rows), std::ssize(used)});
+    for (double* cell = cells_.data(); const Index row : rows) {
+      for (std::size_t i = 0; i < used.size(); ++i)
+        *cell++ = schema_.features[i].read(access, content.columns[used[i]], row);
+    }
+    if (options.log != nullptr) *options.log << account_of_rows(access) << account_of_columns() << std::flush;
+  }
+
+  const Schema& schema() const { return schema_; }
+  /// [rows, targets], with NaN where one is missing.
+  const Tensor<double>& targets() const { return targets_; }
+
+  Index size() const override { return cells_.shape(0); }
+  bool is_fixed() const override { return true; }
+
+  Sample sample(Index row, Random& random) const override {
+    const auto [inputs, targets, mask] = batch(std::array{row}, random);
+    return {view(inputs, {inputs.size()}), view(targets, {targets.size()}),
+            mask.defined() ? view(mask, {mask.size()}) : mask};
+  }
+
+  Batch batch(std::span<const Index> rows, const Random& /*random*/) const override {
+    const Tensor<Index> picked({std::ssize(rows)}, rows);
+    return {expand_rows(schema_.features, cells_, rows), gather_from(targets_, 0, picked),
+            mask_.defined() ? gather_from(mask_, 0, picked) : mask_};
+  }
+
+  /// Inputs that are 0 or 1 keep their size, or a rare category's would be huge.
+  void keep_size_of_flags(Scaler& of_inputs) const {
+    for (auto scale = of_inputs.scale.begin(); const Feature& feature : schema_.features) {
+      std::fill(scale + (feature.kind == Feature::Kind::category ? 0 : 1), scale + feature.width(), 0.5);
+      scale += feature.width();
+    }
+  }
+
+ private:
+  std::size_t claim(const TableAccess& table, const std::string& name, const std::string& account) {
+    const std::size_t position = table.find(name);
+    if (!accounts_[position].empty() && accounts_[position] != account)
+      fail_in(table.content().path, "column '", name, "' is named twice: ", accounts_[position], ", and ",
+              account);
+    accounts_[position] = account;
+    return position;
+  }
+
+  /// Returns the rows that have any.
+  std::vector<Index> read_targets(const TableAccess& table, const Columns& names) {
+    std::vector<const Column*> columns;
+    for (const std::string& name : names.names()) {
+      const Column& column = table.usable(claim(table, name, "target"));
+      if (std::ranges::count(columns, &column) > 0) continue;
+      columns.push_back(&column);
+      schema_.targets.push_back(column.name);
+    }
+    std::vector<Index> rows;
+    std::vector<double> values;
+    for (Index row = 0; row < table.table.rows(); ++row) {
+      if (std::ranges::all_of(columns, [&](const Column* column) { return is_gap(*column, row); })) continue;
+      rows.push_back(row);
+      for (const Column* column : columns) values.push_back(Feature().read(table, *column, row));
+    }
+    targets_ = Tensor<double>({std::ssize(rows), std::ssize(columns)}, values);
+    for (std::size_t i = 0; i < columns.size(); ++i) require_learnable(table, *columns[i], rows);
+    if (std::ranges::any_of(values, [](double value) { return std::isnan(value); })) {
+      for (double& value : values) value = std::isnan(value) ? 0 : 1;
+      mask_ = Tensor<double>(targets_.shape(), values);
+    }
+    return rows;
+  }
+
+  static void require_learnable(const TableAccess& table, const Column& target,
+                                const std::vector<Index>& rows) {
+    std::vector<double> values;
+    for (const Index row : rows) {
+      if (target.is_number(row)) values.push_back(target.number(row));
+    }
+    if (std::ssize(values) < fewest_training_rows)
+      fail_in(table.content().path, "column '", target.name, "' has ", values.size(),
+              " values, and a target needs at least ", fewest_training_rows);
+    const auto [lowest, highest] = std::ranges::minmax(values);
+    if (lowest == highest)
+      fail_in(table.content().path, "column '", target.name, "' is ", plain_text(lowest),
+              " in every row, so there is nothing to predict");
+    if (std::max(-lowest, highest) > 1e150)
+      fail_in(table.content().path, "column '", target.name, "' has values beyond the limit of 1e150");
+  }
+
+  /// Returns their columns' positions.
+  std::vector<std::size_t> choose_features(const TableAccess& table, const TableFitOptions& options,
+                                           const std::vector<Index>& rows) {
+    for (const std::string& name : options.ignore.names()) {
+      // Of two columns with one name, both.
+      const auto same = matching_names(schema_.columns, name);
+      for (std::size_t i = 0; same.size() > 1 && i < same.size(); ++i) accounts_[same[i]] = "ignored";
+      if (same.size() < 2) claim(table, name, "ignored");
+    }
+    for (const std::string& name : options.categorical.names()) claim(table, name, "categorical");
+    for (const std::string& name : options.numeric.names()) claim(table, name, "numeric");
+
+    std::vector<std::size_t> used;
+    std::map<std::string, std::size_t> by_name;
+    for (std::size_t position = 0; position < accounts_.size(); ++position)
+      ++by_name[schema_.columns[position]];
+    for (std::size_t position = 0; position < accounts_.size(); ++position) {
+      std::string& account = accounts_[position];
+      if (account == "target" || account == "ignored") continue;
+      const ColumnJudge judge(table, position, rows);
+      ColumnReading reading = account == "categorical" ? judge.as_categories()
+                              : account == "numeric"   ? judge.as_numbers()
+                                                       : judge.guess();
+      account = reading.account;
+      if (!reading.feature) continue;
+      if (const std::string& name = schema_.columns[position]; by_name[name] > 1)
+        fail_in(table.content().path, by_name[name], " columns are named '", name,
+                "'; rename them, or name them in TableFitOptions::ignore");
+      schema_.features.push_back(std::move(*reading.feature));
+      used.push_back(position);
+    }
+    return used;
+  }
+
+  std::string account_of_rows(const TableAccess& table) const {
+    const TableContent& content = table.content();
+    const Index without = table.table.rows() - size();
+    return text(printable(content.path.string()), ": ", size(), " rows",
+                without > 0 ? text(", and ", without, " with no target left out") : "",
+                content.footer.empty()
+                    ? ""
+                    : text("; totals or notes from line ", content.footer.front(), " on left out"),
+                content.has_header ? "" : "; no header, so columns are numbered from 1", '\n');
+  }
+
+  std::string account_of_columns() const {
+    const auto letters = [](const std::string& name) {
+      return std::ranges::count_if(name, [](char byte) { return (byte & 0xc0) != 0x80; });
+    };
+    Index widest = 0;
+    for (const std::string& name : schema_.columns)
+      widest = std::max<Index>(widest, std::min<Index>(letters(name), 30));
+    std::string lines;
+    for (std::size_t i = 0; i < accounts_.size(); ++i) {
+      const std::string& name = schema_.columns[i];
+      lines += printable(text("  ", name, std::string(2 + std::max<Index>(widest - letters(name), 0), ' '),
+                              accounts_[i])) +
+               '\n';
+    }
+    return lines;
+  }
+
+  Schema schema_;
+  /// For each column, how it was read.
+  std::vector<std::string> accounts_;
+  Tensor<double> cells_;
+  Tensor<double> targets_;
+  Tensor<double> mask_;
+};
+
+}  // namespace posta::detail

@@ -1,0 +1,86 @@
+#pragma once
+
+#include <cmath>
+#include <limits>
+#include <vector>
+
+#include "posta/core/settings.hpp"
+
+namespace posta::detail {
+
+/// A held-out target's squared error, and the two parts of the variance that was predicted for it.
+struct HeldOutError {
+  double squared_error;
+  double aleatoric;
+  double epistemic;
+};
+
+/// Corrects one target's aleatoric variance to `factor` times it, plus `floor`.
+struct VarianceFit {
+  double factor = 1;
+  double floor = 0;
+
+  double operator()(double aleatoric) const { return (factor * aleatoric) + floor; }
+
+  /// Without the constant.
+  double mean_nll(const std::vector<HeldOutError>& points) const {
+    double twice = 0;
+    for (const HeldOutError& point : points) {
+      const double variance = (*this)(point.aleatoric) + point.epistemic;
+      twice += std::log(variance) + (point.squared_error / variance);
+    }
+    return twice / static_cast<double>(2 * points.size());
+  }
+};
+
+template <>
+struct Fields<VarianceFit> {
+  static void each(auto& self, const auto& visit) {
+    visit("factor", self.factor);
+    visit("floor", self.floor);
+  }
+};
+
+/// By maximum likelihood. Each round of these updates lowers the NLL, and keeps both numbers positive.
+inline VarianceFit fit_variance(const std::vector<HeldOutError>& points) {
+  double errors = 0;
+  double variances = 0;
+  for (const HeldOutError& point : points) {
+    errors += point.squared_error;
+    variances += point.aleatoric;
+  }
+  // Exact predictions would otherwise give a variance of 0.
+  const double least =
+      (1e-12 * variances / static_cast<double>(points.size())) + std::numeric_limits<double>::min();
+  VarianceFit fit{errors / (2 * variances + least),
+                  (errors / static_cast<double>(2 * points.size())) + least};
+  for (int round = 0; round < 200; ++round) {
+    VarianceFit up{0, 0};
+    VarianceFit down{0, 0};
+    for (const HeldOutError& point : points) {
+      const double precision = 1 / (fit(point.aleatoric) + point.epistemic);
+      const double excess = point.squared_error * precision * precision;
+      up = {up.factor + (excess * point.aleatoric), up.floor + excess};
+      down = {down.factor + (precision * point.aleatoric), down.floor + precision};
+    }
+    const VarianceFit step{down.factor > 0 ? std::sqrt(up.factor / down.factor) : 1,
+                           std::sqrt(up.floor / down.floor)};
+    fit = {fit.factor * step.factor, std::max(fit.floor * step.floor, least)};
+    if (std::abs(step.factor - 1) + std::abs(step.floor - 1) < 1e-5) break;
+  }
+  return fit;
+}
+
+/// The share of one member's variance that is left to the ensemble, given how far all the members' means
+/// spread at the same rows. Their mean's squared error is a member's less that spread, and a prediction adds
+/// the spread back, so it counts twice. Where noise dominates, the share is near 1.
+inline double share_left_to_ensemble(const VarianceFit& fit, const std::vector<HeldOutError>& of_member,
+                                     const std::vector<HeldOutError>& of_ensemble) {
+  double spread = 0;
+  for (std::size_t i = 0; i < of_member.size(); ++i)
+    spread += (of_ensemble[i].epistemic - of_member[i].epistemic) /
+              (fit(of_member[i].aleatoric) + of_member[i].epistemic);
+  return std::clamp(1 - (2 * spread / static_cast<double>(of_member.size())), 0.5, 1.0);
+}
+
+}  // namespace posta::detail

@@ -1,0 +1,275 @@
+"""posta fit, predict and evaluate, as a user of spreadsheets meets them."""
+
+import csv
+import gzip
+import io
+import json
+import math
+import random
+import re
+import subprocess
+import sys
+import types
+import unittest
+from statistics import NormalDist, fmean
+from unittest import mock
+
+import numpy as np
+from reference_metrics import score
+from support import DATA, PATIENCE_SECONDS, ProgramTest, SafeTensors, command
+
+BRIEFLY = ["--steps", 40, "--members", 2]
+PREMIUMS = {"Lynn": 0, "Salem, MA": 50, "Évry": -30}
+
+
+def houses(count, seed=0):
+    """The price's noise has a sigma of 5."""
+    draw = random.Random(seed)
+    rows = [["area", "town", "price"]]
+    for _ in range(count):
+        area, town = round(draw.uniform(30, 200), 2), draw.choice(list(PREMIUMS))
+        rows.append([area, town, round(draw.gauss(2 * area + PREMIUMS[town], 5), 2)])
+    return rows
+
+
+def as_csv(rows, **dialect):
+    text = io.StringIO()
+    csv.writer(text, **{"lineterminator": "\n"} | dialect).writerows(rows)
+    return text.getvalue()
+
+
+def rows_in(text):
+    return list(csv.DictReader(io.StringIO(text, newline="")))
+
+
+def column(text, name):
+    return [float(row[name]) for row in rows_in(text)]
+
+
+class Command(ProgramTest):
+    def write(self, name, rows):
+        (self.scratch / name).write_bytes(rows if isinstance(rows, bytes) else as_csv(rows).encode())
+        return name
+
+    def posta(self, *arguments, stdin=b"", status=0):
+        result = subprocess.run(
+            command("posta", *arguments), cwd=self.scratch, input=stdin, capture_output=True, timeout=PATIENCE_SECONDS
+        )
+        result.stdout, result.stderr = result.stdout.decode(), result.stderr.decode()
+        self.assertEqual(result.returncode, status, result.stderr)
+        return result
+
+    def fit(self, rows, *flags):
+        return self.posta("fit", self.write("train.csv", rows), "--out", "model", *BRIEFLY, *flags)
+
+    def predict(self, rows, *flags, status=0):
+        return self.posta("predict", "model", self.write("new.csv", rows), *flags, status=status)
+
+    def assert_says(self, text, *phrases):
+        for phrase in phrases:
+            self.assertIn(phrase, text)
+
+
+class Fitting(Command):
+    def test_with_no_options_it_finds_the_noise_and_its_intervals_hold(self):
+        summary = self.posta("fit", self.write("train.csv", houses(400)), "--out", "model").stdout
+        self.assert_says(summary, "400 rows", "3 categories", "out of fold", "constant", "95% coverage")
+        predictions = self.predict(houses(3000, seed=1), "--keep", "price").stdout
+        self.assertEqual(predictions.split("\n")[0], "price,price_mean,price_sigma,price_lower,price_upper")
+        figures = json.loads(self.posta("evaluate", "--json", stdin=predictions.encode()).stdout)["price"]
+        self.assertLess(figures["rmse"], 5.5)
+        self.assertAlmostEqual(fmean(column(predictions, "price_sigma")), 5, delta=0.6)
+        self.assertAlmostEqual(figures["within_bounds"], 0.95, delta=0.025)
+
+    def test_an_ordinary_file_gives_the_clean_files_result(self):
+        def result_of(content):
+            self.fit(content, "--target", "PRICE")
+            return self.predict(houses(5)).stdout
+
+        rows = houses(60)
+        commas = [[str(cell).replace(".", ",") for cell in row] for row in rows]
+        forms = {
+            "German Excel": as_csv(commas, delimiter=";", lineterminator="\r\n").encode("cp1252"),
+            "Unicode text": as_csv(rows, delimiter="\t").encode("utf-16"),
+            "a title and gaps": as_csv([["Houses"], [], *(["", *row, ""] for row in rows), []]).encode("utf-8-sig"),
+            "pandas": [[i - 1 if i else "", *row] for i, row in enumerate(rows)],
+            "R": as_csv(
+                [rows[0], *([str(i), *row] for i, row in enumerate(rows[1:], 1))],
+                delimiter=" ",
+                quoting=csv.QUOTE_NONNUMERIC,
+            ).encode(),
+            "unpriced houses and totals": [*rows, [50, "Lynn", "NA"], ["Total", "", 1234]],
+            "gzip": gzip.compress(as_csv(rows).encode()),
+        }
+        clean = result_of(rows)
+        for name, content in forms.items():
+            with self.subTest(name):
+                self.assertEqual(result_of(content), clean)
+
+    def test_arrays_and_standard_input_give_what_a_file_of_text_does(self):
+        numbers = np.random.default_rng(0).normal(size=(50, 4))
+        np.savetxt(self.scratch / "all.txt", numbers)
+        for name, array in {"all": np.asfortranarray(numbers), "x": numbers[:, :3], "y": numbers[:, 3]}.items():
+            np.save(self.scratch / name, array)
+
+        def means(training, new, stdin=b""):
+            self.posta("fit", *training, "--out", "model", *BRIEFLY, stdin=stdin)
+            return [line.split(",")[0] for line in self.posta("predict", "model", new, stdin=stdin).stdout.split()[1:]]
+
+        expected = means(["all.txt"], "all.txt")
+        self.assertEqual(len(expected), 50)
+        self.assertEqual(means(["all.npy"], "x.npy"), expected)
+        self.assertEqual(means(["x.npy", "--target", "y.npy"], "x.npy"), expected)
+        for name in ("all.txt", "all.npy"):
+            self.assertEqual(means(["-"], "-", (self.scratch / name).read_bytes()), expected)
+
+    def test_each_flag_reaches_the_model(self):
+        self.fit(houses(200), "--target", "price,area", "--method", "beta-nll", "--members", 3, "--level", 0.5)
+        saved = SafeTensors(self.scratch / "model").metadata
+        self.assertEqual((saved["posta.method"], saved["posta.members"]), ("beta-nll", "3"))
+        (row,) = rows_in(self.predict([["town"], ["Lynn"]]).stdout)
+        for target in ("price", "area"):
+            normal = NormalDist(float(row[f"{target}_mean"]), float(row[f"{target}_sigma"]))
+            self.assertAlmostEqual(normal.cdf(float(row[f"{target}_upper"])), 0.75)
+        self.assertRegex(self.fit(houses(40), "--ignore", "town").stdout, "town +ignored")
+        self.assertRegex(self.fit(houses(40), "--categorical", "area").stdout, "area +40 categories")
+        self.assertNotEqual(self.fit(houses(40), "--seed", 1).stdout, self.fit(houses(40)).stdout)
+
+    def test_conformal_intervals_follow_errors_that_are_not_gaussian(self):
+        def coins(seed):
+            draw = random.Random(seed)
+            return [["x", "y"], *([draw.random(), draw.choice((-1, 1)) + draw.gauss(0, 0.1)] for _ in range(3000))]
+
+        self.fit(coins(0), "--conformal", "--level", 0.5)
+        predictions = self.predict(coins(1), "--keep", "y").stdout.encode()
+        figures = json.loads(self.posta("evaluate", "--json", "--level", 0.5, stdin=predictions).stdout)["y"]
+        self.assertLess(figures["coverage"], 0.1)
+        self.assertAlmostEqual(figures["within_bounds"], 0.5, delta=0.06)
+
+    def test_a_failed_or_killed_fit_leaves_the_old_model(self):
+        self.fit(houses(40))
+        old = (self.scratch / "model").read_bytes()
+        message = self.posta("fit", "train.csv", "--target", "prise", "--out", "model", status=1).stderr
+        self.assert_says(message, "train.csv", "did you mean 'price'?")
+        endless = command("posta", "fit", "train.csv", "--out", "model", "--steps", 1_000_000)
+        with subprocess.Popen(endless, cwd=self.scratch, stdout=subprocess.PIPE) as process:
+            process.stdout.readline()
+            process.kill()
+        self.assertEqual((self.scratch / "model").read_bytes(), old)
+        self.assertEqual({path.name for path in self.scratch.iterdir()}, {"model", "train.csv"})
+
+    def test_an_ambiguous_file_is_named_with_the_flag_that_settles_it(self):
+        self.write("marks.csv", b"x;y\n" + b"".join(b"1,2%d0;%d\n" % (i, i) for i in range(10)))
+        message = self.posta("fit", "marks.csv", status=1).stderr
+        self.assert_says(message, "marks.csv: line 2, column 'x'", "'1,200'", "--decimal")
+        self.assertIn("1.2 to 1.29", self.posta("fit", "marks.csv", "--decimal", ",", *BRIEFLY).stdout)
+
+    def test_bad_usage_is_refused_before_any_work(self):
+        self.write("train.csv", houses(40))
+        for arguments, status, cause in (
+            (["train"], 2, "no command 'train'"),
+            (["fit", "train.csv", "--out", "./train.csv"], 2, "would be overwritten"),
+            (["fit", "train.csv", "--level", 95], 2, "between 0 and 1"),
+            (["fit", "train.csv", "--method", "guess"], 2, "beta-nll"),
+            (["fit", "train.csv", "--out", "nowhere/model"], 1, "nowhere/model"),
+            (["predict", "train.csv", "train.csv"], 1, "train.csv"),
+        ):
+            with self.subTest(arguments):
+                result = self.posta(*arguments, status=status)
+                self.assertEqual(result.stdout, "")
+                self.assertIn(cause, result.stderr)
+
+    def test_formulas_and_markup_stay_text(self):
+        name = "=<script>x</script>"
+        self.fit([["<b>area", "town", name], *houses(40)[1:]], "--report", "report.html")
+        page = (self.scratch / "report.html").read_text()
+        self.assert_says(page, "&#60;script&#62;", "&#60;b&#62;area", "<svg")
+        self.assertNotRegex(page, "<script|<b>")
+        notes = ["=1+1", "@SUM(A1)", "-2+3", "-5", 'say "hi"\nand go', "007"]
+        output = self.predict([["<b>area", "town", "note"], *([50, "Lynn", note] for note in notes)], "--keep", "note")
+        rows = rows_in(output.stdout)
+        self.assertEqual([row["note"] for row in rows], ["'=1+1", "'@SUM(A1)", "'-2+3", *notes[3:]])
+        self.assertIn(f"'{name}_mean", rows[0])
+
+
+class Predicting(Command):
+    def setUp(self):
+        super().setUp()
+        self.fit(houses(60))
+
+    def test_columns_are_matched_by_name_and_carried_through(self):
+        plain = self.predict([["area", "town"], [50, "Lynn"], [60, "Évry"]])
+        other = self.predict([["", "TOWN", "Area"], ["a", "lynn", 50], ["b", "ÉVRY", 60]], "--keep", "all")
+        self.assertEqual(column(other.stdout, "price_mean"), column(plain.stdout, "price_mean"))
+        self.assertEqual([(row["index"], row["TOWN"]) for row in rows_in(other.stdout)], [("a", "lynn"), ("b", "ÉVRY")])
+        self.assertEqual(plain.stderr + other.stderr, "")
+
+    def test_strange_rows_are_predicted_with_a_warning(self):
+        result = self.predict([["area", "town"], [50, "Lynn"], [5000, "Lynn"], [50, "Quincy"]])
+        self.assertTrue(all(map(math.isfinite, column(result.stdout, "price_mean"))))
+        self.assert_says(result.stderr, "far outside the training data (line 3: '5000')", "(line 4: 'Quincy')")
+
+    def test_a_long_table_is_answered_before_its_end_has_come(self):
+        header, *rows = houses(10)
+        part = as_csv(rows).encode() * 12_000
+        arguments = command("posta", "predict", self.scratch / "model")
+        with (
+            (self.scratch / "out.csv").open("wb") as out,
+            subprocess.Popen(arguments, stdin=subprocess.PIPE, stdout=out) as process,
+        ):
+            process.stdin.write(as_csv([header]).encode() + part * 3)
+            process.stdin.flush()
+            self.assertGreater((self.scratch / "out.csv").stat().st_size, 0)
+        _, *lines = (self.scratch / "out.csv").read_text().splitlines()
+        self.assertEqual(len(lines), 360_000)
+        self.assertEqual(lines[-10:], lines[:10])
+
+    def test_a_bad_row_far_down_leaves_the_old_output(self):
+        self.write("out.csv", b"old")
+        message = self.predict([*houses(9000), ["big", "Lynn", 1]], "--out", "out.csv", status=1).stderr
+        self.assertIn("new.csv: line 9002, column 'area': 'big'", message)
+        self.assertEqual((self.scratch / "out.csv").read_text(), "old")
+
+    def test_the_python_in_the_docs_predicts_the_same(self):
+        self.fit([*houses(60), ["", "Lynn", 200]])
+        saved = SafeTensors(self.scratch / "model")
+        file = types.SimpleNamespace(
+            metadata=lambda: saved.metadata,
+            get_tensor=lambda name: np.reshape(saved.values(name), saved.header[name]["shape"]),
+        )
+        # The tests' own reader stands in for the package, which Debian lacks.
+        package = types.SimpleNamespace(safe_open=lambda *_: file)
+        (code,) = re.findall(r"```python\n(.*?)```", (DATA.parent / "docs/tables.md").read_text(), re.DOTALL)
+        example = {}
+        with mock.patch.dict(sys.modules, safetensors=package), mock.patch("builtins.print"):
+            exec(code, example)
+        for area, town in ((80, "Salem, MA"), (None, "Évry")):
+            (row,) = rows_in(self.predict([["area", "town"], [area, town]]).stdout)
+            mean, sigma = example["predict"]({"area": area, "town": town})
+            self.assertAlmostEqual(mean[0], float(row["price_mean"]), delta=1e-3)
+            self.assertAlmostEqual(sigma[0], float(row["price_sigma"]), delta=1e-3)
+
+
+class Evaluating(Command):
+    def test_any_models_predictions_get_the_defined_figures(self):
+        draw = random.Random(0)
+        rows = [[draw.gauss(0, 2), draw.gauss(0, 1), draw.uniform(1, 3)] for _ in range(300)]
+        self.write("theirs.csv", [["Sigma", "target", "mean"], *([s, y, m] for y, m, s in rows), [1, "", 0]])
+        figures = json.loads(self.posta("evaluate", "theirs.csv", "--json", "--report", "page.html").stdout)["target"]
+        target, mean, sigma = zip(*rows, strict=True)
+        figures |= {"mse": figures["rmse"] ** 2, "log_likelihood": -figures["nll"], "coverage95": figures["coverage"]}
+        for key, value in score(mean, sigma, target).items():
+            self.assertAlmostEqual(figures[key], value, places=9, msg=key)
+        self.assertEqual((self.scratch / "page.html").read_text().count("<svg"), 4)
+
+    def test_what_cannot_be_scored_is_named(self):
+        for table, cause in (
+            (b"target,mean,sigma\n1,2,1\n1,2,0\n", "line 3, column 'sigma': a sigma must be above 0"),
+            (b"target,mean,sigma\n1,2,1\n1,,1\n", "line 3, column 'mean': the value is missing"),
+            (b"price_mean,price_sigma\n1,2\n", "--keep price"),
+        ):
+            self.assertIn(cause, self.posta("evaluate", stdin=table, status=1).stderr)
+
+
+if __name__ == "__main__":
+    unittest.main()

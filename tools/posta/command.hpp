@@ -1,0 +1,68 @@
+#pragma once
+
+#include <functional>
+#include <posta/posta.hpp>
+#include <string>
+
+#include "input.hpp"
+
+namespace command {
+
+/// What the three commands share: their files, their flags for reading, and the wording of errors.
+class Command {
+ public:
+  cli::Flags flags;
+  Names files;
+  posta::TableOptions reading;
+
+  Command(const std::string& name, const std::string& synopsis, const std::string& about)
+      : flags("posta " + name, synopsis + " [FLAGS]", about) {
+    flags.positionals(files);
+  }
+  Command(const Command&) = delete;
+  Command& operator=(const Command&) = delete;
+
+  void allow_devices() {
+    flags.choice("--device", {"cpu", "cuda"}, "where to compute", device_);
+    flags.value("--threads", "N", "default: every core", cli::number(threads_, 1, 1024));
+  }
+
+  posta::Device device() const { return device_ == "cuda" ? posta::Device::cuda : posta::Device::cpu; }
+
+  /// The last of the files is the table, and by default standard input.
+  int run(int argc, char** argv, std::size_t file_count, const std::function<void()>& body) {
+    declare(flags, reading);
+    return flags.run(argc, argv, [&] {
+      if (files.size() + 1 == file_count && !posta::detail::is_terminal(stdin)) files.emplace_back("-");
+      if (files.size() > file_count)
+        throw cli::UsageError("unexpected argument '" + files[file_count] + '\'');
+      if (files.size() < file_count)
+        throw cli::UsageError(file_count == 1 ? "it needs a table" : "it needs a model and a table");
+      posta::set_num_threads(threads_);
+      try {
+        posta::synchronize(device());  // Without a GPU, fails before any data is read.
+        body();
+      } catch (const posta::Error& error) {
+        throw posta::Error(with_flags(error.what()));
+      }
+    });
+  }
+
+ private:
+  /// The library's advice names its options.
+  static std::string with_flags(std::string message) {
+    constexpr std::array names{std::pair("set TableOptions::header", "give --header yes or --header no"),
+                               std::pair("set TableOptions::decimal", "give --decimal . or --decimal ,"),
+                               std::pair("set TableOptions::day_first", "give --dates dmy or --dates mdy"),
+                               std::pair("TableFitOptions::", "--"),
+                               std::pair("by fit_table; posta::load opens it", "by posta fit"),
+                               std::pair("fit_table: ", "")};
+    for (const auto& [option, flag] : names) posta::detail::replace_all(message, option, flag);
+    return message;
+  }
+
+  std::string device_ = "cpu";
+  int threads_ = 0;
+};
+
+}  // namespace command

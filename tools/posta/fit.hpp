@@ -1,0 +1,126 @@
+#pragma once
+
+#include <iostream>
+#include <sstream>
+
+#include "command.hpp"
+#include "output.hpp"
+#include "scores.hpp"
+
+namespace command {
+
+struct FitFlags {
+  posta::TableFitOptions options{.progress = true};
+  Names targets, ignore, categorical, numeric;
+  std::string method = "posta";
+  std::map<std::string, std::string> method_fields;
+  std::optional<double> level;
+  std::string out;
+  std::string report;
+
+  void declare(cli::Flags& flags) {
+    flags.value("--target", "NAME,...", "the columns to predict (default the last), or a file of them",
+                collect(targets));
+    flags.value("--out", "FILE", "where the model goes; without it, none is saved", cli::word(out));
+    flags.value("--report", "FILE", "also write an HTML report", cli::word(report));
+    flags.value("--ignore", "NAME,...", "columns to leave out", collect(ignore));
+    flags.value("--categorical", "NAME,...", "columns to read as categories", collect(categorical));
+    flags.value("--numeric", "NAME,...", "columns to read as numbers, though they look like row labels",
+                collect(numeric));
+    flags.value("--level", "P", "of the intervals (default 0.95)", read_level(level));
+    flags.toggle("--conformal", "hold out a fifth of the rows, for intervals with a guarantee",
+                 options.conformal);
+    flags.value("--method", "NAME", "posta (posterior annealing, the default) or a rival",
+                cli::one_of(method, posta::method_names()));
+    flags.value("--set", "FIELD=VALUE", "one of the method's own settings; may be repeated",
+                cli::field(method_fields));
+    flags.value("--members", "N", "the networks in the ensemble (default 5)",
+                cli::number<Index>(options.members, 1, 100));
+    flags.value("--steps", "N", "for each network (default: grows with the rows)",
+                cli::number<Index>(options.steps, 1, 1'000'000));
+    flags.value("--seed", "N", "picks the folds, the weights and every draw (default 0)",
+                cli::number(options.seed, std::uint64_t{0}, std::numeric_limits<std::uint64_t>::max()));
+  }
+
+  posta::Method<float> chosen_method() const {
+    try {
+      return posta::method_named(method, method_fields);
+    } catch (const posta::Error& error) {
+      throw cli::UsageError(std::string("--set: ") + error.what());
+    }
+  }
+};
+
+/// With the targets last, if they have a file of their own, as NumPy's users keep them.
+inline posta::Table read_training_table(const Command& command, Names& targets) {
+  posta::Table table = Input(command.files[0], command.reading, {.names = split_names(targets, {})}).all();
+  if (targets.size() != 1 || !targets[0].ends_with(".npy") || table.contains(targets[0])) return table;
+  const posta::Table more = Input(targets[0], {}, {}).all();
+  if (more.rows() != table.rows())
+    posta::detail::fail_in(targets[0], "it has ", more.rows(), " rows and the table has ", table.rows());
+  posta::detail::TableContent both = posta::detail::TableAccess{table}.content();
+  targets.clear();
+  for (posta::detail::Column column : posta::detail::TableAccess{more}.content().columns) {
+    column.name = targets.emplace_back(more.names().size() == 1 ? "target" : "target" + column.name);
+    both.columns.push_back(std::move(column));
+  }
+  return posta::Table(std::move(both));
+}
+
+inline void summarise(const posta::TableModel<>& model, const std::string& account,
+                      const std::string& report_path) {
+  posta::Report report("Predicting " + posta::detail::join(model.targets(), ", "));
+  report.paragraph(text("The method ", model.method(), " with ", model.members(),
+                        " members. Each row below was predicted by the one member that did not see it; the "
+                        "whole ensemble is usually a little better."));
+  const auto& [prediction, truth] = model.out_of_fold();
+  for (Index i = 0; const std::string& name : model.targets()) {
+    const Scored target =
+        where_known({name, posta::detail::target_of(prediction, i), slice(truth, 1, i, i + 1)});
+    std::cout << '\n'
+              << posta::detail::printable(name) << ", out of fold, on " << target.truth.size() << " rows\n"
+              << comparison(target, model.level(), 4);
+    if (!report_path.empty()) illustrate(report, target, model.level());
+    ++i;
+  }
+  if (!report_path.empty()) report.heading("How the table was read").listing(account).save(report_path);
+}
+
+inline int fit(int argc, char** argv) {
+  Command command(
+      "fit", "TABLE",
+      "Trains a calibrated ensemble on a table: delimited text or .npy, or - for standard input.");
+  FitFlags flags;
+  flags.declare(command.flags);
+  command.allow_devices();
+  return command.run(argc, argv, 1, [&] {
+    const posta::Method<float> method = flags.chosen_method();
+    const std::string target_file =
+        flags.targets.size() == 1 && flags.targets[0].ends_with(".npy") ? flags.targets[0] : "";
+    require_writable(flags.out, {command.files[0], target_file});
+    require_writable(flags.report, {command.files[0], target_file, flags.out});
+    std::ostringstream account;
+    posta::TableFitOptions& options = flags.options;
+    // The table itself is freed before training.
+    const posta::detail::TrainingTable data = [&] {
+      const posta::Table table = read_training_table(command, flags.targets);
+      options.targets = split_names(flags.targets, table.names());
+      options.ignore = split_names(flags.ignore, table.names());
+      options.categorical = split_names(flags.categorical, table.names());
+      options.numeric = split_names(flags.numeric, table.names());
+      options.log = &account;
+      return posta::detail::TrainingTable(table, options);
+    }();
+    std::cout << account.str() << std::endl;
+    options.level = flags.level.value_or(options.level);
+    options.device = command.device();
+
+    const auto model = posta::detail::fit_table(data, options, method);
+    if (!flags.out.empty()) model.save(flags.out);
+    summarise(model, account.str(), flags.report);
+    std::cout << (flags.out.empty() ? "\nThe model was not saved; give --out FILE for that.\n"
+                                    : "\nThe model is in " + flags.out + '\n');
+  });
+}
+
+}  // namespace command

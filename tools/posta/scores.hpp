@@ -1,0 +1,102 @@
+#pragma once
+
+#include <iomanip>
+#include <posta/posta.hpp>
+#include <string>
+#include <vector>
+
+#include "input.hpp"
+
+// How good one target's predictions are, as text and as a part of a report.
+namespace command {
+
+struct Scored {
+  std::string name;
+  posta::Prediction prediction;
+  posta::Tensor<double> truth;
+};
+
+/// The rows whose truth is not NaN.
+inline Scored where_known(const Scored& all) {
+  std::vector<Index> rows;
+  for (Index row = 0; row < all.truth.size(); ++row) {
+    if (!std::isnan(all.truth.data()[row])) rows.push_back(row);
+  }
+  return {all.name,
+          posta::detail::map_parts(
+              all.prediction, [&](auto part) { return posta::detail::rows_of(all.prediction.*part, rows); }),
+          posta::detail::rows_of(all.truth, rows)};
+}
+
+/// The targets' own mean and deviation, for every row.
+inline posta::Prediction constant_prediction(const posta::Tensor<double>& truth) {
+  const double centre = mean(truth).item();
+  const double deviation = std::sqrt(mean(square(truth - centre)).item());
+  return {posta::Tensor<double>::full(truth.shape(), centre),
+          posta::Tensor<double>::full(truth.shape(), std::max(deviation, 1e-100))};
+}
+
+struct Figure {
+  std::string key;
+  std::string title;
+  double value;
+};
+
+/// The first four are the main ones.
+inline std::vector<Figure> figures_of(const posta::Prediction& prediction, const posta::Tensor<double>& truth,
+                                      double level) {
+  const posta::Metrics metrics = posta::evaluate(prediction, truth, {.level = level});
+  return {{"rmse", "RMSE", metrics.rmse},
+          {"mae", "MAE", metrics.mae},
+          {"nll", "NLL", -metrics.log_likelihood},
+          {"coverage", text(100 * level, "% coverage"), metrics.coverage},
+          {"sharpness", "sharpness", metrics.sharpness},
+          {"crps", "CRPS", metrics.crps},
+          {"check_score", "check score", metrics.check_score},
+          {"interval_score", "interval score", metrics.interval_score},
+          {"ece", "ECE", metrics.ece},
+          {"rmsce", "RMSCE", metrics.rmsce},
+          {"miscalibration_area", "miscalibration area", metrics.miscalibration_area},
+          {"uce", "UCE", metrics.uce},
+          {"ence", "ENCE", metrics.ence},
+          {"ause", "AUSE", ause(prediction, truth)},
+          {"corr", "correlation", metrics.corr}};
+}
+
+/// The first `count` figures, beside a constant predictor's.
+inline std::string comparison(const Scored& target, double level, std::size_t count) {
+  const auto line = [](const std::string& title, const auto& own, const auto& constant) {
+    return text("  ", std::left, std::setw(20), title, std::right, std::setprecision(6), std::setw(14), own,
+                std::setw(14), constant, '\n');
+  };
+  const auto own = figures_of(target.prediction, target.truth, level);
+  const auto constant = figures_of(constant_prediction(target.truth), target.truth, level);
+  std::string lines = line("", "model", "constant");
+  for (std::size_t i = 0; i < std::min(count, own.size()); ++i)
+    lines += line(own[i].title, own[i].value, constant[i].value);
+  return lines;
+}
+
+inline void illustrate(posta::Report& report, const Scored& target, double level) {
+  std::vector<std::pair<std::string, double>> listed;
+  for (const Figure& figure : figures_of(target.prediction, target.truth, level))
+    listed.emplace_back(figure.title, figure.value);
+  const posta::Metrics constant = posta::evaluate(constant_prediction(target.truth), target.truth);
+  listed.emplace_back("a constant predictor's RMSE", constant.rmse);
+  listed.emplace_back("a constant predictor's NLL", -constant.log_likelihood);
+  report.heading(target.name)
+      .figures(listed)
+      .plot(parity_plot(target.prediction, target.truth, level))
+      .plot(interval_plot(target.prediction, target.truth, level))
+      .plot(calibration_plot(target.prediction, target.truth))
+      .plot(error_plot(target.prediction, target.truth));
+}
+
+inline cli::Reader read_level(std::optional<double>& level) {
+  return [&level](const std::string& value) {
+    level = posta::detail::parse_number<double>(value);
+    if (!level || !(*level > 0 && *level < 1)) throw cli::UsageError("a share between 0 and 1, such as 0.9");
+  };
+}
+
+}  // namespace command
