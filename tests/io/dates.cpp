@@ -13,15 +13,18 @@ constexpr double third_of_february_2024 = 19756;
 }  // namespace
 
 TEST_CASE("a date is the days since 1970, however it is spelt") {
-  for (const char* cell : {"2024-02-03", "2024/2/3", "03.02.2024", "03.02.24", "3 Feb 2024", "03-FEB-24",
-                           "February 3rd, 2024", "Sat, 3 Feb 2024", "2024-02-03T00:00:00Z"}) {
+  for (const char* cell :
+       {"2024-02-03", "2024/2/3", "03.02.2024", "03.02.24", "3 Feb 2024", "03-FEB-24", "February 3rd, 2024",
+        "Sat, 3 Feb 2024", "2024-02-03T00:00:00Z", "20240203T000000", "2024-02-02 19:00 EST"}) {
     CAPTURE(cell);
     CHECK(days(cell, true) == third_of_february_2024);
     CHECK(days(cell, false) == third_of_february_2024);
   }
   CHECK(days("03/02/2024", true) == third_of_february_2024);
   CHECK(days("2/3/24", false) == third_of_february_2024);
-  CHECK(days("2024-02") == third_of_february_2024 - 2);
+  for (const char* month : {"2024-02", "Feb-24", "February 2024", "02/2024"})
+    CHECK(days(month, false) == third_of_february_2024 - 2);
+  CHECK(posta::detail::date_text(third_of_february_2024 + 0.9) == "2024-02-03");
   CHECK(days("1969-12-31") == -1);
   CHECK(days("1/1/70") == 0);
 }

@@ -132,7 +132,7 @@ TEST_CASE("a mark that could be decimal or group thousands needs an option") {
 
 TEST_CASE("one column with decimal commas is not taken for row labels and values") {
   const std::string bytes = "x\n1,5\n2,25\n";
-  check_refused(bytes, "line 1 names 1 columns but the rows below have 2; if the commas are decimal marks");
+  check_refused(bytes, "line 1 names 1 column but the rows below have 2; if the commas are decimal marks");
   check_reads(bytes, {"x"}, {1.5, 2.25}, {.decimal = ','});
 }
 
@@ -171,7 +171,7 @@ TEST_CASE("a file that is not a table is refused with the cause") {
   check_refused("x,y\n", "the table has no rows");
   check_refused("# x y\n", "the table has no rows");
   check_refused("PK\3\4\0\0"s, "this is not a text file");
-  check_refused("x,y\n1,2\n3\n5,6\n", "line 3 has 1 cells where the table has 2 columns");
+  check_refused("x,y\n1,2\n3\n5,6\n", "line 3 has 1 cell where the table has 2 columns");
   check_refused("x,y\n1,2\n3,4,5\n5,6\n", "line 3 has 3 cells where the table has 2 columns");
   check_refused("x,y,z\n1,2\n3,4\n", "line 1 names 3 columns but the rows below have 2");
   check_refused("x,y\n1.5,2,3\n4.5,5,6\n", "line 1 names 2 columns but the rows below have 3");
@@ -232,7 +232,7 @@ TEST_CASE("a table longer than the reader's buffer comes whole, in UTF-8 and UTF
   for (const char letter : bytes) wide += {letter, '\0'};
   for (const std::string& file : {bytes, wide})
     CHECK(test::to_vector(table_of(file).values("n")) == expected);
-  CHECK(test::throws([&] { table_of(bytes + "7\r\n"); }, {"line 80002 has 1 cells"}));
+  CHECK(test::throws([&] { table_of(bytes + "7\r\n"); }, {"line 80002 has 1 cell "}));
 }
 
 TEST_CASE("a file past a limit is refused without being read to its end") {
@@ -258,4 +258,58 @@ TEST_CASE("a table can be made of numbers in memory") {
   CHECK(test::to_vector(table.values("b")) == Numbers{2, 4});
   CHECK(test::throws([&] { table.values("a"); }, {"row 2, column 'a': the value is missing"}));
   CHECK(test::throws<posta::ShapeError>([&] { posta::Table(numbers, {"a"}).rows(); }, {"is not [rows, 1]"}));
+}
+
+TEST_CASE("money as accountants and India write it") {
+  check_reads("x\n$-\n- €\n\"₹12,34,567.5\"\nR$ 55.10\n", {"x"}, {0, 0, 1234567.5, 55.1});
+  check_refused("x\n1.5\n\"1,23,45\"\n", "line 3, column 'x': '1,23,45' is not a finite number");
+}
+
+TEST_CASE("between tabs too, points that may group thousands need an option") {
+  check_refused("x\ty\n1.145\t3\n40\t4\n", "line 2, column 'x': the mark in '1.145' could be decimal");
+  check_refused("x\ty\n843.000 €\t3\n", "line 2, column 'x': the mark in '843.000 €' could be decimal");
+  check_reads("x\ty\n1.145\t3\n40.250\t4\n", {"x", "y"}, {1.145, 3, 40.25, 4});
+}
+
+TEST_CASE("years and wavelengths name columns") {
+  CHECK(table_of("country,2019,2020\nPeru,1,2.5\nChad,3,4\n").names() == Names{"country", "2019", "2020"});
+  check_reads("Output\n,2019,2020\nPeru,1,2.5\n", {"2019", "2020"}, {1, 2.5});
+  CHECK(table_of("sample,400,410,420,430\na,1,5,2,7\n").names().back() == "430");
+  check_reads("1990,1995\n1980,1982\n", {"1", "2"}, {1990, 1995, 1980, 1982});
+  check_reads("from,to\n1990,1995\n3,4\n", {"from", "to"}, {1990, 1995, 3, 4});
+}
+
+TEST_CASE("rows that only resemble units, comments or totals are kept") {
+  for (const char* bytes :
+       {"sex,town,age\nm,Lynn,\nf,Ayer,30\nm,Salem,40\n", "sex,town,age\nNA,Lynn,-\nf,Ayer,30\nm,Salem,40\n",
+        "flat,age\n# 4,20\nB,30\nC,40\n", "flat,age\n# 4,20\n# 5,30\n# 6,40\n",
+        "Flats\n# of rooms,age\n1,20\n2,30\n3,40\n", "Flats\n#,age\n1,20\n2,30\n3,40\n",
+        "state,age\nPoor,20\nAverage,20\nAverage,20\n", "firm,age\nShell,20\nEni,30\nTotal,41\n",
+        "area,town,age\n1,Lynn,3\n2,Ayer,3\n,,\n,Ayer,\n", "age\n20\n\"\"\n40\n"}) {
+    CAPTURE(bytes);
+    const posta::Table table = table_of(bytes);
+    CHECK(table.names().back() == "age");
+    CHECK(table.rows() == 3);
+  }
+}
+
+TEST_CASE("a last row of sums is left out under any label or none, and that is recorded") {
+  std::string bytes = "town;x;y\n-;m;kg\n# checked\n";
+  for (int row = 1; row <= 10; ++row) bytes += posta::detail::text("Lynn;", row, ",5;", row * row, '\n');
+  for (const char* last : {";60;385", ";;385", "Yhteensä;6;385", "All;6;38,5"}) {
+    CAPTURE(last);
+    const posta::Table table = table_of(bytes + last);
+    Names told;
+    for (const auto& some : posta::detail::TableAccess{table}.content().passed_over)
+      told.push_back(some.message());
+    CHECK(told == Names{"left out as units: line 2", "left out as a comment: line 3",
+                        "left out as totals or notes: line 14"});
+    CHECK(table.rows() == 10);
+  }
+  CHECK(table_of(bytes + "Lynn;7;385").rows() == 11);
+}
+
+TEST_CASE("a cell too many is not taken for a row label") {
+  check_refused("x,y\n1,200,2\n", "line 1 names 2 columns but the rows below have 3");
+  check_refused("x,y\n5,6\n1,200,2\n", "line 3 has 3 cells where the table has 2 columns");
 }

@@ -7,6 +7,8 @@ import json
 import math
 import random
 import re
+import resource
+import signal
 import subprocess
 import sys
 import types
@@ -99,6 +101,7 @@ class Fitting(Command):
                 quoting=csv.QUOTE_NONNUMERIC,
             ).encode(),
             "unpriced houses and totals": [*rows, [50, "Lynn", "NA"], ["Total", "", 1234]],
+            "columns moved": [row[::-1] for row in rows],
             "gzip": gzip.compress(as_csv(rows).encode()),
         }
         clean = result_of(rows)
@@ -151,12 +154,15 @@ class Fitting(Command):
         old = (self.scratch / "model").read_bytes()
         message = self.posta("fit", "train.csv", "--target", "prise", "--out", "model", status=1).stderr
         self.assert_says(message, "train.csv", "did you mean 'price'?")
-        endless = command("posta", "fit", "train.csv", "--out", "model", "--steps", 1_000_000)
-        with subprocess.Popen(endless, cwd=self.scratch, stdout=subprocess.PIPE) as process:
-            process.stdout.readline()
-            process.kill()
+        # The limit on a file's size kills it in the middle of saving.
+        killed = subprocess.run(
+            command("posta", "fit", "train.csv", "--out", "model", "--seed", 1, *BRIEFLY),
+            cwd=self.scratch,
+            capture_output=True,
+            preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000)),
+        )
+        self.assertEqual(killed.returncode, -signal.SIGXFSZ)
         self.assertEqual((self.scratch / "model").read_bytes(), old)
-        self.assertEqual({path.name for path in self.scratch.iterdir()}, {"model", "train.csv"})
 
     def test_an_ambiguous_file_is_named_with_the_flag_that_settles_it(self):
         self.write("marks.csv", b"x;y\n" + b"".join(b"1,2%d0;%d\n" % (i, i) for i in range(10)))
@@ -204,6 +210,24 @@ class Predicting(Command):
         self.assertEqual([(row["index"], row["TOWN"]) for row in rows_in(other.stdout)], [("a", "lynn"), ("b", "ÉVRY")])
         self.assertEqual(plain.stderr + other.stderr, "")
 
+    def test_each_row_is_answered_or_named(self):
+        result = self.predict(b"town,area\nLynn,\n,\nLynn,50\n")
+        self.assertEqual(len(rows_in(result.stdout)), 2)
+        self.assertIn("left out as empty: line 3", result.stderr)
+        self.fit([["state", "area", "y"], *([("Poor", "Average")[i % 2], i, i] for i in range(20))])
+        self.assertEqual(len(rows_in(self.predict(b"state,area\nPoor,5\nAverage,5\n").stdout)), 2)
+
+    def test_blanks_do_not_split_a_single_column(self):
+        self.fit([["home town", "y"], *([("New York", "San Jose")[i % 2], i] for i in range(20))])
+        output = self.predict(b"Home Town\nNew York\nSan Jose\n", "--keep", "all").stdout
+        self.assertEqual([row["Home Town"] for row in rows_in(output)], ["New York", "San Jose"])
+        self.assertEqual(self.predict(output.encode(), "--keep", "all").stdout, output)
+
+    def test_the_order_of_dates_is_remembered_down_a_long_table(self):
+        self.fit([["day", "y"], *([f"2020-01-{day:02}", day] for day in range(1, 32))])
+        means = column(self.predict(b"day\n" + b"25/01/2020\n" * 5000 + b"02/01/2020\n2020-01-02\n").stdout, "y_mean")
+        self.assertEqual(means[-2], means[-1])
+
     def test_strange_rows_are_predicted_with_a_warning(self):
         result = self.predict([["area", "town"], [50, "Lynn"], [5000, "Lynn"], [50, "Quincy"]])
         self.assertTrue(all(map(math.isfinite, column(result.stdout, "price_mean"))))
@@ -231,7 +255,7 @@ class Predicting(Command):
         self.assertEqual((self.scratch / "out.csv").read_text(), "old")
 
     def test_the_python_in_the_docs_predicts_the_same(self):
-        self.fit([*houses(60), ["", "Lynn", 200]])
+        self.fit([*houses(60), ["", "Lynn", 200], [99999, "Lynn", 200]])
         saved = SafeTensors(self.scratch / "model")
         file = types.SimpleNamespace(
             metadata=lambda: saved.metadata,

@@ -98,12 +98,12 @@ TEST_CASE("row labels, empty columns and constants are no inputs") {
 }
 
 TEST_CASE("options overrule how a column is read") {
-  const std::string zones = with_column("zone", {"10", "20", "10.0"});
-  CHECK(read(zones).inputs == Numbers{10, 20, 10});
-  CHECK(read(zones, {.categorical = "Zone"}).inputs == Numbers{1, 0, 0, 1, 1, 0});
-  CHECK(read(zones, {.ignore = "zone"}).inputs.empty());
+  const std::string regions = with_column("region", {"10", "20", "10.0"});
+  CHECK(read(regions).inputs == Numbers{10, 20, 10});
+  CHECK(read(regions, {.categorical = "Region"}).inputs == Numbers{1, 0, 0, 1, 1, 0});
+  CHECK(read(regions, {.ignore = "region"}).inputs.empty());
   CHECK(read(with_column("id", numbered("", 12)), {.numeric = "id"}).inputs == Numbers{1, 2, 3});
-  CHECK(refused(zones, {"'y' is named twice"}, {.ignore = "y"}));
+  CHECK(refused(regions, {"'y' is named twice"}, {.ignore = "y"}));
 }
 
 TEST_CASE("a typing error among numbers does not turn them into categories") {
@@ -150,4 +150,28 @@ TEST_CASE("new rows are matched by name, and those unlike the training rows are 
   CHECK(warnings[2].cause.starts_with("no value"));
   CHECK(test::throws([&] { cells_of("town,z\nSalem,1\n"); }, {"no column is named 'x'"}));
   CHECK(test::throws([&] { cells_of("town,x\nSalem,1\nLynn,big\n"); }, {"line 3, column 'x': 'big'"}));
+}
+
+TEST_CASE("codes and seasons are not spoilt numbers and dates") {
+  Cells tickets = numbered("3101", 14);
+  for (const std::string& ticket : numbered("PC ", 6)) tickets.push_back(ticket);
+  CHECK(read(with_column("ticket", tickets))
+            .says("left out: labels or other text that seldom repeats, such as 'PC 1'"));
+  CHECK(read(with_column("season", {"2010-11", "2011-12", "2012-13"})).says("3 categories"));
+}
+
+TEST_CASE("a long tail is compressed, and other columns are left alone") {
+  Cells cells = numbered("", 40);
+  CHECK(read(with_column("area", cells)).inputs == Numbers{1, 2, 3});
+  cells.back() = "99999";
+  // The median is 21, and the middle 80% span 32.
+  CHECK(read(with_column("area", cells)).inputs[0] == doctest::Approx(std::asinh((1 - 21) / 32.0)));
+}
+
+TEST_CASE("the account gives ranges, and names a target that outweighs the rest") {
+  CHECK(read(with_column("born", {"13/01/68", "13/01/69"})).says("1969-01-13 to 2068-01-13"));
+  const std::string bytes = with_column("a", numbered("", 30));
+  CHECK(read(bytes).says("target, 0 to 29"));
+  CHECK_FALSE(read(bytes).says("warning"));
+  CHECK(read(bytes + "1,2,29000\n").says("warning: line 32, column 'y': 29000 outweighs"));
 }

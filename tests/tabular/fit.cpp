@@ -68,6 +68,29 @@ TEST_CASE("out-of-fold figures do not flatter a network that could learn its row
   CHECK(posta::evaluate(model.predict(unseen), unseen.values("21")).coverage > 0.92);
 }
 
+TEST_CASE("intervals from twenty rows hold on average") {
+  double held = 0;
+  constexpr int trials = 30;
+  for (std::uint64_t seed = 1; seed <= trials; ++seed) {
+    const Table unseen = curve(500, trials + seed);
+    held += share_within(posta::fit_table(curve(20, seed), {.steps = 200}).predict(unseen).interval(),
+                         unseen.values("y")) /
+            trials;
+  }
+  CHECK(held > 0.925);
+}
+
+TEST_CASE("an input that spans orders of magnitude is learnt throughout") {
+  Random random(5);
+  const auto table_of = [&](Index rows) {
+    const auto z = Doubles::normal({rows, 1}, random);
+    return Table(concat(std::vector{exp(3 * z), (2 * z) + Doubles::normal({rows, 1}, random, 0, 0.2)}, 1));
+  };
+  const Table unseen = table_of(1000);
+  CHECK(posta::evaluate(posta::fit_table(table_of(500), {.steps = 300}).predict(unseen), unseen.values("2"))
+            .rmse < 0.3);
+}
+
 TEST_CASE("conformal intervals hold on average, however little the model has learnt") {
   double held = 0;
   constexpr int trials = 60;
@@ -134,9 +157,9 @@ TEST_CASE("a table model of format version 1 predicts what it did") {
   const Prediction prediction = model.predict(
       posta::read_table(scratch.write("new.csv", "area,town,sold\n80,\"Lynn, MA\",02/03/2020\n,Salem,\n")));
   CHECK(test::gap(prediction.mean, Doubles({2, 1}, {151.7504, 330.4674})) < 1e-5);
-  CHECK(test::gap(prediction.sigma, Doubles({2, 1}, {16.0905, 51.9559})) < 1e-5);
+  CHECK(test::gap(prediction.sigma, Doubles({2, 1}, {18.9179, 52.8993})) < 1e-5);
   CHECK(test::gap(model.conformal_interval(prediction, model.level()).upper,
-                  Doubles({2, 1}, {181.3667, 426.0979})) < 1e-5);
+                  Doubles({2, 1}, {186.5708, 427.8344})) < 1e-5);
 }
 
 TEST_CASE("the wrong kind of model, or a damaged one, is refused") {

@@ -107,12 +107,9 @@ def schedule(t2: tuple[float, float] | None, t3: tuple[float, float] | None, bet
 
 SCHEDULES = [
     *(schedule((100, end), (100, end)) for end in (0.001, 0.1, 10)),
-    schedule((1, 0.001), (1, 0.001)),
-    *(schedule((100, end), None) for end in (0.001, 1)),
+    schedule((100, 1), None),
     schedule(None, COOLING),
     schedule((100, 10), COOLING),
     schedule(COOLING, COOLING, 0.95),
-    *(schedule((100, end), None, 0.95) for end in (0.1, 1, 10)),
-    schedule((3, 1), None, 0.95),
-    schedule((100, 1), (1, 0.001), 0.95),
+    *(schedule((100, end), None, 0.95) for end in (0.1, 10)),
 ]

@@ -55,12 +55,16 @@ def cell(runs: list[Run], column: Column, others: list[list[Run]]) -> str:
     return f"**{words}**" if column.badness(fmean(values)) == best else words
 
 
+def each_flag(flags: str) -> list[str]:
+    return [f"--{flag.strip()}" for flag in flags.split("--")[1:]]
+
+
 def choice_made(study: Study, row: Row, runs: list[Run]) -> str:
     if len(study.candidates(row)) < 2 or not runs:
         return ""
     flags, count = Counter(run.flags for run in runs).most_common(1)[0]
-    shared = set.intersection(*(set(candidate.split("--")) for candidate in (f"{c} " for c in row.candidates)))
-    own = "".join(f"--{flag}" for flag in f"{flags} ".split("--") if flag not in shared).strip()
+    shared = set.intersection(*(set(each_flag(candidate)) for candidate in row.candidates))
+    own = " ".join(flag for flag in each_flag(flags) if flag not in shared)
     choice = f"`{own}`" if own else "the default"
     return f"{row.label}, {choice}" + (f" in {count} of {len(runs)}" if len(runs) > 1 else "")
 

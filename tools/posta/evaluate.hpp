@@ -121,6 +121,7 @@ inline int evaluate(int argc, char** argv) {
     require_writable(report_path, command.files);
     Input input(command.files[0], command.reading, {.names = {"target", "mean", "sigma"}});
     const posta::Table table = input.all();
+    tell_what_was_passed_over(table);
     const double share = level.value_or(0.95);
     posta::Report report("The predictions in " + input.name().filename().string());
     Names parts;
@@ -130,7 +131,8 @@ inline int evaluate(int argc, char** argv) {
       const Index unknown = table.rows() - target.truth.size();
       parts.push_back(
           json ? as_json(target, share, within)
-               : text(posta::detail::printable(target.name), ", on ", target.truth.size(), " rows",
+               : text(posta::detail::printable(target.name), ", on ",
+                      posta::detail::counted(target.truth.size(), "row"),
                       unknown > 0 ? text(", and ", unknown, " with no target left out") : "", '\n',
                       comparison(target, share, 100),
                       within ? text("  The table's own bounds hold ", *within, " of the targets.\n") : ""));

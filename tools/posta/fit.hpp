@@ -80,6 +80,9 @@ inline void summarise(const posta::TableModel<>& model, const std::string& accou
     std::cout << '\n'
               << posta::detail::printable(name) << ", out of fold, on " << target.truth.size() << " rows\n"
               << comparison(target, model.level(), 4);
+    if (evaluate(target.prediction, target.truth).rmse >=
+        evaluate(constant_prediction(target.truth), target.truth).rmse)
+      std::cout << "warning: the model predicts no better than a constant\n";
     if (!report_path.empty()) illustrate(report, target, model.level());
     ++i;
   }

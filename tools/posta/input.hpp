@@ -1,5 +1,6 @@
 #pragma once
 
+#include <iostream>
 #include <optional>
 #include <posta/io/npy.hpp>
 #include <posta/posta.hpp>
@@ -57,6 +58,11 @@ inline Names split_names(const Names& values, const Names& known) {
       names.push_back(std::move(name));
   }
   return names;
+}
+
+inline void tell_what_was_passed_over(const posta::Table& table) {
+  for (const auto& some : posta::detail::TableAccess{table}.content().passed_over)
+    std::cerr << "note: " << some.message() << '\n';
 }
 
 class Input {

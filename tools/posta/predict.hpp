@@ -18,8 +18,8 @@ class Kept {
     if (!wanted_.empty()) rows_.push_back(row.cells);
   }
 
-  /// Their names, each with a comma after it.
-  std::string find_in(const posta::Table& table) {
+  /// The header, with the `predicted` names last.
+  std::string find_in(const posta::Table& table, const Names& predicted) {
     using Use = posta::detail::TableLayout::Use;
     Names names;
     std::vector<Source> sources;
@@ -34,10 +34,14 @@ class Kept {
     for (const std::string& name :
          wanted_ == Names{"all"} && !table.contains("all") ? names : split_names(wanted_, names)) {
       const auto found = posta::detail::matching_names(names, name);
+      // Earlier predictions give way to the new ones.
+      if (found.size() == 1 && std::ranges::count(predicted, names[found.front()]) > 0) continue;
       sources_.push_back(
           sources[found.size() == 1 ? found.front() : posta::detail::TableAccess{table}.find(name)]);
       header += posta::detail::csv_cell(names[found.at(0)]) + ',';
     }
+    for (const std::string& name : predicted) header += posta::detail::csv_cell(name) + ',';
+    header.back() = '\n';
     return header;
   }
 
@@ -48,10 +52,10 @@ class Kept {
       std::string words = reader_ != nullptr ? rows_[row][cell] : "";
       if (const auto* column =
               position ? &posta::detail::TableAccess{table}.content().columns[*position] : nullptr) {
-        const bool reads_otherwise =
-            column->is_number(row) && column->problem.empty() &&
-            posta::detail::parse_number<double>(words) != column->number(row) &&
-            (words.find_first_of(".,") != std::string::npos || !posta::detail::is_digit(words[0]));
+        const bool reads_otherwise = column->is_number(row) && column->problem.empty() &&
+                                     posta::detail::parse_number<double>(words) != column->number(row) &&
+                                     (words.find_first_of(".,") != std::string::npos ||
+                                      (!posta::detail::is_digit(words[0]) && words[0] != '+'));
         if (reader_ == nullptr || reads_otherwise)
           words =
               column->is_number(row) ? posta::detail::plain_text(column->number(row)) : column->words(row);
@@ -80,18 +84,21 @@ inline posta::detail::TableHints hints_from(const posta::detail::Schema& schema)
   const auto letter = [](const std::string& saved) {
     return saved.empty() ? std::nullopt : std::optional(saved.front());
   };
+  std::set<std::string> categories;
+  for (const auto& feature : schema.features)
+    categories.insert(feature.categories.begin(), feature.categories.end());
   return {.names = schema.has_header ? schema.columns : Names(),
+          .categories = std::move(categories),
           .delimiter = letter(schema.delimiter),
           .decimal = letter(schema.decimal)};
 }
 
-inline std::string prediction_header(const Names& targets) {
+inline Names prediction_names(const Names& targets) {
   Names names;
   for (const std::string& target : targets) {
-    for (const char* part : {"_mean", "_sigma", "_lower", "_upper"})
-      names.push_back(posta::detail::csv_cell(target + part));
+    for (const char* part : {"_mean", "_sigma", "_lower", "_upper"}) names.push_back(target + part);
   }
-  return posta::detail::join(names, ",") + '\n';
+  return names;
 }
 
 inline std::string prediction_cells(const posta::Prediction& prediction, const posta::Interval& interval,
@@ -138,10 +145,9 @@ inline int predict(int argc, char** argv) {
     for (bool first = true;; first = false) {
       kept.clear();
       const posta::Table table = input.next(rows_at_a_time, [&](const auto& row) { kept.see(row); });
-      if (const auto& footer = posta::detail::TableAccess{table}.content().footer; !footer.empty())
-        std::cerr << "note: totals or notes from line " << footer.front() << " on were left out\n";
+      if (table.rows() == 0) tell_what_was_passed_over(table);
       if (table.rows() == 0) break;
-      std::string csv = first ? kept.find_in(table) + prediction_header(model.targets()) : "";
+      std::string csv = first ? kept.find_in(table, prediction_names(model.targets())) : "";
       const posta::Prediction prediction = model.predict(table, warnings);
       const double share = level.value_or(model.level());
       const posta::Interval interval = conformal || model.is_conformal()

@@ -4,6 +4,7 @@
 #include <array>
 #include <charconv>
 #include <cmath>
+#include <concepts>
 #include <locale>
 #include <optional>
 #include <sstream>
@@ -86,6 +87,18 @@ std::optional<Number> parse_number(std::string_view digits) {
   const auto [stop, error] = std::from_chars(first, last, number);
   if (error != std::errc() || stop != last) return std::nullopt;
   return number;
+}
+
+/// "1 row", "2 rows".
+inline std::string counted(std::integral auto count, std::string_view noun) {
+  return text(count, ' ', noun, count == 1 ? "" : "s");
+}
+
+/// With no control characters, which a terminal would act on.
+inline std::string printable(std::string words) {
+  for (char& letter : words)
+    letter = static_cast<unsigned char>(letter) < ' ' || letter == 127 ? ' ' : letter;
+  return words;
 }
 
 inline std::string_view trim(std::string_view words) {

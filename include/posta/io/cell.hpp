@@ -14,9 +14,9 @@
 namespace posta::detail {
 
 inline bool is_missing(std::string_view cell) {
-  constexpr std::array<std::string_view, 17> spellings{"",     "na",  "n/a",  "#n/a", "<na>",    "nan",
-                                                       "-nan", "nat", "null", "none", "missing", "\\n",
-                                                       "?",    "-",   "--",   ".",    "n.a."};
+  constexpr std::array<std::string_view, 20> spellings{
+      "",        "na",  "n/a", "#n/a", "<na>", "nan", "-nan", "nat", "null", "none",
+      "missing", "\\n", "?",   "-",    "--",   ".",   "n.a.", "#nv", "#n/d", "#n/b"};
   const bool is_dash = cell == "\u2013" || cell == "\u2014";
   return is_dash || (cell.size() <= 7 &&
                      std::find(spellings.begin(), spellings.end(), lowercase(cell)) != spellings.end());
@@ -34,14 +34,16 @@ inline void replace_all(std::string& words, std::string_view from, std::string_v
     words.replace(at, from.size(), to);
 }
 
-/// Takes `mark` out of a number's whole part, if it stands between groups of three digits and nowhere else.
+/// Takes `mark` out of a number's whole part, if it stands between groups of three digits, or as in India's
+/// 12,34,567, and nowhere else.
 inline bool remove_grouping(std::string& number, char mark, char decimal) {
   if (number.find(mark) == std::string::npos) return true;
   const std::size_t begin = number.starts_with('-') ? 1 : 0;
   const std::size_t end = std::min(number.find(decimal), number.size());
   if (number[begin] == '0' || number[begin] == mark) return false;
+  const std::size_t period = mark == ',' && end > 7 && number[end - 7] == mark ? 3 : 4;
   for (std::size_t i = begin; i < number.size(); ++i) {
-    const bool between_groups = i < end && (end - i) % 4 == 0;
+    const bool between_groups = i + 4 <= end && (end - i - 4) % period == 0;
     if ((number[i] == mark) != between_groups) return false;
     if (i < end && !between_groups && !is_digit(number[i])) return false;
   }
@@ -66,7 +68,8 @@ inline std::optional<double> parse_dressed(std::string number, char decimal) {
   if (decimal == ',' && (number.starts_with('$') || number.starts_with("£")) &&
       number.find('.') == std::string::npos && number.size() - number.rfind(',') == 4)
     return std::nullopt;
-  for (const char* currency : {"$", "€", "£", "¥"}) take(currency);
+  for (const char* currency : {"R$", "US$", "$", "€", "£", "¥", "₹", "USD", "EUR", "CHF", "zł", "kr"})
+    take(currency);
   const bool percent = take("%");
   if (!remove_grouping(number, decimal == '.' ? ',' : '.', decimal) ||
       !remove_grouping(number, '_', decimal) || !remove_grouping(number, ' ', decimal)) {
@@ -76,12 +79,19 @@ inline std::optional<double> parse_dressed(std::string number, char decimal) {
   return parse_number<double>(percent ? number + "e-2" : number);
 }
 
+inline bool is_accountants_zero(std::string_view cell) {
+  const auto is_currency = [](std::string_view sign) { return sign == "$" || sign == "€" || sign == "£"; };
+  return (cell.ends_with('-') && is_currency(trim(cell.substr(0, cell.size() - 1)))) ||
+         (cell.starts_with('-') && is_currency(trim(cell.substr(1))));
+}
+
 /// The finite number in a cell, if its decimal mark is `decimal` and any other mark groups thousands.
 inline std::optional<double> parse_cell(std::string_view cell, char decimal) {
   std::optional<double> value;
   if (decimal == '.') value = parse_number<double>(cell);
   if (!value && std::any_of(cell.begin(), cell.end(), is_digit))
     value = parse_dressed(std::string(cell), decimal);
+  if (!value && is_accountants_zero(cell)) value = 0;
   return value && std::isfinite(*value) ? value : std::nullopt;
 }
 

@@ -39,7 +39,16 @@ inline std::optional<double> parse_time(std::string_view words) {
   words = trim(words);
   if (const bool afternoon = take("pm"); afternoon || take("am"))
     hours = std::fmod(hours, 12) + (afternoon ? 12 : 0);
-  for (const char* zone : {"z", "utc", "gmt"}) take(zone);
+  for (const auto& [zone, offset] : {std::pair("z", 0),
+                                     {"utc", 0},
+                                     {"gmt", 0},
+                                     {"cet", 1},
+                                     {"cest", 2},
+                                     {"est", -5},
+                                     {"edt", -4},
+                                     {"pst", -8},
+                                     {"pdt", -7}})
+    hours -= take(zone) ? offset : 0;
   if (const bool east = take("+"); east || take("-")) {
     std::string digits(std::exchange(words, {}));
     std::erase(digits, ':');
@@ -86,22 +95,22 @@ inline std::optional<DateParts> split_date(std::string_view words) {
   return parts;
 }
 
-/// Lowered text as days since 1970.
+/// Lowered text as days since 1970. A month stands for its first day.
 inline std::optional<double> parse_day(std::string_view words, bool day_first) {
   auto parts = split_date(words);
   if (!parts) return std::nullopt;
   auto& numbers = parts->numbers;
   const bool named = parts->named_month != 0;
   const bool year_first = !numbers.empty() && numbers.front().size() == 4;
-  // A year and a month stand for its first day.
-  if (year_first && numbers.size() == (named ? 1 : 2) && (named || numbers.back().size() == 2))
-    numbers.emplace_back("1");
-  if (numbers.size() != (named ? 2 : 3)) return std::nullopt;
+  const bool month_only = numbers.size() == (named ? 1 : 2) &&
+                          (named || (year_first ? numbers.back().size() == 2 : numbers.back().size() == 4));
   if (!year_first) std::reverse(numbers.begin(), numbers.end());
+  if (month_only) numbers.emplace_back("1");
+  if (numbers.size() != (named ? 2 : 3)) return std::nullopt;
   // Only those who put the day first write dots. With a short year, 1.2.10 is more likely a version.
   const bool dotted = !named && words.find('.') != std::string_view::npos;
   if (dotted && numbers[0].size() == 2 && numbers[1].size() + numbers[2].size() < 4) return std::nullopt;
-  if (!named && !year_first && !day_first && !dotted) std::swap(numbers[1], numbers[2]);
+  if (!named && !year_first && !month_only && !day_first && !dotted) std::swap(numbers[1], numbers[2]);
   if ((numbers[0].size() != 2 && numbers[0].size() != 4) || numbers[1].size() > 2 ||
       numbers.back().size() > 2)
     return std::nullopt;
@@ -119,7 +128,11 @@ inline std::optional<double> parse_day(std::string_view words, bool day_first) {
 /// A date, a time of day or both, as days since 1970. `day_first` settles 01/02/2024.
 inline std::optional<double> parse_date(std::string_view cell, bool day_first) {
   if (cell.size() > 60 || std::none_of(cell.begin(), cell.end(), is_digit)) return std::nullopt;
-  const std::string lowered = lowercase(cell);
+  std::string lowered = lowercase(cell);
+  // ISO 8601's basic form: 20240203t143000.
+  if (lowered.size() >= 15 && lowered.find_first_not_of("0123456789") == 8 && lowered[8] == 't' &&
+      is_digit(lowered[11]))
+    lowered.insert(13, ":").insert(11, ":").insert(6, "-").insert(4, "-");
   const std::string_view words = lowered;
   const std::size_t colon = words.find(':');
   if (colon == std::string_view::npos) return parse_day(words, day_first);
@@ -128,6 +141,23 @@ inline std::optional<double> parse_date(std::string_view cell, bool day_first) {
   const auto day = start == 0 ? 0.0 : parse_day(words.substr(0, start), day_first);
   const auto time = parse_time(words.substr(start));
   return day && time ? std::optional(*day + *time) : std::nullopt;
+}
+
+/// Whether the day comes first, if only one order makes the cell a date.
+inline std::optional<bool> order_shown_by(std::string_view cell) {
+  const std::size_t mark = cell.find_first_not_of("0123456789");
+  if (mark == 0 || mark > 2) return std::nullopt;
+  const bool by_day = parse_date(cell, true).has_value();
+  return by_day == parse_date(cell, false).has_value() ? std::nullopt : std::optional(by_day);
+}
+
+/// As 2024-02-03.
+inline std::string date_text(double days) {
+  const std::chrono::year_month_day date{
+      std::chrono::sys_days(std::chrono::days(std::lround(std::floor(days))))};
+  const auto padded = [](unsigned number) { return text(number < 10 ? "-0" : "-", number); };
+  return text(static_cast<int>(date.year()), padded(static_cast<unsigned>(date.month())),
+              padded(static_cast<unsigned>(date.day())));
 }
 
 }  // namespace posta::detail

@@ -23,8 +23,10 @@ struct Record {
   bool has_open_quote = false;
   bool follows_blank_row = false;
 
+  /// A lone "" is how pandas writes a gap in a table of one column.
   bool is_blank() const {
-    return std::all_of(cells.begin(), cells.end(), [](const std::string& cell) { return cell.empty(); });
+    return !(starts_with_quote && cells.size() == 1) &&
+           std::all_of(cells.begin(), cells.end(), [](const std::string& cell) { return cell.empty(); });
   }
 };
 

@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 
+#include "posta/core/function_ref.hpp"
 #include "posta/io/delimited.hpp"
 #include "posta/io/file.hpp"
 #include "posta/io/unicode.hpp"
@@ -19,14 +20,15 @@ class RecordStream {
   static constexpr std::size_t longest_record = std::size_t{1} << 20U;
   static constexpr std::size_t most_cells = 10'000;
 
-  RecordStream(Path name, ByteSource source, std::optional<char> delimiter, bool has_decimal_commas)
+  /// `delimiter_of` is shown the start of the text.
+  RecordStream(Path name, ByteSource source, FunctionRef<char(std::string_view)> delimiter_of)
       : name_(std::move(name)), source_(std::move(source)) {
     refill();
     if (text_.find('\0') != std::string::npos)
       fail_in(name_, "this is not a text file; save the table as CSV");
     // A whole number of lines, or a cut letter would pass for Windows-1252.
     const std::string_view start = std::string_view(text_).substr(0, text_.find_first_of("\r\n", 1U << 16U));
-    delimiter_ = delimiter ? *delimiter : detect_delimiter(decode_8_bit(start), has_decimal_commas);
+    delimiter_ = delimiter_of(decode_8_bit(start));
   }
 
   char delimiter() const { return delimiter_; }

@@ -91,7 +91,10 @@ class Table {
   std::size_t find(const std::string& name) const {
     const Picked found = detail::matching_names(names_, name);
     if (found.empty())
-      detail::fail_in(content_.path, "no column is named '", name, "'; ", detail::name_advice(names_, name));
+      detail::fail_in(content_.path, "no column is named '", name, "'; ", detail::name_advice(names_, name),
+                      content_.has_header || content_.lines.empty()
+                          ? ""
+                          : ". If the first row names them, set TableOptions::header");
     if (found.size() > 1) detail::fail_in(content_.path, found.size(), " columns are named '", name, "'");
     return found.front();
   }

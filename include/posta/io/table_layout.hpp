@@ -31,8 +31,8 @@ namespace detail {
 
 inline bool is_comment(const Record& record) {
   const std::string& first = record.cells.front();
-  return first.starts_with('#') && !is_missing(first) && !is_failed_formula(first) &&
-         (first.size() == 1 || first[1] == ' ' || record.cells.size() == 1);
+  return first.starts_with('#') && !first.starts_with("# of ") && !is_missing(first) &&
+         !is_failed_formula(first) && (first.size() == 1 || first[1] == ' ' || record.cells.size() == 1);
 }
 
 struct TableLayout {
@@ -47,6 +47,14 @@ struct TableLayout {
   std::vector<Place> places;
   /// Those of the first records that lie below the header.
   std::vector<Record> rows;
+  std::optional<Index> units_line;
+  /// Whether the first column holds text, so that a full row may start with "# 4".
+  bool starts_with_text;
+
+  bool is_remark(const Record& row) const {
+    return is_comment(row) &&
+           !(starts_with_text && row.cells.size() == places.size() && !row.cells.back().empty());
+  }
 };
 
 class LayoutFinder {
@@ -57,9 +65,14 @@ class LayoutFinder {
       : path_(path), options_(options), delimiter_(delimiter), rows_(std::move(first)) {
     if (rows_.empty()) fail_in(path, "the file is empty");
     take_header(known_names);
-    std::erase_if(rows_, is_comment);
+    all_rows_ = rows_;
+    // Where nothing else is left, as in a list of flats "# 1", "# 2" and so on, they are the rows.
+    if (!header_ || delimiter == ' ' || !std::all_of(rows_.begin(), rows_.end(), is_comment))
+      std::erase_if(rows_, is_comment);
     if (rows_.empty()) fail_in(path, "the table has no rows");
     width_ = usual_width(rows_);
+    if (header_ && count_as_wide(header_->cells.size()) == count_as_wide(width_))
+      width_ = header_->cells.size();
     if (header_) fit_header(*header_);
   }
 
@@ -82,12 +95,71 @@ class LayoutFinder {
         places.push_back({std::to_string(++used), Use::data});
       }
     }
-    return {std::move(header_), std::move(places), std::move(rows_)};
+    const bool starts_with_text = delimiter_ != ' ' && width_ > 1 && !holds_numbers(0, 0);
+    return {std::move(header_), std::move(places), std::move(all_rows_), units_line_, starts_with_text};
   }
 
  private:
   static Index count_cells(const Record& record, bool (*holds)(std::string_view)) {
     return std::count_if(record.cells.begin(), record.cells.end(), holds);
+  }
+
+  Index count_as_wide(std::size_t width) const {
+    return std::count_if(rows_.begin(), rows_.end(),
+                         [&](const Record& row) { return row.cells.size() == width; });
+  }
+
+  /// Whether more of that column's cells are numbers than text, from that row down.
+  bool holds_numbers(std::size_t column, std::size_t first_row) const {
+    Index lead = 0;
+    for (std::size_t i = first_row; i < rows_.size(); ++i) {
+      if (column < rows_[i].cells.size() && !is_missing(rows_[i].cells[column]))
+        lead += is_number(rows_[i].cells[column]) ? 1 : -1;
+    }
+    return lead > 0;
+  }
+
+  /// Units stand above numbers. Words that stand above words, or come again, are those of a row with gaps.
+  bool gives_units(std::size_t row) const {
+    if (!holds_units(rows_[row])) return false;
+    bool above_numbers = false;
+    for (std::size_t i = 0; i < rows_[row].cells.size(); ++i) {
+      const std::string& cell = rows_[row].cells[i];
+      const auto repeats = [&](const Record& below) {
+        return i < below.cells.size() && below.cells[i] == cell;
+      };
+      if (is_text(cell) && std::any_of(rows_.begin() + static_cast<Index>(row) + 1, rows_.end(), repeats))
+        return false;
+      above_numbers = above_numbers || (is_text(cell) && holds_numbers(i, row + 1));
+    }
+    return above_numbers || count_cells(rows_[row], is_text) == 0;
+  }
+
+  /// Years, or after a label four or more wavelengths and the like, in equal steps.
+  static bool is_series_of_names(const Record& record) {
+    std::vector<double> numbers;
+    for (const std::string& cell : record.cells) {
+      if (const auto number = parse_number<double>(cell)) numbers.push_back(*number);
+    }
+    if (numbers.size() < 2 || numbers[0] == numbers[1]) return false;
+    for (std::size_t i = 2; i < numbers.size(); ++i) {
+      if (numbers[i] - numbers[i - 1] != numbers[1] - numbers[0]) return false;
+    }
+    return std::all_of(numbers.begin(), numbers.end(), is_year) ||
+           (numbers.size() >= 4 && !is_number(record.cells.front()));
+  }
+
+  static bool is_year(double number) {
+    return number >= 1900 && number <= 2100 && number == std::round(number);
+  }
+
+  bool names_by_numbers(std::size_t row) const {
+    if (row + 1 >= rows_.size() || !is_series_of_names(rows_[row]) || is_series_of_names(rows_[row + 1]))
+      return false;
+    const auto& below = rows_[row + 1].cells;
+    return std::any_of(below.begin(), below.end(), [](const std::string& cell) {
+      return is_number(cell) && !is_year(parse_number<double>(cell).value_or(0));
+    });
   }
 
   /// pandas names columns 0, 1, 2... when they have no names.
@@ -105,9 +177,10 @@ class LayoutFinder {
     return count_cells(record, is_number) == 0 && count_cells(record, is_unit) > 0;
   }
 
+  /// A small number may be a column's position rather than its name.
   static bool names_any(const Record& record, const std::vector<std::string>& plain_names) {
     return std::any_of(record.cells.begin(), record.cells.end(), [&](const std::string& cell) {
-      return is_text(cell) &&
+      return (is_text(cell) || parse_number<std::size_t>(cell).value_or(0) > record.cells.size()) &&
              std::find(plain_names.begin(), plain_names.end(), plain_name(cell)) != plain_names.end();
     });
   }
@@ -116,13 +189,22 @@ class LayoutFinder {
   void take_header(const std::vector<std::string>& known_names) {
     if (options_.header == false) return;
     std::size_t above = first_data_row();
-    if (names_any(rows_[std::min(above, rows_.size() - 1)], known_names) && above < rows_.size()) ++above;
+    const bool has_no_header = above == 0 || count_names(rows_[above - 1]) + 1 <
+                                                 rows_[std::min(above, rows_.size() - 1)].cells.size();
+    if (above < rows_.size() && has_no_header && names_by_numbers(above)) {
+      header_ = rows_[above];
+      rows_.erase(rows_.begin(), rows_.begin() + static_cast<Index>(above) + 1);
+      return;
+    }
+    if (above < rows_.size() && (has_no_header || count_cells(rows_[above], is_text) > 0) &&
+        names_any(rows_[above], known_names))
+      ++above;
     if (above == 0 && starts_with_header()) above = 1;
     if (above == 0) return;
     std::size_t next = likeliest_header(above, known_names);
     header_ = rows_[next++];
     // Any other row stays, however few numbers it has, so that it is an error rather than lost.
-    if (next < above && holds_units(rows_[next])) ++next;
+    if (next < above && gives_units(next)) units_line_ = rows_[next++].line;
     rows_.erase(rows_.begin(), rows_.begin() + static_cast<Index>(next));
   }
 
@@ -160,15 +242,24 @@ class LayoutFinder {
   /// sets titles apart, and of a block of comments the last is the header.
   std::size_t likeliest_header(std::size_t count, const std::vector<std::string>& known_names) const {
     const std::size_t width = rows_[std::min(count, rows_.size() - 1)].cells.size();
+    struct Rank {
+      bool has_known_name;
+      bool is_no_remark;
+      std::size_t names_or_position;
+      bool is_no_comment;
+      std::size_t block;
+      auto operator<=>(const Rank&) const = default;
+    };
     std::size_t best = 0;
-    std::array<std::size_t, 4> best_rank{};
+    Rank best_rank{};
     std::size_t block = 0;
     for (std::size_t i = 0; i < count; ++i) {
       const Record& row = rows_[i];
       if (row.follows_blank_row) ++block;
       const std::size_t names = std::min(count_names(row), width);
-      const std::array<std::size_t, 4> rank{names + 1 >= width && names_any(row, known_names),
-                                            !is_comment(row), is_comment(row) ? i : names, block};
+      const bool is_remark = is_comment(row) && (delimiter_ == ' ' || row.cells.size() != width);
+      const Rank rank{names + 1 >= width && names_any(row, known_names), !is_remark, is_remark ? i : names,
+                      !is_comment(row), block};
       if (rank <= best_rank) continue;
       best = i;
       best_rank = rank;
@@ -215,19 +306,20 @@ class LayoutFinder {
     } else {
       const bool split_at_marks = delimiter_ == ',' && names.size() < width_;
       fail_in(
-          path_, "line ", header.line, " names ", names.size(), " columns but the rows below have ", width_,
+          path_, "line ", header.line, " names ", counted(names.size(), "column"),
+          " but the rows below have ", width_,
           split_at_marks ? "; if the commas are decimal marks, use points or set TableOptions::decimal" : "");
     }
   }
 
   /// Whether the first cells are quoted, words or rising whole numbers. Under a single name, rising numbers
-  /// may as well be the whole parts of "1,5" and "2,5".
+  /// may as well be the whole parts of "1,5" and "2,5", and one or two may be the thousands of "1,200".
   bool labels_rows() const {
     Index previous = -1;
     return std::all_of(rows_.begin(), rows_.end(), [&](const Record& row) {
       if (row.cells.size() != width_ || row.starts_with_quote || !is_number(row.cells.front())) return true;
       const Index label = parse_number<Index>(row.cells.front()).value_or(-1);
-      return width_ > 2 && std::exchange(previous, label) < label;
+      return width_ > 2 && (delimiter_ != ',' || rows_.size() > 2) && std::exchange(previous, label) < label;
     });
   }
 
@@ -235,7 +327,10 @@ class LayoutFinder {
   const TableOptions& options_;
   char delimiter_;
   std::optional<Record> header_;
+  /// With comments, and without.
+  std::vector<Record> all_rows_;
   std::vector<Record> rows_;
+  std::optional<Index> units_line_;
   std::size_t width_ = 0;
 };
 

@@ -6,10 +6,22 @@
 
 #include "posta/core/function_ref.hpp"
 #include "posta/io/record_stream.hpp"
-#include "posta/io/table_column.hpp"
+#include "posta/io/table_footer.hpp"
 #include "posta/io/table_layout.hpp"
 
 namespace posta::detail {
+
+/// Lines below the header that were not taken for rows.
+struct PassedOver {
+  std::string kind;
+  Index first_line;
+  Index count;
+
+  std::string message() const {
+    return text("left out as ", kind, ": line ", first_line,
+                count > 1 ? text(" and ", count - 1, " more") : "");
+  }
+};
 
 /// Some rows of a table.
 struct TableContent {
@@ -20,8 +32,9 @@ struct TableContent {
   std::vector<Index> lines{};
   /// In an array, how many rows came before these.
   Index first_row = 0;
-  /// The lines of totals and notes that were found below the last row.
-  std::vector<Index> footer{};
+  /// In all of the file so far.
+  std::vector<PassedOver> passed_over{};
+  bool has_row_labels = false;
   /// As far as the file shows them.
   std::optional<char> delimiter{};
   std::optional<char> decimal{};
@@ -32,6 +45,8 @@ struct TableContent {
 /// What a reader knows of a file beforehand, from the user's other arguments or from a model.
 struct TableHints {
   std::vector<std::string> names{};
+  /// Folded.
+  std::set<std::string> categories{};
   /// If the file has this delimiter, it has this decimal mark unless it shows otherwise.
   std::optional<char> delimiter{};
   std::optional<char> decimal{};
@@ -42,7 +57,9 @@ class TableReader {
  public:
   TableReader(const Path& path, ByteSource source, const TableOptions& options, TableHints hints = {})
       : path_(path),
-        records_(path, std::move(source), options.delimiter, options.decimal == ','),
+        records_(path, std::move(source),
+                 [&](std::string_view start) { return delimiter_of(start, options, hints); }),
+        footer_(std::move(hints.categories)),
         decimal_(options.decimal),
         day_first_(options.day_first) {
     if (decimal_ && decimal_ != '.' && decimal_ != ',')
@@ -51,6 +68,7 @@ class TableReader {
     for (std::string& name : hints.names) name = plain_name(name);
     layout_ = LayoutFinder(path_, options, records_.delimiter(), first_records(), hints.names).layout();
     std::reverse(layout_.rows.begin(), layout_.rows.end());
+    if (layout_.units_line) pass_over("units", *layout_.units_line);
     for (const auto& place : layout_.places) columns_.emplace_back(place.name, decimal_);
   }
 
@@ -65,10 +83,10 @@ class TableReader {
     while (std::ssize(content.lines) < most_rows) {
       std::optional<Record> row = next_row();
       if (!row) {
-        for (const Record& note : std::exchange(held_, {})) content.footer.push_back(note.line);
+        for (const Record& note : std::exchange(held_, {})) pass_over("totals or notes", note.line);
         break;
       }
-      const bool is_footer = held_.size() < 20 && could_be_footer(*row);
+      const bool is_footer = held_.size() < 20 && footer_.could_be_footer(*row, columns_, !held_.empty());
       held_.push_back(std::move(*row));
       if (is_footer) continue;
       for (Record& own : held_) {
@@ -79,14 +97,31 @@ class TableReader {
       held_.clear();
     }
     content.decimal = usual_decimal();
+    content.passed_over = passed_over_;
     for (std::size_t i = 0; i < columns_.size(); ++i) {
       Column column = columns_[i].take(content.decimal);
       if (layout_.places[i].use == TableLayout::Use::data) content.columns.push_back(std::move(column));
+      if (layout_.places[i].use == TableLayout::Use::row_labels) content.has_row_labels = true;
     }
     return content;
   }
 
  private:
+  static char delimiter_of(std::string_view start, const TableOptions& options, const TableHints& hints) {
+    if (options.delimiter) return *options.delimiter;
+    // Under a single name, blanks belong to the cells.
+    const std::string first_line(trim(start.substr(0, start.find_first_of("\r\n"))));
+    const char found = detect_delimiter(start, options.decimal == ',');
+    const bool one_column =
+        found == ' ' && is_text(first_line) && !matching_names(hints.names, first_line).empty();
+    return one_column ? '\t' : found;
+  }
+
+  void pass_over(const char* kind, Index line) {
+    const auto same = std::ranges::find(passed_over_, kind, &PassedOver::kind);
+    same == passed_over_.end() ? passed_over_.push_back({kind, line, 1}) : void(++same->count);
+  }
+
   std::vector<Record> first_records() {
     std::vector<Record> first;
     for (std::size_t cells = 0; first.size() < 1000 && (cells < 200'000 || first.size() < 20);) {
@@ -106,30 +141,22 @@ class TableReader {
       if (!row) return row;
       const bool repeats_header =
           layout_.header && row->cells == layout_.header->cells && is_text(row->cells.back());
-      if (!is_comment(*row) && !repeats_header) return row;
+      if (layout_.is_remark(*row)) {
+        pass_over("a comment", row->line);
+      } else if (repeats_header) {
+        pass_over("the header again", row->line);
+      } else {
+        return row;
+      }
     }
-  }
-
-  /// A row of totals or a note, unless ordinary rows follow it.
-  bool could_be_footer(const Record& row) const {
-    const auto is_filled = [](const std::string& cell) { return !cell.empty(); };
-    const auto first = std::find_if(row.cells.begin(), row.cells.end(), is_filled);
-    if (rows_seen_ == 0 || columns_.size() == 1 || is_digit(first->front()) || !is_text(*first)) return false;
-    std::string label = plain_name(*first);
-    if (label.ends_with(':')) label.pop_back();
-    for (const char* total : {"total", "totals", "grandtotal", "sum", "mean", "average"}) {
-      if (label == total && first - row.cells.begin() < 2) return true;
-    }
-    return std::none_of(first + 1, row.cells.end(), is_filled) &&
-           (row.follows_blank_row || row.cells.size() == 1 || !held_.empty());
   }
 
   void add(Record& row) {
     const std::size_t width = columns_.size();
     while (row.cells.size() > width && row.cells.back().empty()) row.cells.pop_back();
     if (row.cells.size() != width)
-      fail_in(path_, "line ", row.line, " has ", row.cells.size(), " cells where the table has ", width,
-              " columns");
+      fail_in(path_, "line ", row.line, " has ", counted(row.cells.size(), "cell"), " where the table has ",
+              counted(width, "column"));
     for (std::size_t i = 0; i < width; ++i) {
       const TableLayout::Use use = layout_.places[i].use;
       if (use == TableLayout::Use::data) columns_[i].add(row.cells[i], row.line);
@@ -137,23 +164,26 @@ class TableReader {
         fail_in(path_, "line ", row.line, " has a value in column ", i + 1,
                 ", which began empty; give that column a name");
     }
-    ++rows_seen_;
+    if (row.follows_blank_row) pass_over("empty", row.line - 1);
   }
 
   std::optional<char> usual_decimal() const {
     MarksSeen all;
-    bool doubtful_comma = false;
+    // Where commas delimit, points are decimal.
+    const char delimiter = records_.delimiter();
+    bool doubtful = delimiter == ';';
     for (const ColumnReader& column : columns_) {
       all = {all.point || column.marks().point, all.comma || column.marks().comma};
-      doubtful_comma = doubtful_comma || column.has_doubtful_comma();
+      doubtful =
+          doubtful || column.has_doubtful_comma() || (delimiter != ',' && column.points_look_like_grouping());
     }
     if (decimal_ || all.any()) return decimal_ ? decimal_ : all.only();
-    if (hinted_decimal_ || doubtful_comma || records_.delimiter() == ';') return hinted_decimal_;
-    return '.';
+    return hinted_decimal_ || doubtful ? hinted_decimal_ : '.';
   }
 
   Path path_;
   RecordStream records_;
+  FooterJudge footer_;
   std::optional<char> decimal_;
   std::optional<bool> day_first_;
   std::optional<char> hinted_decimal_;
@@ -161,7 +191,7 @@ class TableReader {
   TableLayout layout_;
   std::vector<ColumnReader> columns_;
   std::vector<Record> held_;
-  Index rows_seen_ = 0;
+  std::vector<PassedOver> passed_over_;
 };
 
 }  // namespace posta::detail

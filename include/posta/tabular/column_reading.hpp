@@ -13,6 +13,26 @@ namespace posta::detail {
 
 inline constexpr Index most_categories = 1000;
 
+/// It reorders the values.
+inline double quantile_of(std::vector<double>& values, double level) {
+  const auto place = values.begin() + static_cast<Index>(level * static_cast<double>(values.size()));
+  std::ranges::nth_element(values, place);
+  return *place;
+}
+
+/// Where a few values set the deviation, standardising would leave the rest indistinguishable.
+inline void compress_long_tail(Feature& feature, std::vector<double>& values) {
+  const double low = quantile_of(values, 0.1);
+  const double high = quantile_of(values, 0.9);
+  // A Gaussian's deviation is 0.39 of that range.
+  if (high == low || feature.deviation < 1.2 * (high - low)) return;
+  const bool spans_magnitudes = low >= 0 && high - feature.median > 4 * (feature.median - low);
+  if (spans_magnitudes) std::erase_if(values, [](double value) { return value <= 0; });
+  feature.centre = spans_magnitudes ? 0 : feature.median;
+  feature.knee =
+      std::max(spans_magnitudes ? quantile_of(values, 0.02) : high - low, 1e-100 * feature.deviation);
+}
+
 struct ColumnReading {
   /// Empty if the column is left out.
   std::optional<Feature> feature;
@@ -45,8 +65,14 @@ class ColumnJudge {
     // As in 1, 2, 3 and 4+.
     const bool few_grades =
         counts.size() <= 12 && counts.at(category_of(column_, *first_text_)) > 1 && 20 * texts_ >= numbers_;
-    if (numbers_ >= texts_ && !few_grades) refuse_text();
-    if (seldom_repeats(counts)) return left_out("row labels or free text, which seldom repeat");
+    // As tickets 3101282 and PC 17599 are.
+    const bool mixed_codes =
+        10 * texts_ >= numbers_ &&
+        count_different_texts(counts) > std::max<Index>(std::min<Index>(texts_, 2000) / 2, 5);
+    if (numbers_ >= texts_ && !few_grades && !mixed_codes) refuse_text();
+    if (seldom_repeats(counts) || (numbers_ >= texts_ && mixed_codes))
+      return left_out(text("labels or other text that seldom repeats, such as '",
+                           column_.words(*first_text_).substr(0, 40), '\''));
     return as_categories();
   }
 
@@ -70,7 +96,8 @@ class ColumnJudge {
       else if (!category.empty() && !shown.ends_with("..."))
         shown += ", ...";
     }
-    return {feature, text(counts.size() - (gaps_ > 0 ? 1 : 0), " categories (", shown, ')',
+    const std::size_t named = counts.size() - (gaps_ > 0 ? 1 : 0);
+    return {feature, text(named, named == 1 ? " category (" : " categories (", shown, ')',
                           gaps_ > 0 ? text("; ", gaps_, " missing, as one more") : "")};
   }
 
@@ -79,7 +106,7 @@ class ColumnJudge {
 
   [[noreturn]] void refuse_text() const {
     table_.refuse_as_number(column_, first_text_.value_or(0),
-                            ", as most of the column's are; correct it, or name the column in "
+                            ", unlike most of the column; correct it, or name the column in "
                             "TableFitOptions::categorical or TableFitOptions::ignore");
   }
 
@@ -90,6 +117,10 @@ class ColumnJudge {
       if (++counts[category_of(column_, row)] == 1 && std::ssize(counts) > 20 * most_categories) break;
     }
     return counts;
+  }
+
+  static Index count_different_texts(const std::map<std::string, Index>& counts) {
+    return std::ranges::count_if(counts, [](const auto& entry) { return is_text(entry.first); });
   }
 
   static bool seldom_repeats(const std::map<std::string, Index>& counts) {
@@ -119,8 +150,9 @@ class ColumnJudge {
              std::ranges::all_of(rows_, counts);
     }
     const std::string name = plain_name(column_.name);
-    const std::array names{"id",        "index", "idx", "row", "rowid", "rownames",
-                           "rownumber", "no",    "nr",  "#",   "sno",   "serialno"};
+    const std::array names{"id",        "index", "idx",  "row",    "rowid", "rownames",
+                           "rownumber", "no",    "nr",   "#",      "sno",   "serialno",
+                           "s/n",       "slno",  "srno", "serial", "order", "obs"};
     if (std::ranges::count(names, name) == 0 && !ends_in_id(column_.name)) return false;
     const auto is_whole = [&](Index row) { return column_.number(row) == std::round(column_.number(row)); };
     return std::ranges::all_of(rows_, is_whole) && seldom_repeats(count_categories());
@@ -129,13 +161,19 @@ class ColumnJudge {
   bool mostly_dates() const {
     Index tried = 0;
     Index dates = 0;
+    Index near_misses = 0;
     for (std::size_t i = 0; i < rows_.size() && tried < 200; ++i) {
       if (is_gap(column_, rows_[i])) continue;
       const std::string_view cell = column_.words(rows_[i]);
       ++tried;
-      dates += parse_date(cell, true) || parse_date(cell, false) ? 1 : 0;
+      if (parse_date(cell, true) || parse_date(cell, false)) {
+        ++dates;
+      } else if (std::ranges::any_of(cell, is_digit)) {
+        ++near_misses;
+      }
     }
-    return 2 * dates > tried;
+    // Many near misses are something else, as the seasons 2011-12 and 2012-13 are.
+    return 2 * dates > tried && 10 * near_misses <= tried;
   }
 
   ColumnReading as_dates() const {
@@ -160,12 +198,13 @@ class ColumnJudge {
     const double mean = std::accumulate(values.begin(), values.end(), 0.0) / count;
     for (const double value : values) feature.deviation += (value - mean) * (value - mean) / count;
     feature.deviation = std::sqrt(feature.deviation);
-    const auto middle = values.begin() + (std::ssize(values) / 2);
-    std::ranges::nth_element(values, middle);
-    feature.median = *middle;
+    feature.median = quantile_of(values, 0.5);
     feature.flags_gaps = gaps_ > 0;
-    if (feature.kind == Feature::Kind::number)
-      account += text(", ", plain_text(feature.lowest), " to ", plain_text(feature.highest));
+    const bool has_days = feature.kind == Feature::Kind::date && (feature.lowest < -1 || feature.highest > 2);
+    const auto shown = has_days ? date_text : plain_text;
+    account += text(", ", shown(feature.lowest), " to ", shown(feature.highest));
+    compress_long_tail(feature, values);
+    if (feature.knee > 0) account += "; its long tail is compressed";
     if (gaps_ > 0) account += text("; ", gaps_, " missing, filled with the median and flagged");
     return {feature, account};
   }

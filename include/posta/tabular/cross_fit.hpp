@@ -150,6 +150,7 @@ class CrossFit {
     own.targets *= 1 - (1.0 / static_cast<double>(folds_.size()));
     const Subset validation(data_, {sample_of(member).begin(), sample_of(member).end()});
     Trainer<T>(model, repeated(data_, rows, seen / *options.epochs), validation, options, own).run();
+    for (Index skipped = *options.epochs; skipped < recipe_.options.epochs; ++skipped) advance();
   }
 
   /// The NLL of the members' held-out rows, once the variance is fitted to them, plus that of a constant

@@ -35,18 +35,14 @@ inline DateOrder date_order_of(const TableAccess& table, const Column& column, D
   const auto order = [](bool day_first) { return day_first ? DateOrder::day_first : DateOrder::month_first; };
   if (const auto& given = table.content().day_first) return order(*given);
   if (usual != DateOrder::unknown) return usual;
-  std::optional<Index> doubtful;
+  if (column.day_first) return order(*column.day_first);
   for (Index row = 0; row < column.size(); ++row) {
-    const auto by_day = parse_date(column.words(row), true);
-    const auto by_month = parse_date(column.words(row), false);
-    if (by_day.has_value() != by_month.has_value()) return order(by_day.has_value());
-    if (by_day != by_month && !doubtful) doubtful = row;
+    if (parse_date(column.words(row), true) == parse_date(column.words(row), false)) continue;
+    fail_in(
+        table.content().path, table.place(row), ", column '", column.name, "': '", column.words(row),
+        "' could have the day or the month first; write dates as 2024-01-31, or set TableOptions::day_first");
   }
-  if (!doubtful) return DateOrder::unknown;
-  fail_in(
-      table.content().path, table.place(*doubtful), ", column '", column.name, "': '",
-      column.words(*doubtful),
-      "' could have the day or the month first; write dates as 2024-01-31, or set TableOptions::day_first");
+  return DateOrder::unknown;
 }
 
 /// How one column of a table becomes inputs of a network.
@@ -66,6 +62,10 @@ struct Feature {
   double lowest = 0;
   double highest = 0;
   double deviation = 0;
+  /// If `knee` is not 0, the input is asinh((value - centre) / knee): linear near the centre, and logarithmic
+  /// beyond.
+  double centre = 0;
+  double knee = 0;
 
   Index width() const { return kind == Kind::category ? std::ssize(categories) : 1 + (flags_gaps ? 1 : 0); }
 
@@ -88,12 +88,14 @@ struct Feature {
     const auto date = parse_date(column.words(row), day_first);
     if (date) return *date;
     const bool other_order = parse_date(column.words(row), !day_first).has_value();
-    fail_in(table.content().path, table.place(row), ", column '", column.name, "': '",
-            column.is_number(row) ? plain_text(column.number(row)) : column.words(row).substr(0, 40),
-            "' is not a date",
-            other_order ? text(" with the ", day_first ? "day" : "month",
-                               " first, as the others are; if they are not, set TableOptions::day_first")
-                        : "");
+    fail_in(
+        table.content().path, table.place(row), ", column '", column.name, "': '",
+        column.is_number(row) ? plain_text(column.number(row)) : column.words(row).substr(0, 40),
+        "' is not a date",
+        other_order
+            ? text(" with the ", day_first ? "day" : "month",
+                   " first, as the others are; if they are not, set TableOptions::day_first")
+            : "; correct it, or name the column in TableFitOptions::categorical or TableFitOptions::ignore");
   }
 
   /// Writes the `width()` inputs for what `read` gave.
@@ -106,6 +108,7 @@ struct Feature {
     }
     // Further out, a float would overflow.
     inputs[0] = gap ? median : std::clamp(value, lowest - (1e6 * deviation), highest + (1e6 * deviation));
+    if (knee > 0) inputs[0] = std::asinh((inputs[0] - centre) / knee);
     if (flags_gaps) inputs[1] = gap ? 1 : 0;
   }
 };
@@ -125,6 +128,8 @@ struct Fields<Feature> {
     visit("lowest", self.lowest);
     visit("highest", self.highest);
     visit("deviation", self.deviation);
+    visit("centre", self.centre);
+    visit("knee", self.knee);
   }
 };
 

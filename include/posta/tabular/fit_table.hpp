@@ -86,7 +86,8 @@ TableModel<T> fit_table(const TrainingTable& data, const TableFitOptions& option
       fail<DataError>("fit_table: the target '", parts.schema.targets[target],
                       "' has no value in the held-out rows");
     const VarianceFit& fit = for_one_member.emplace_back(fit_variance(of_members[target]));
-    const double share = share_left_to_ensemble(fit, of_members[target], of_ensemble[target]);
+    const double share = share_left_to_ensemble(fit, of_members[target], of_ensemble[target]) *
+                         allowance_for_few_rows(of_members[target].size());
     parts.variances.push_back({share * fit.factor, share * fit.floor});
   }
   out_of_fold.prediction = with_variances(prediction, for_one_member);

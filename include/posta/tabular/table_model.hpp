@@ -160,8 +160,8 @@ inline void require_consistent(const TableParts& parts, const Side& input, const
     sound = sound && std::ranges::is_sorted(scores) &&
             std::ranges::all_of(scores, [](double score) { return score >= 0; });
   for (const Feature& feature : parts.schema.features) {
-    sound = sound && feature.lowest <= feature.highest && feature.deviation >= 0 && feature.width() > 0 &&
-            std::ranges::is_sorted(feature.categories) &&
+    sound = sound && feature.lowest <= feature.highest && feature.deviation >= 0 && feature.knee >= 0 &&
+            feature.width() > 0 && std::ranges::is_sorted(feature.categories) &&
             std::ranges::count(parts.schema.columns, feature.name) > 0 &&
             std::ranges::count(parts.schema.targets, feature.name) == 0;
   }

@@ -7,10 +7,10 @@
 #include "posta/data/scaler.hpp"
 #include "posta/tabular/column_reading.hpp"
 #include "posta/tabular/options.hpp"
+#include "posta/tabular/target_reading.hpp"
 
 namespace posta::detail {
 
-inline constexpr Index fewest_training_rows = 10;
 inline constexpr Index most_network_inputs = 20'000;
 
 /// What a model remembers of the table that it was trained on.
@@ -37,16 +37,11 @@ struct Fields<Schema> {
   }
 };
 
-/// With no control characters, which a terminal would act on.
-inline std::string printable(std::string words) {
-  std::ranges::replace_if(words, [](unsigned char letter) { return letter < ' ' || letter == 127; }, ' ');
-  return words;
-}
-
 /// The rows of a table that have a target. Categories become inputs only batch by batch, to spare memory.
 class TrainingTable : public Dataset {
  public:
-  TrainingTable(const Table& table, const TableFitOptions& options) : accounts_(table.names().size()) {
+  TrainingTable(const Table& table, const TableFitOptions& options)
+      : roles_(table.names().size(), Role::unnamed), accounts_(roles_.size()) {
     const TableAccess access{table};
     const TableContent& content = access.content();
     const auto letter = [](std::optional<char> known) { return known ? std::string(1, *known) : ""; };
@@ -67,7 +62,8 @@ class TrainingTable : public Dataset {
       for (std::size_t i = 0; i < used.size(); ++i)
         *cell++ = schema_.features[i].read(access, content.columns[used[i]], row);
     }
-    if (options.log != nullptr) *options.log << account_of_rows(access) << account_of_columns() << std::flush;
+    if (options.log != nullptr)
+      *options.log << account_of_rows(access) << account_of_columns() << warnings_ << std::flush;
   }
 
   const Schema& schema() const { return schema_; }
@@ -98,12 +94,17 @@ class TrainingTable : public Dataset {
   }
 
  private:
-  std::size_t claim(const TableAccess& table, const std::string& name, const std::string& account) {
+  /// What the options say of a column.
+  enum class Role : std::uint8_t { unnamed, target, ignored, categorical, numeric };
+
+  std::size_t claim(const TableAccess& table, const std::string& name, Role role) {
+    constexpr std::array words{"", "a target", "ignored", "categorical", "numeric"};
     const std::size_t position = table.find(name);
-    if (!accounts_[position].empty() && accounts_[position] != account)
-      fail_in(table.content().path, "column '", name, "' is named twice: ", accounts_[position], ", and ",
-              account);
-    accounts_[position] = account;
+    if (const Role earlier = std::exchange(roles_[position], role);
+        earlier != Role::unnamed && earlier != role)
+      fail_in(table.content().path, "column '", name, "' is named twice: as ",
+              words.at(static_cast<std::size_t>(earlier)), ", and as ",
+              words.at(static_cast<std::size_t>(role)));
     return position;
   }
 
@@ -111,10 +112,13 @@ class TrainingTable : public Dataset {
   std::vector<Index> read_targets(const TableAccess& table, const Columns& names) {
     std::vector<const Column*> columns;
     for (const std::string& name : names.names()) {
-      const Column& column = table.usable(claim(table, name, "target"));
+      const std::size_t position = claim(table, name, Role::target);
+      const Column& column = table.usable(position);
       if (std::ranges::count(columns, &column) > 0) continue;
       columns.push_back(&column);
       schema_.targets.push_back(column.name);
+      accounts_[position] = account_of_target(table, column);
+      warnings_ += warning_of_outlier(table, column);
     }
     std::vector<Index> rows;
     std::vector<double> values;
@@ -124,7 +128,7 @@ class TrainingTable : public Dataset {
       for (const Column* column : columns) values.push_back(Feature().read(table, *column, row));
     }
     targets_ = Tensor<double>({std::ssize(rows), std::ssize(columns)}, values);
-    for (std::size_t i = 0; i < columns.size(); ++i) require_learnable(table, *columns[i], rows);
+
     if (std::ranges::any_of(values, [](double value) { return std::isnan(value); })) {
       for (double& value : values) value = std::isnan(value) ? 0 : 1;
       mask_ = Tensor<double>(targets_.shape(), values);
@@ -132,21 +136,14 @@ class TrainingTable : public Dataset {
     return rows;
   }
 
-  static void require_learnable(const TableAccess& table, const Column& target,
-                                const std::vector<Index>& rows) {
-    std::vector<double> values;
-    for (const Index row : rows) {
-      if (target.is_number(row)) values.push_back(target.number(row));
-    }
-    if (std::ssize(values) < fewest_training_rows)
-      fail_in(table.content().path, "column '", target.name, "' has ", values.size(),
-              " values, and a target needs at least ", fewest_training_rows);
-    const auto [lowest, highest] = std::ranges::minmax(values);
-    if (lowest == highest)
-      fail_in(table.content().path, "column '", target.name, "' is ", plain_text(lowest),
-              " in every row, so there is nothing to predict");
-    if (std::max(-lowest, highest) > 1e150)
-      fail_in(table.content().path, "column '", target.name, "' has values beyond the limit of 1e150");
+  /// So that moving a column does not change the model.
+  std::vector<std::size_t> in_order_of_name() const {
+    std::multimap<std::string, std::size_t> sorted;
+    for (std::size_t i = 0; i < schema_.columns.size(); ++i)
+      sorted.emplace(schema_.has_header ? plain_name(schema_.columns[i]) : "", i);
+    std::vector<std::size_t> positions;
+    for (const auto& [name, position] : sorted) positions.push_back(position);
+    return positions;
   }
 
   /// Returns their columns' positions.
@@ -155,24 +152,24 @@ class TrainingTable : public Dataset {
     for (const std::string& name : options.ignore.names()) {
       // Of two columns with one name, both.
       const auto same = matching_names(schema_.columns, name);
-      for (std::size_t i = 0; same.size() > 1 && i < same.size(); ++i) accounts_[same[i]] = "ignored";
-      if (same.size() < 2) claim(table, name, "ignored");
+      for (std::size_t i = 0; same.size() > 1 && i < same.size(); ++i) roles_[same[i]] = Role::ignored;
+      if (same.size() < 2) claim(table, name, Role::ignored);
     }
-    for (const std::string& name : options.categorical.names()) claim(table, name, "categorical");
-    for (const std::string& name : options.numeric.names()) claim(table, name, "numeric");
+    for (const std::string& name : options.categorical.names()) claim(table, name, Role::categorical);
+    for (const std::string& name : options.numeric.names()) claim(table, name, Role::numeric);
 
     std::vector<std::size_t> used;
     std::map<std::string, std::size_t> by_name;
-    for (std::size_t position = 0; position < accounts_.size(); ++position)
-      ++by_name[schema_.columns[position]];
-    for (std::size_t position = 0; position < accounts_.size(); ++position) {
-      std::string& account = accounts_[position];
-      if (account == "target" || account == "ignored") continue;
+    for (const std::string& name : schema_.columns) ++by_name[name];
+    for (const std::size_t position : in_order_of_name()) {
+      const Role role = roles_[position];
+      if (role == Role::ignored) accounts_[position] = "ignored";
+      if (role == Role::target || role == Role::ignored) continue;
       const ColumnJudge judge(table, position, rows);
-      ColumnReading reading = account == "categorical" ? judge.as_categories()
-                              : account == "numeric"   ? judge.as_numbers()
-                                                       : judge.guess();
-      account = reading.account;
+      ColumnReading reading = role == Role::categorical ? judge.as_categories()
+                              : role == Role::numeric   ? judge.as_numbers()
+                                                        : judge.guess();
+      accounts_[position] = reading.account;
       if (!reading.feature) continue;
       if (const std::string& name = schema_.columns[position]; by_name[name] > 1)
         fail_in(table.content().path, by_name[name], " columns are named '", name,
@@ -186,12 +183,11 @@ class TrainingTable : public Dataset {
   std::string account_of_rows(const TableAccess& table) const {
     const TableContent& content = table.content();
     const Index without = table.table.rows() - size();
-    return text(printable(content.path.string()), ": ", size(), " rows",
-                without > 0 ? text(", and ", without, " with no target left out") : "",
-                content.footer.empty()
-                    ? ""
-                    : text("; totals or notes from line ", content.footer.front(), " on left out"),
-                content.has_header ? "" : "; no header, so columns are numbered from 1", '\n');
+    std::string lines = text(printable(content.path.string()), ": ", size(), " rows",
+                             without > 0 ? text(", and ", without, " with no target left out") : "",
+                             content.has_header ? "" : "; no header, so columns are numbered from 1", '\n');
+    for (const PassedOver& some : content.passed_over) lines += text("  (", some.message(), ")\n");
+    return lines + (content.has_row_labels ? "  (left out as row labels: the column with no name)\n" : "");
   }
 
   std::string account_of_columns() const {
@@ -212,8 +208,10 @@ class TrainingTable : public Dataset {
   }
 
   Schema schema_;
+  std::vector<Role> roles_;
   /// For each column, how it was read.
   std::vector<std::string> accounts_;
+  std::string warnings_;
   Tensor<double> cells_;
   Tensor<double> targets_;
   Tensor<double> mask_;

@@ -83,4 +83,8 @@ inline double share_left_to_ensemble(const VarianceFit& fit, const std::vector<H
   return std::clamp(1 - (2 * spread / static_cast<double>(of_member.size())), 0.5, 1.0);
 }
 
+/// A factor on the variance. Few rows both choose the checkpoint and judge it, and give only a rough
+/// variance.
+inline double allowance_for_few_rows(std::size_t rows) { return 1 + (10 / static_cast<double>(rows)); }
+
 }  // namespace posta::detail
