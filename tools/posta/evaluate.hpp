@@ -17,9 +17,10 @@ struct ScoredColumns {
 /// Each NAME that has NAME_mean and NAME_sigma, as `predict` writes them; or else the columns that are named.
 inline std::vector<ScoredColumns> columns_to_score(const posta::Table& table, const ScoredColumns& named) {
   const auto first_of = [&](const std::string& given, const Names& usual) {
+    if (!given.empty()) return given;
     const auto found =
         std::ranges::find_if(usual, [&](const std::string& name) { return table.contains(name); });
-    return !given.empty() ? given : found == usual.end() ? usual.front() : *found;
+    return found == usual.end() ? usual.front() : *found;
   };
   std::vector<ScoredColumns> found;
   for (const std::string& name : table.names()) {

@@ -31,14 +31,14 @@ inline void declare(cli::Flags& flags, posta::TableOptions& options) {
                 if (order != "dmy" && order != "mdy") throw cli::UsageError("dmy or mdy");
                 options.day_first = order == "dmy";
               });
-  flags.value(
-      "--delimiter", "LETTER|tab|space", "what lies between cells, if that is not clear",
-      [&](const std::string& word) {
-        const std::string letter = word == "tab" || word == "\\t" ? "\t" : word == "space" ? " " : word;
-        if (letter.size() != 1 || letter.find_first_of("\"\r\n") == 0)
-          throw cli::UsageError("one letter, tab or space");
-        options.delimiter = letter.front();
-      });
+  flags.value("--delimiter", "LETTER|tab|space", "what lies between cells, if that is not clear",
+              [&](const std::string& word) {
+                std::string letter = word == "space" ? " " : word;
+                if (word == "tab" || word == "\\t") letter = "\t";
+                if (letter.size() != 1 || letter.find_first_of("\"\r\n") == 0)
+                  throw cli::UsageError("one letter, tab or space");
+                options.delimiter = letter.front();
+              });
 }
 
 /// For a flag that may be repeated.
@@ -74,11 +74,10 @@ class Input {
         peeked_(file_.read(8)) {
     if (peeked_.starts_with(posta::detail::npy_signature)) {
       array_ = posta::detail::read_npy_header(*this, name());
-      if (array_->shape.rank() < 1 || array_->shape.rank() > 2 || array_->shape.size() == 0)
-        posta::detail::fail_in(name(), "its shape ", array_->shape, " is not [rows, columns]");
-      if (array_->shape.size() / array_->shape[0] >
-          static_cast<Index>(posta::detail::RecordStream::most_cells))
-        posta::detail::fail_in(name(), "it has ", array_->shape[1], " columns, and the limit is ",
+      if (array_.shape.rank() < 1 || array_.shape.rank() > 2 || array_.shape.size() == 0)
+        posta::detail::fail_in(name(), "its shape ", array_.shape, " is not [rows, columns]");
+      if (array_.shape.size() / array_.shape[0] > static_cast<Index>(posta::detail::RecordStream::most_cells))
+        posta::detail::fail_in(name(), "it has ", array_.shape[1], " columns, and the limit is ",
                                posta::detail::RecordStream::most_cells);
     } else {
       text_.emplace(name(), [this](std::size_t count) { return read(count); }, options, hints);
@@ -93,7 +92,7 @@ class Input {
 
   /// The next rows, and none at the end. `see` is shown each row of text as the file has it.
   posta::Table next(Index most_rows, Seer see) {
-    return text_ ? posta::Table(text_->read(most_rows, see)) : next_of_array(array_.value(), most_rows);
+    return text_ ? posta::Table(text_->read(most_rows, see)) : next_of_array(array_, most_rows);
   }
 
   posta::Table all() {
@@ -120,7 +119,7 @@ class Input {
 
   posta::detail::GzipReader file_;
   std::string peeked_;
-  std::optional<posta::detail::NpyHeader> array_;
+  posta::detail::NpyHeader array_{};
   Index rows_read_ = 0;
   std::optional<posta::detail::TableReader> text_;
 };

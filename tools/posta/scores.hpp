@@ -95,7 +95,8 @@ inline void illustrate(posta::Report& report, const Scored& target, double level
 inline cli::Reader read_level(std::optional<double>& level) {
   return [&level](const std::string& value) {
     level = posta::detail::parse_number<double>(value);
-    if (!level || !(*level > 0 && *level < 1)) throw cli::UsageError("a share between 0 and 1, such as 0.9");
+    const bool is_share = level && *level > 0 && *level < 1;
+    if (!is_share) throw cli::UsageError("a share between 0 and 1, such as 0.9");
   };
 }
 

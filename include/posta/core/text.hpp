@@ -26,17 +26,16 @@ class Printable {
         print_([](std::ostream& stream, const void* own) { stream << static_cast<const char*>(own); }) {}
 
   /// For std::left and the like.
-  explicit Printable(std::ios_base& (&manipulator)(std::ios_base&))
-      : value_(reinterpret_cast<const void*>(&manipulator)),
-        print_([](std::ostream& stream, const void* own) {
-          stream << reinterpret_cast<std::ios_base& (*)(std::ios_base&)>(own);
-        }) {}
+  explicit Printable(std::ios_base& (&manipulator)(std::ios_base&)) : manipulator_(&manipulator) {}
 
-  void print(std::ostream& stream) const { print_(stream, value_); }
+  void print(std::ostream& stream) const {
+    manipulator_ == nullptr ? print_(stream, value_) : void(manipulator_(stream));
+  }
 
  private:
-  const void* value_;
-  void (*print_)(std::ostream&, const void*);
+  const void* value_ = nullptr;
+  void (*print_)(std::ostream&, const void*) = nullptr;
+  std::ios_base& (*manipulator_)(std::ios_base&) = nullptr;
 };
 
 [[gnu::noinline]] inline std::string printed(std::initializer_list<Printable> parts) {

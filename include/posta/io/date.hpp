@@ -90,7 +90,8 @@ inline std::optional<DateParts> split_date(std::string_view words) {
         word.size() >= 3 && std::any_of(weekdays.begin(), weekdays.end(),
                                         [&](std::string_view day) { return day.starts_with(word); });
     if (is_weekday || word == "t" || word == "st" || word == "nd" || word == "rd" || word == "th") continue;
-    if (parts.named_month != 0 || (parts.named_month = month_named(word)) == 0) return std::nullopt;
+    if (parts.named_month != 0 || month_named(word) == 0) return std::nullopt;
+    parts.named_month = month_named(word);
   }
   return parts;
 }

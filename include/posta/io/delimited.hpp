@@ -25,8 +25,8 @@ struct Record {
 
   /// A lone "" is how pandas writes a gap in a table of one column.
   bool is_blank() const {
-    return !(starts_with_quote && cells.size() == 1) &&
-           std::all_of(cells.begin(), cells.end(), [](const std::string& cell) { return cell.empty(); });
+    if (starts_with_quote && cells.size() == 1) return false;
+    return std::all_of(cells.begin(), cells.end(), [](const std::string& cell) { return cell.empty(); });
   }
 };
 

@@ -89,7 +89,8 @@ class ColumnTotals {
       // The figures are often rounded, and a sum no larger than a cell could be chance.
       const bool is_sum = std::abs(*value - sums_[i]) <= 1e-3 * size && size > 1.5 * largest_[i];
       const bool is_mean = std::abs((*value * static_cast<double>(count_)) - sums_[i]) <= 0.01 * size;
-      best = std::max(best, is_sum ? Match::sum : is_mean ? Match::mean : Match::none);
+      if (is_sum) return Match::sum;
+      best = std::max(best, is_mean ? Match::mean : Match::none);
     }
     return best;
   }

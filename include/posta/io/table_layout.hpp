@@ -52,8 +52,8 @@ struct TableLayout {
   bool starts_with_text;
 
   bool is_remark(const Record& row) const {
-    return is_comment(row) &&
-           !(starts_with_text && row.cells.size() == places.size() && !row.cells.back().empty());
+    const bool is_full = row.cells.size() == places.size() && !row.cells.back().empty();
+    return is_comment(row) && (!starts_with_text || !is_full);
   }
 };
 

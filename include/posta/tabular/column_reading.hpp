@@ -51,8 +51,7 @@ class ColumnJudge {
       } else if (is_gap(column_, row)) {
         ++gaps_;
       } else {
-        ++texts_;
-        if (!first_text_) first_text_ = row;
+        if (texts_++ == 0) first_text_ = row;
       }
     }
   }
@@ -64,7 +63,7 @@ class ColumnJudge {
     const std::map<std::string, Index> counts = count_categories();
     // As in 1, 2, 3 and 4+.
     const bool few_grades =
-        counts.size() <= 12 && counts.at(category_of(column_, *first_text_)) > 1 && 20 * texts_ >= numbers_;
+        counts.size() <= 12 && counts.at(category_of(column_, first_text_)) > 1 && 20 * texts_ >= numbers_;
     // As tickets 3101282 and PC 17599 are.
     const bool mixed_codes =
         10 * texts_ >= numbers_ &&
@@ -72,12 +71,12 @@ class ColumnJudge {
     if (numbers_ >= texts_ && !few_grades && !mixed_codes) refuse_text();
     if (seldom_repeats(counts) || (numbers_ >= texts_ && mixed_codes))
       return left_out(text("labels or other text that seldom repeats, such as '",
-                           column_.words(*first_text_).substr(0, 40), '\''));
+                           column_.words(first_text_).substr(0, 40), '\''));
     return as_categories();
   }
 
   ColumnReading as_numbers() const {
-    if (first_text_) refuse_text();
+    if (texts_ > 0) refuse_text();
     return measured({.name = column_.name}, "number");
   }
 
@@ -105,7 +104,7 @@ class ColumnJudge {
   static ColumnReading left_out(const std::string& reason) { return {std::nullopt, "left out: " + reason}; }
 
   [[noreturn]] void refuse_text() const {
-    table_.refuse_as_number(column_, first_text_.value_or(0),
+    table_.refuse_as_number(column_, first_text_,
                             ", unlike most of the column; correct it, or name the column in "
                             "TableFitOptions::categorical or TableFitOptions::ignore");
   }
@@ -216,7 +215,7 @@ class ColumnJudge {
   Index numbers_ = 0;
   Index gaps_ = 0;
   Index texts_ = 0;
-  std::optional<Index> first_text_;
+  Index first_text_ = 0;
 };
 
 }  // namespace posta::detail

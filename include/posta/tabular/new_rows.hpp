@@ -40,6 +40,7 @@ inline std::vector<std::size_t> locate_features(const Schema& schema, const Tabl
             " in order, or the ", expected.size(), " that are not targets");
   }
   std::vector<std::size_t> positions;
+  positions.reserve(schema.features.size());
   for (const Feature& feature : schema.features)
     positions.push_back(by_name ? table.find(feature.name)
                                 : std::ranges::find(expected, feature.name) - expected.begin());

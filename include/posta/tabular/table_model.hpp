@@ -34,7 +34,7 @@ struct Fields<TableParts> {
 };
 
 /// Quantiles keep their shape.
-inline Prediction with_variances(Prediction prediction, const std::vector<VarianceFit>& variances) {
+inline Prediction with_variances(const Prediction& prediction, const std::vector<VarianceFit>& variances) {
   const Tensor<double> sigma = prediction.aleatoric_sigma();
   const Tensor<double> quantiles =
       prediction.quantiles.defined() ? prediction.quantiles.clone() : prediction.quantiles;

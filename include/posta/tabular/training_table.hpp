@@ -166,9 +166,10 @@ class TrainingTable : public Dataset {
       if (role == Role::ignored) accounts_[position] = "ignored";
       if (role == Role::target || role == Role::ignored) continue;
       const ColumnJudge judge(table, position, rows);
-      ColumnReading reading = role == Role::categorical ? judge.as_categories()
-                              : role == Role::numeric   ? judge.as_numbers()
-                                                        : judge.guess();
+      ColumnReading reading = [&] {
+        if (role == Role::categorical) return judge.as_categories();
+        return role == Role::numeric ? judge.as_numbers() : judge.guess();
+      }();
       accounts_[position] = reading.account;
       if (!reading.feature) continue;
       if (const std::string& name = schema_.columns[position]; by_name[name] > 1)

@@ -30,8 +30,9 @@ inline std::vector<double> normal_scores(const char* operation, const Prediction
 
 inline void merge_sorted(std::vector<double>& sorted, std::vector<double> more) {
   std::ranges::sort(more);
-  const auto middle = sorted.insert(sorted.end(), more.begin(), more.end());
-  std::inplace_merge(sorted.begin(), middle, sorted.end());
+  std::vector<double> both(sorted.size() + more.size());
+  std::ranges::merge(sorted, more, both.begin());
+  sorted = std::move(both);
 }
 
 /// The k-th smallest of n scores, for k = ceil((n + 1) level).
