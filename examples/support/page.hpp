@@ -33,8 +33,9 @@ inline std::pair<posta::Prediction, posta::Tensor<double>> points_to_plot(const 
 }
 
 inline posta::Report page(const std::string& title, const std::string& summary, const posta::History& history,
-                          const Figures& figures, const posta::SafeTensors& predictions,
+                          Figures figures, const posta::SafeTensors& predictions,
                           const Illustration& illustrate) {
+  for (auto& [name, value] : figures) std::ranges::replace(name, '_', ' ');
   posta::Report report(title);
   report.paragraph(summary).heading("On the test set").figures(figures);
   illustrate(report);

@@ -148,6 +148,7 @@ class Program {
     using posta::detail::exact_text;
     predictions.save(output("predictions.safetensors"));
     const auto& epochs = model.history().epochs;
+    const Figures of_test = figures;
     figures.emplace_back("sigma_scale", model.sigma_scale());
     if (const posta::Epoch& result = model.history().result; !epochs.empty()) {
       figures.emplace_back("validation_mae", result.validation_mae);
@@ -166,7 +167,7 @@ class Program {
                   model.members() > 1 ? cli::text(" with ", model.members(), " members") : "", ", seed ",
                   options_.seed, " and the weights of ", source_of_weights(model.history()), ", on ",
                   options_.data.empty() ? "the program's own data" : options_.data, '.');
-    page(name_, summary, model.history(), figures, predictions, illustrate).save(output("report.html"));
+    page(name_, summary, model.history(), of_test, predictions, illustrate).save(output("report.html"));
     posta::detail::write_file(output("metrics.json"), json + "\n}\n");
     std::cout << "\nThe results are in " << options_.out << "; report.html shows them\n";
   }

@@ -102,6 +102,8 @@ struct Options {
          members || !method_fields.empty() || !fit_fields.empty() || preset != "quick" || prior != "uniform"))
       throw cli::UsageError("--model is used as it was saved, so it takes no flags for training");
     if (tf32 && device != "cuda") throw cli::UsageError("--tf32 needs --device cuda");
+    if ((t2 && method_fields.contains("t2.start")) || (t3 && method_fields.contains("t3.start")))
+      throw cli::UsageError("--t2 and --t3 already set where a temperature starts, so --set cannot");
     if (method != "posta" && (t2 || t3 || t_end))
       throw cli::UsageError("--method " + method + " has no temperatures to set");
     if (method != "posta" && method != "nll" && prior != "uniform")

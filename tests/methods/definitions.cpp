@@ -172,6 +172,14 @@ TEST_CASE("ttda's sigma is the inputs' noise as the network passes it on, chosen
         Approx(0.5).epsilon(0.15).scale(0));
 }
 
+TEST_CASE("ttda keeps the epoch that fits best without noise") {
+  const History open = train(small, curve, Ttda{}, {.epochs = 4}).history();
+  const History noiseless = train(small, curve, Ttda{.noise = 1e-30}, {.epochs = 4}).history();
+  CHECK(open.best_epoch == noiseless.best_epoch);
+  for (std::size_t i = 0; i < 4; ++i)
+    CHECK(open.epochs[i].validation_mae == Approx(noiseless.epochs[i].validation_mae));
+}
+
 TEST_CASE("the quantile methods find a skewed noise's quantiles, and are scored on them") {
   const TensorDataset unseen = skewed(4000, 3);
   const Metrics gaussian = evaluate(train(small, skewed, Nll{}).predict(unseen.inputs()), unseen.targets());

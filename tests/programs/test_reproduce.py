@@ -47,7 +47,8 @@ class MadeUpRuns(ProgramTest):
     def finish(self, run, errors=(1, 1), **metrics):
         run.folder.mkdir(parents=True)
         (run.folder / "metrics.json").write_text(json.dumps({"steps": 10, "validation_nll_raw": 0} | metrics))
-        epochs = [{"step": 100 * epoch, "validation_mae": error} for epoch, error in enumerate(errors, 1)]
+        others = {"validation_nll": 1, "sigma_scale": 2}
+        epochs = [{"step": 100 * epoch, "validation_mae": error} | others for epoch, error in enumerate(errors, 1)]
         write_csv(run.folder / "history.csv", epochs)
         return run
 
@@ -81,6 +82,17 @@ class MadeUpRuns(ProgramTest):
         self.assertAlmostEqual(speed_up([fast], [slow], "validation_mae"), 3)
         self.assertAlmostEqual(speed_up([slow], [fast], "validation_mae"), 1 / 3)
         self.assertEqual([still_falling([run]) for run in (fast, slow)], [False, True])
+
+    def test_the_nll_curve_is_that_before_sigma_scaling(self):
+        # Errors of 2 sigmas score 1/2 once scaled, and 2 before; scaling adds ln 2.
+        run = self.finish(self.study.runs(self.task, rows.row("", ""))[0])
+        self.assertAlmostEqual(run.history(claims.CURVES[1])[0], 1 - 0.5 - math.log(2) + 2)
+
+    def test_the_choice_is_named_by_the_flags_that_differ(self):
+        row = rows.row("r", "", "", "--lr 1 --fit beta2=0.9")
+        for run, nll in zip(self.study.runs(self.task, row), (0, 0, 1, 1), strict=True):
+            self.finish(run, validation_nll_raw=nll, mae=1)
+        self.assertIn("r, the default in 2 of 2", score_table(self.study, self.task, [row]))
 
     def test_a_schedule_must_beat_the_best_nll_in_both_figures(self):
         tuned = rows.tuned(self.task, "nll")
@@ -146,6 +158,17 @@ class RealRuns(ProgramTest):
         self.assert_drawn("figure1", "figure3", "figure4")
         self.assertEqual(self.reproduce(*arguments), "")
         self.assertIn("other data", self.reproduce(*arguments, "--data", f"boston={DATA / 'boston.csv'}", status=1))
+
+    def test_your_own_table_has_its_own_name_and_an_edit_is_noticed(self):
+        houses = read_csv(DATA / "boston.csv")
+        write_csv(self.scratch / "mine.csv", houses[:60])
+        arguments = ("--tasks", "boston", "--epochs", "boston=1", "--repeats", "boston=1", "--data", "boston=mine.csv")
+        self.reproduce(*arguments, "--only", "table1")
+        self.assertNotIn("(", cells(self.section("Table 1: mine.csv"))["nll"]["MAE"])
+        self.assertIn("table2 needs super_resolution", self.reproduce(*arguments, "--only", "table2", status=1))
+        self.assertTrue(self.section("Table 1: mine.csv"))
+        write_csv(self.scratch / "mine.csv", houses[1:61])
+        self.assertIn("other data", self.reproduce(*arguments, "--only", "table1", status=1))
 
     def test_standard_splits(self):
         houses = read_csv(DATA / "boston.csv")[:40]

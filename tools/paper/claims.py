@@ -2,15 +2,15 @@
 
 from statistics import fmean
 
-from convergence import common_level, mean_curve, speed_up
+from convergence import common_level, mean_curve, speed_up, speed_up_range
 from markdown import MISSING, estimate, signed, table
-from rows import DUELS, FULL_PRESET, SCHEDULES, Row, methods, row, tuned
-from scores import scores
+from rows import FULL_PRESET, SCHEDULES, Row, duels_on, methods, row, tuned
+from scores import mark_of, scores
 from tasks import Task
 
 from runs import Run, Study, at_full_preset
 
-CURVES = ("validation_mae", "validation_nll")
+CURVES = ("validation_mae", "validation_nll_raw")
 OWN_SCHEDULE = row("Each task's own", "")
 
 
@@ -22,28 +22,42 @@ def full_presets(study: Study) -> str:
             runs = study.chosen(task, method)
             figures = [estimate(scores(runs, metric), decimals) for metric, decimals in metrics.items()]
             steps = f"{runs[0].metric('steps'):,.0f}" if runs else study.why_missing(task, method)
-            lines.append([task.title if method is FULL_PRESET[0] else "", method.label, steps, *figures])
+            title = task.title if method is FULL_PRESET[0] else ""
+            lines.append([title, method.label + mark_of(runs), steps, *figures])
     return table(["Task", "Method", "Steps", "MAE", "PSNR", "Log-likelihood", "ECE", "95% coverage"], lines)
 
 
+def speed_up_cell(ours: list[Run], theirs: list[Run], column: str) -> str:
+    if not ours or not theirs:
+        return MISSING
+    words = f"{speed_up(ours, theirs, column):.1f}"
+    if len(ours) < 10 or len(ours) != len(theirs):
+        return words
+    low, high = speed_up_range(ours, theirs, column)
+    return f"{words} ({low:.1f} to {high:.1f})"
+
+
 def duel_cells(ours: list[Run], theirs: list[Run]) -> list[str]:
-    cells = [f"{speed_up(ours, theirs, column):.1f}" if ours and theirs else MISSING for column in CURVES]
+    cells = [speed_up_cell(ours, theirs, column) for column in CURVES]
     for metric, decimals in {"mae": None, "log_likelihood": 2, "coverage95": 3}.items():
-        means = ([fmean(scores(runs, metric))] if runs else [] for runs in (ours, theirs))
-        cells.append(" / ".join(estimate(mean, decimals) for mean in means))
+        sides = (
+            estimate([fmean(scores(runs, metric))] if runs else [], decimals) + mark_of(runs if metric == "mae" else [])
+            for runs in (ours, theirs)
+        )
+        cells.append(" / ".join(sides))
     return cells
 
 
 def duels(study: Study) -> str:
     lines = [
         [
-            task.title if duel is DUELS[0] else "",
+            task.title if index == 0 else "",
             duel.targets,
             duel.annealing.label,
             *duel_cells(study.chosen(task, duel.annealing), study.chosen(task, duel.nll)),
         ]
         for task in study.tasks
-        for duel in DUELS
+        for index, duel in enumerate(duels_on(task))
     ]
     header = ["Task", "Targets", "Annealing", "Speed-up in MAE", "In NLL"]
     return table([*header, "MAE / nll's", "Log-likelihood / nll's", "95% coverage / nll's"], lines)

@@ -1,7 +1,8 @@
 """How soon validation figures reach a level."""
 
+import random
 from dataclasses import dataclass
-from statistics import fmean
+from statistics import fmean, quantiles
 
 from runs import Run
 
@@ -44,6 +45,15 @@ def speed_up(runs: list[Run], rivals: list[Run], column: str) -> float:
     own, theirs = (curve.steps_to(common_level(curves, column)) for curve in curves)
     assert own and theirs
     return theirs / own
+
+
+def speed_up_range(runs: list[Run], rivals: list[Run], column: str) -> tuple[float, float]:
+    """The middle 80% of speed-ups, when the splits are drawn again with replacement."""
+    draw = random.Random(0)
+    resamples = (draw.choices(range(len(runs)), k=len(runs)) for _ in range(50))
+    found = [speed_up([runs[i] for i in some], [rivals[i] for i in some], column) for some in resamples]
+    deciles = quantiles(found, n=10)
+    return deciles[0], deciles[-1]
 
 
 def still_falling(runs: list[Run]) -> bool:

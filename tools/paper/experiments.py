@@ -8,7 +8,7 @@ import curves
 import pictures
 import surfaces
 from matplotlib.figure import Figure
-from rows import ABLATIONS, DUELS, FULL_PRESET, SCHEDULES, Row, methods, tuned
+from rows import ABLATIONS, FULL_PRESET, SCHEDULES, Row, duels_on, methods, tuned
 from scores import score_table
 from tasks import Task
 
@@ -98,7 +98,7 @@ EXPERIMENTS = {
     "figure5": Experiment(on_each_task(pictured), figure5),
     "figure6": Experiment(noise_runs, figure6),
     "headline": Experiment(
-        on_each_task(lambda _: [row for duel in DUELS for row in (duel.annealing, duel.nll)]),
+        on_each_task(lambda task: [row for duel in duels_on(task) for row in (duel.annealing, duel.nll)]),
         lambda study: [Part("headline", "Annealing against the NLL", claims.duels(study))],
     ),
     "search": Experiment(

@@ -104,10 +104,11 @@ def reproduce(flags: argparse.Namespace) -> None:
     study = Study(
         out, [configured(task, flags) for task in TASKS if task.program in (flags.tasks or PROGRAMS)], flags.quick
     )
-    for task in study.tasks:
-        claim_folder(out, task)
     names = flags.only or (QUICK if flags.quick else EXPERIMENTS)
     experiments = [experiment for name, experiment in EXPERIMENTS.items() if name in names]
+
+    for task in dict.fromkeys(run.task.program for experiment in experiments for run in experiment.needs(study)):
+        claim_folder(out, *study.task(task))
 
     runner = Runner(flags.programs, flags.device, flags.jobs or (1 if flags.device == "cuda" else count_cores()))
     while not flags.no_runs:
@@ -117,6 +118,9 @@ def reproduce(flags: argparse.Namespace) -> None:
         runner.finish(list(needed.values()))
 
     parts = [part for experiment in experiments for part in experiment.parts(study)]
+    if not parts:
+        raise UserError("nothing to show: table2 needs super_resolution, figure6 mri, and figure5 more than boston")
+    out.mkdir(parents=True, exist_ok=True)
     write_results(parts, out)
     if flags.page:
         refresh_page(flags.page, parts, out)

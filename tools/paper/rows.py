@@ -81,7 +81,7 @@ ABLATIONS = [
 
 @dataclass(frozen=True)
 class Duel:
-    """A form of annealing, and the NLL under the same conditions."""
+    """A form of annealing, and the NLL with the same targets, optimiser and tuning."""
 
     targets: str
     annealing: Row
@@ -97,6 +97,11 @@ DUELS = [
         ("The same, both with the paper's Adam", f"{EQUATION_4} {PAPERS_ADAM}", f"{PAPERS_ADAM} --fit max_grad_norm=0"),
     )
 ]
+
+
+def duels_on(task: Task) -> list[Duel]:
+    ours = Row("Our default, both tuned", tuned(task, "posta").candidates)
+    return [DUELS[0], Duel("Standardised", ours, tuned(task, "nll")), *DUELS[1:]]
 
 
 def schedule(t2: tuple[float, float] | None, t3: tuple[float, float] | None, beta2: float = 0.999) -> Row:

@@ -6,6 +6,7 @@ import shlex
 import subprocess
 import sys
 import time
+import zlib
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -28,16 +29,30 @@ def build(programs: set[str], device: str) -> Path:
     return Path(built.stdout.strip())
 
 
+def fingerprint(path: Path | None) -> int:
+    """Of each file's size and first megabyte: enough to notice an edit, and quick on a large folder."""
+    checksum = 0
+    files: list[Path] = [] if path is None else [path, *sorted(path.rglob("*"))]
+    for file in filter(Path.is_file, files):
+        with file.open("rb") as stream:
+            checksum = zlib.crc32(b"%d " % file.stat().st_size + stream.read(2**20), checksum)
+    return checksum
+
+
 def claim_folder(root: Path, task: Task) -> None:
+    # A folder of splits may hold anything else, the runs included.
+    splits = task.split_file
+    read = (splits, splits.with_name("data.txt")) if splits else (task.data, task.test)
     sources = {"data": str(task.data or "bundled"), "test": str(task.test or "held out")}
+    sources["contents"] = " ".join(str(fingerprint(path)) for path in read)
     note = root / task.program / "sources.json"
-    if not any(note.parent.glob("*/*/*/*.safetensors")):
+    if not note.exists() or not any(note.parent.glob("*/*/*/*.safetensors")):
         note.parent.mkdir(parents=True, exist_ok=True)
         note.write_text(json.dumps(sources))
-    elif note.exists() and (earlier := json.loads(note.read_text())) != sources:
+    elif (earlier := json.loads(note.read_text())) != sources:
         raise UserError(
-            f"{note.parent} holds runs on other data ({earlier['data']}, tested on {earlier['test']}); "
-            "name that data again, or give another --out"
+            f"{note.parent} holds runs on other data ({earlier['data']}, tested on {earlier['test']}, as they were "
+            "then); name that data again, or give another --out"
         )
 
 

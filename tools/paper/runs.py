@@ -5,10 +5,22 @@ import json
 import math
 import re
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 
 from rows import Row
 from tasks import Task, UserError
+
+
+@cache
+def read_history(path: Path, _modified: int) -> list[dict[str, float]]:
+    """With a further column: the validation NLL as it was before sigma scaling."""
+    with path.open(newline="") as file:
+        epochs = [{name: float(cell) for name, cell in epoch.items()} for epoch in csv.DictReader(file)]
+    for epoch in epochs:
+        scale = epoch["sigma_scale"]
+        epoch["validation_nll_raw"] = epoch["validation_nll"] - math.log(scale) + (scale**2 - 1) / 2
+    return epochs
 
 
 @dataclass(frozen=True)
@@ -59,8 +71,11 @@ class Run:
         return math.nan if value is None else float(value)
 
     def history(self, column: str) -> list[float]:
-        with (self.folder / "history.csv").open(newline="") as file:
-            return [float(epoch[column]) for epoch in csv.DictReader(file)]
+        path = self.folder / "history.csv"
+        try:
+            return [epoch[column] for epoch in read_history(path, path.stat().st_mtime_ns)]
+        except (OSError, ValueError, TypeError, KeyError) as error:
+            raise UserError(f"{path}: it is missing or damaged; remove its folder to run it again") from error
 
 
 @dataclass(frozen=True)

@@ -46,13 +46,19 @@ def scores(runs: list[Run], metric: str) -> list[float]:
     return [run.metric(metric) for run in runs]
 
 
+def mark_of(runs: list[Run]) -> str:
+    return " †" if runs and still_falling(runs) else ""
+
+
 def cell(runs: list[Run], column: Column, others: list[list[Run]]) -> str:
     values = scores(runs, column.metric)
     words = estimate(values, column.decimals)
     if column.badness is None:
         return words
-    best = min(column.badness(fmean(scores(other, column.metric))) for other in others if other)
-    return f"**{words}**" if column.badness(fmean(values)) == best else words
+    badness = column.badness
+    best = min((fmean(scores(other, column.metric)) for other in others if other), key=badness)
+    ties = estimate([fmean(values)], column.decimals) == estimate([best], column.decimals)
+    return f"**{words}**" if ties else words
 
 
 def each_flag(flags: str) -> list[str]:
@@ -92,9 +98,9 @@ def score_table(study: Study, task: Task, rows: list[Row]) -> str:
             lines.append([f"{row.label}: {study.why_missing(task, row)}"])
             continue
         lost = f" ({task.repeats - len(runs)} diverged)" if len(runs) < task.repeats else ""
-        lines.append([row.label + lost + (" †" if still_falling(runs) else "")])
+        lines.append([row.label + lost + mark_of(runs)])
         for column in columns:
-            theirs = published(task.program, row.label, column.metric)
+            theirs = published(task.program, row.label, column.metric) if task.is_the_papers else None
             lines[-1].append(cell(runs, column, chosen) + ("" if theirs is None else signed(f" ({theirs:g})")))
     header = ["", *(column.title for column in columns)]
     return f"{table(header, lines)}\n\n{notes(study, task, rows, chosen)}".strip()

@@ -1,5 +1,6 @@
 """The five tasks: their data, their budgets and how often a run is repeated."""
 
+import re
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -27,11 +28,18 @@ class Task:
         """A line for each standard split of `data.txt`, with its test rows counted from 0."""
         return self.data / "test_rows.txt" if self.program == "boston" and self.data and self.data.is_dir() else None
 
+    @property
+    def is_the_papers(self) -> bool:
+        """`boston` and `lorenz` take any table or series, which only its name shows to be the paper's."""
+        return self.program not in ("boston", "lorenz") or not self.data or self.program in self.data.name.lower()
+
     def with_data(self, data: Path | None, test: Path | None) -> "Task":
         for path in (data, test):
             if path and not path.exists():
                 raise UserError(f"{path}: there is no such file or folder")
         task = replace(self, data=data and data.resolve(), test=test and test.resolve())
+        if data and not task.is_the_papers:
+            task = replace(task, title=re.sub(r"[^\w. -]", "_", data.resolve().name))
         if not task.split_file:
             return task
         if test:

@@ -24,12 +24,13 @@ class PointLearner : public NetworkLearner<T> {
   }
 
   const Tensor<T>& noise() const { return noise_; }
+  bool noise_is_open() const { return open_; }
 
   Tensor<T> half_squared_error(const ReadyBatch<T>& batch, const Context& context) const {
     return mean_over(batch, 0.5 * square(this->fitted_to(batch, context).mean - batch.targets));
   }
 
-  /// For noise in the targets. Until validation data chooses it, it follows the training error.
+  /// Until validation data chooses the noise, it follows the training error.
   void follow(const Tensor<T>& half_squared_error) const {
     if (open_) noise_.copy_from(sqrt((0.98 * square(noise_)) + (0.04 * half_squared_error.detach())));
   }

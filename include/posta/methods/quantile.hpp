@@ -63,9 +63,9 @@ class QuantileLearner final : public NetworkLearner<T> {
       return sum(x * shares, 0, true);
     };
 
-    // Where too few targets are below a quantile, those above it draw it up, and the other way round. The
-    // mean
-    // is over those rows only: over all, as in the authors' other form, a small batch pulls the tails in.
+    // Where too few targets are below a quantile, those above it draw it up, and the other way round.
+    // The mean is over those rows only: over all, as in the authors' other form, a small batch pulls the
+    // tails in.
     const Tensor<T> below = over_rows(batch.targets <= quantiles);
     const Tensor<T> too_low = below < levels;
     const Tensor<T> excess = batch.targets - quantiles;

@@ -35,7 +35,7 @@ template <class T>
 class TtdaLearner final : public PointLearner<T> {
  public:
   TtdaLearner(const Ttda& method, std::unique_ptr<Network<T>> network, const NetworkSpec& spec)
-      : PointLearner<T>("ttda", std::move(network), method.noise, 0.05),
+      : PointLearner<T>("ttda", std::move(network), method.noise, 1),
         method_(method),
         noisy_channels_(Tensor<T>::empty({spec.input_shape[-1]})) {
     require_passes("ttda", method.passes);
@@ -50,6 +50,10 @@ class TtdaLearner final : public PointLearner<T> {
   bool noise_is_in_inputs() const override { return true; }
 
   Estimate<T> predict(const Tensor<T>& inputs, Effort effort) const override {
+    // Between epochs no noise has been chosen yet, and a guess would choose the epoch that best withstands
+    // it.
+    if (effort == Effort::quick && this->noise_is_open())
+      return this->with_noise(this->network()(inputs, Context()).mean, this->noise().to(inputs.device()));
     const Tensor<T> sigmas = noisy_channels_.to(inputs.device()) * this->noise().to(inputs.device());
     return mix_draws<T>(method_.passes, effort, inputs.device(), [&](Index pass, Context& context) {
       const Tensor<T> copy = inputs + (sigmas * draw(Distribution::normal, inputs.shape(), inputs, context));
@@ -66,7 +70,9 @@ class TtdaLearner final : public PointLearner<T> {
   }
 
   Tensor<T> loss(const ReadyBatch<T>& batch, Context& context) const override {
-    return this->half_squared_error(batch, context);
+    const Tensor<T> error = this->half_squared_error(batch, context);
+    this->follow(error);
+    return error;
   }
 
   Ttda method_;

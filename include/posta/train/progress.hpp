@@ -29,9 +29,11 @@ inline std::string progress_line(Index first_step, Index step, Index steps, doub
                           100 * step / steps, '%');
   if (!history.epochs.empty()) {
     const Epoch& last = history.epochs.back();
-    line += text("  epoch ", last.number, std::setprecision(2), "  T ",
-                 std::round(std::max(last.t2, last.t3) * 1e3) / 1e3, std::setprecision(3), "  val MAE ",
-                 last.validation_mae);
+    const double temperature = std::max(last.t2, last.t3);
+    line +=
+        text("  epoch ", last.number,
+             temperature > 0 ? text(std::setprecision(2), "  T ", std::round(temperature * 1e3) / 1e3) : "",
+             std::setprecision(3), "  val MAE ", last.validation_mae);
   }
   if (step == steps) return line + "  took " + duration_text(seconds);
   if (step == first_step) return line;
