@@ -48,10 +48,16 @@ def add_legend(figure: Figure, share_of_height: float) -> None:
     figure.tight_layout(rect=(0, share_of_height, 1, 1))
 
 
+def thinned(values: list[float]) -> list[float]:
+    """Means of neighbours, as hundreds of noisy epochs would hide the other lines."""
+    width = max(len(values) // 40, 1)
+    return [fmean(values[start : start + width]) for start in range(0, len(values), width)]
+
+
 def draw_training(axes: Axes, study: Study, task: Task, column: str) -> None:
     curves = {row.label: mean_curve(runs, column) for row in methods(task) if (runs := study.chosen(task, row))}
     for label, curve in curves.items():
-        axes.plot(curve.steps, curve.values, **style(label))
+        axes.plot(thinned(curve.steps), thinned(curve.values), **style(label))
     axes.set(title=task.title, xlabel="Step", ylabel="Validation ECE")
     axes.grid(color="#e6e6e6")
     if column == "validation_mae" and curves:
