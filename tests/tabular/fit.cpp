@@ -77,7 +77,7 @@ TEST_CASE("intervals from twenty rows hold on average") {
                          unseen.values("y")) /
             trials;
   }
-  CHECK(held > 0.925);
+  CHECK(std::abs(held - 0.95) < 0.02);
 }
 
 TEST_CASE("an input that spans orders of magnitude is learnt throughout") {

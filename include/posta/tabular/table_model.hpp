@@ -3,7 +3,8 @@
 #include <string>
 #include <vector>
 
-#include "posta/load.hpp"
+#include "posta/methods/from_file.hpp"
+#include "posta/models/mlp.hpp"
 #include "posta/tabular/new_rows.hpp"
 #include "posta/tabular/variance_fit.hpp"
 #include "posta/uncertainty/recalibration.hpp"

@@ -85,6 +85,6 @@ inline double share_left_to_ensemble(const VarianceFit& fit, const std::vector<H
 
 /// A factor on the variance. Few rows both choose the checkpoint and judge it, and give only a rough
 /// variance.
-inline double allowance_for_few_rows(std::size_t rows) { return 1 + (10 / static_cast<double>(rows)); }
+inline double allowance_for_few_rows(std::size_t rows) { return 1 + (20 / static_cast<double>(rows)); }
 
 }  // namespace posta::detail
