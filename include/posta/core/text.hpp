@@ -19,7 +19,7 @@ class Printable {
   template <class Value>
     requires(!std::is_function_v<Value>)
   Printable(const Value& value)
-      : value_(&value),
+      : value_(static_cast<const void*>(&value)),
         print_([](std::ostream& stream, const void* own) { stream << *static_cast<const Value*>(own); }) {}
   Printable(const char* words)
       : value_(words),

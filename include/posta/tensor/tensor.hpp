@@ -28,7 +28,7 @@ class Tensor {
   /// An undefined tensor, which stands for an optional argument that is left out.
   Tensor() = default;
 
-  // Inlined, counting references would be a fifth of all the code that a program compiles.
+  // Inlined, counting references would add code to every function that handles a tensor.
   [[gnu::noinline]] Tensor(const Tensor&) = default;
   Tensor(Tensor&&) noexcept = default;
   [[gnu::noinline]] Tensor& operator=(const Tensor&) = default;
