@@ -43,3 +43,21 @@ add_library(posta::cuda ALIAS posta_cuda)
 add_dependencies(posta_cuda posta_back_end)
 target_link_libraries(posta_cuda INTERFACE posta::posta $<TARGET_OBJECTS:posta_back_end> ${POSTA_CUDNN} ${POSTA_CUBLAS}
                                            ${POSTA_CUDART})
+
+# Makes posta::nccl, if there is NCCL: posta::cuda, with sums from GPU to GPU for posta::mpi.
+find_path(POSTA_NCCL_DIR nccl.h HINTS ${posta_cuda_roots} PATH_SUFFIXES include)
+find_library(POSTA_NCCL NAMES nccl libnccl.so.2 NAMES_PER_DIR HINTS ${posta_cuda_roots} PATH_SUFFIXES lib64 lib)
+if(POSTA_MPI AND POSTA_NCCL AND POSTA_NCCL_DIR)
+  add_library(posta_nccl_sums OBJECT ${CMAKE_CURRENT_LIST_DIR}/nccl.cpp)
+  target_include_directories(posta_nccl_sums PRIVATE ${PROJECT_SOURCE_DIR}/include)
+  target_include_directories(posta_nccl_sums SYSTEM PRIVATE ${POSTA_NCCL_DIR} ${POSTA_CUDART_DIR} ${POSTA_CUBLAS_DIR}
+                                                            ${POSTA_CUDNN_DIR})
+  target_compile_features(posta_nccl_sums PRIVATE cxx_std_20)
+  set_target_properties(posta_nccl_sums PROPERTIES POSITION_INDEPENDENT_CODE ON)
+  add_library(posta_nccl INTERFACE)
+  add_library(posta::nccl ALIAS posta_nccl)
+  add_dependencies(posta_nccl posta_nccl_sums)
+  target_link_libraries(posta_nccl INTERFACE $<TARGET_OBJECTS:posta_nccl_sums> ${POSTA_NCCL} posta::cuda)
+elseif(POSTA_MPI)
+  message(STATUS "posta: there is no NCCL, so ranks will sum GPUs' gradients through the host")
+endif()

@@ -12,31 +12,42 @@ function(posta_test_objects name)
   target_link_libraries(${name} PUBLIC posta_test_support)
   # It halves the time to build them.
   target_compile_options(${name} PRIVATE $<$<CONFIG:Release>:-O1>)
+  # Files compiled as one read the headers, and make their templates, only once.
+  set_target_properties(${name} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 endfunction()
 
 posta_test_objects(posta_test_main support/main.cpp)
 posta_test_objects(posta_test_tasks support/tasks.cpp)
+target_link_libraries(posta_test_tasks PUBLIC prebuilt_networks)
 
 # Tests run side by side, so each has one thread unless it asks for more.
+set(environment OMP_NUM_THREADS=1 OMP_WAIT_POLICY=passive PYTHONDONTWRITEBYTECODE=1
+                PYTHONPATH=${CMAKE_CURRENT_SOURCE_DIR}/programs POSTA_BIN=${PROJECT_BINARY_DIR}/bin)
+# Open MPI is to start more ranks than there are cores, even as root, and to let them move between cores.
+list(APPEND environment POSTA_MPIRUN=${MPIEXEC_EXECUTABLE} OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
+            OMPI_MCA_rmaps_base_oversubscribe=1 OMPI_MCA_hwloc_base_binding_policy=none
+            PRTE_MCA_rmaps_default_mapping_policy=:oversubscribe)
+
 function(posta_add_test name)
   add_test(NAME ${name} COMMAND ${ARGN})
-  set_tests_properties(${name} PROPERTIES TIMEOUT 900
-                       ENVIRONMENT "OMP_NUM_THREADS=1;OMP_WAIT_POLICY=passive;PYTHONDONTWRITEBYTECODE=1")
+  set_tests_properties(${name} PROPERTIES TIMEOUT 900 ENVIRONMENT "${environment}")
 endfunction()
 
 # A folder of C++ files is one executable, and one test.
 function(posta_test_folder name folder)
   file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
   posta_test_objects(test_${name}_objects ${sources})
-  target_link_libraries(test_${name}_objects PUBLIC posta_formats)
+  target_link_libraries(test_${name}_objects PUBLIC posta_formats ${ARGN})
   posta_link(test_${name} test_${name}_objects posta_test_main)
   posta_add_test(${name} test_${name})
 endfunction()
 
-foreach(folder kernels engine io train methods tabular images molecules)
-  posta_test_folder(${folder} ${folder})
+posta_test_folder(kernels kernels)
+posta_test_folder(io io)
+foreach(folder engine train methods tabular images molecules)
+  posta_test_folder(${folder} ${folder} prebuilt_networks)
 endforeach()
-
+set_source_files_properties(images/own_stb.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 target_link_libraries(test_methods PRIVATE posta_test_tasks)
 
 posta_test_folder(kernels_sanitized kernels)
@@ -50,15 +61,20 @@ if(POSTA_BUILD_PROGRAMS)
   foreach(script ${scripts})
     cmake_path(GET script STEM name)
     string(REPLACE test_ program_ name ${name})
-    posta_add_test(${name} ${CMAKE_COMMAND} -E env POSTA_BIN=${PROJECT_BINARY_DIR}/bin ${Python3_EXECUTABLE} ${script})
+    posta_add_test(${name} ${Python3_EXECUTABLE} ${script})
   endforeach()
+endif()
+
+if(POSTA_MPI)
+  add_subdirectory(mpi)
 endif()
 
 if(POSTA_CUDA_TESTS)
   add_subdirectory(cuda)
   set(cuda_headers ${CMAKE_CURRENT_SOURCE_DIR}/cuda/emulator/include ${CMAKE_CURRENT_SOURCE_DIR} ${POSTA_CUDART_DIR}
-                   ${POSTA_CUBLAS_DIR} ${POSTA_CUDNN_DIR})
+                   ${POSTA_CUBLAS_DIR} ${POSTA_CUDNN_DIR} $<$<BOOL:${POSTA_NCCL_DIR}>:${POSTA_NCCL_DIR}>)
 endif()
 
 posta_add_test(headers ${Python3_EXECUTABLE} ${CMAKE_CURRENT_SOURCE_DIR}/headers/test_headers.py ${CMAKE_CXX_COMPILER}
-               "$<TARGET_PROPERTY:Eigen3::Eigen,INTERFACE_INCLUDE_DIRECTORIES>" ${cuda_headers})
+               "$<TARGET_PROPERTY:Eigen3::Eigen,INTERFACE_INCLUDE_DIRECTORIES>" ${cuda_headers}
+               ${MPI_CXX_INCLUDE_DIRS})

@@ -53,7 +53,9 @@ configure() {
 # The GPU back end's tests need CUDA's toolkit, though no GPU. CI must not pass without them.
 configure_with_tests() {
   install_toolchain doctest-dev
-  local python cuda=(-DPOSTA_CUDA_TESTS=OFF)
+  has mpicxx && has mpirun || install libopenmpi-dev openmpi-bin
+  local python cuda=(-DPOSTA_CUDA_TESTS=OFF) mpi=ON
+  has mpicxx || [[ ${CI:-} ]] || { mpi=OFF; echo "There is no MPI, so its tests are left out." >&2; }
   python=$(plotting_python)
   if has_nvcc; then
     install libblas-dev
@@ -64,5 +66,5 @@ configure_with_tests() {
   else
     echo "There is no nvcc, so the GPU back end is left out." >&2
   fi
-  configure -DPOSTA_BUILD_TESTS=ON "-DPOSTA_WERROR=${CI:-OFF}" "-DPython3_EXECUTABLE=$python" "${cuda[@]}"
+  configure -DPOSTA_BUILD_TESTS=ON -DPOSTA_MPI=$mpi "-DPOSTA_WERROR=${CI:-OFF}" "-DPython3_EXECUTABLE=$python" "${cuda[@]}"
 }

@@ -13,7 +13,7 @@
 #include <utility>
 #include <vector>
 
-#include "posta/core/error.hpp"
+#include "job.hpp"
 
 // The command line of the project's programs.
 
@@ -90,16 +90,9 @@ class Flags {
 
   /// Reads the arguments and calls `body`. Returns the exit status: 0, 1 for a failure, 2 for bad usage.
   int run(int argc, char** argv, const std::function<void()>& body) const {
+    const Job job(program_);
     try {
-      const std::vector<std::string> arguments(argv + 1, argv + argc);
-      if (std::count(arguments.begin(), arguments.end(), "--help") +
-              std::count(arguments.begin(), arguments.end(), "-h") >
-          0) {
-        print_help();
-        return 0;
-      }
-      for (std::span rest(arguments); !rest.empty();) rest = rest.subspan(read_one(rest));
-      body();
+      current_ranks().together([&] { read_and_call({argv + 1, argv + argc}, body); });
       return 0;
     } catch (const UsageError& error) {
       std::cerr << program_ << ": " << error.what() << "\nSee " << program_ << " --help.\n";
@@ -119,8 +112,20 @@ class Flags {
     Reader read;
   };
 
-  /// Returns how many arguments it used.
-  std::size_t read_one(std::span<const std::string> arguments) const {
+  void read_and_call(const std::vector<std::string>& arguments, const std::function<void()>& body) const {
+    if (std::ranges::count(arguments, "--help") + std::ranges::count(arguments, "-h") > 0)
+      return print_help();
+    posta::detail::Settings given;
+    for (std::span rest(arguments); !rest.empty();) rest = rest.subspan(read_one(rest, given));
+    // Machines may differ in their cores.
+    given.erase("--threads");
+    current_ranks().require_same({{"program", program_}});
+    current_ranks().require_same(given);
+    body();
+  }
+
+  /// Returns how many arguments it used, and notes what all ranks must agree on.
+  std::size_t read_one(std::span<const std::string> arguments, posta::detail::Settings& given) const {
     const std::string& argument = arguments.front();
     if (!argument.starts_with('-') || argument == "-") {
       if (positionals_ == nullptr) throw UsageError(text("unexpected argument '", argument, '\''));
@@ -143,6 +148,10 @@ class Flags {
     } catch (const UsageError& expected) {
       throw UsageError(text(name, " takes ", expected.what(), ", not '", value, '\''));
     }
+    const bool is_path =
+        flag->placeholder == "PATH" || flag->placeholder == "FILE" || flag->placeholder == "DIR";
+    std::string& noted = given[name];
+    noted += (noted.empty() ? "" : " ") + (is_path || value.empty() ? "given" : value);
     return follows ? 2 : 1;
   }
 

@@ -103,6 +103,29 @@ class Averages {
   std::map<std::string, std::vector<double>> values_;
 };
 
+/// Calls `use(row, sample, prediction)` for each image in order, on the first rank. The ranks take turns to
+/// predict.
+template <class T, class Use>
+void for_each_prediction(const posta::Model<T>& model, const posta::ImageDataset& images,
+                         const ImageTest& test, std::uint64_t seed, const Use& use) {
+  const auto sample_at = [&](posta::Index row) {
+    posta::Random random = posta::Random(seed).fork(row);
+    posta::Sample sample = images.sample(row, random);
+    if (test.corrupt) test.corrupt(sample, random);
+    return sample;
+  };
+  auto& ranks = cli::current_ranks();
+  for (posta::Index first = 0; first < images.size(); first += ranks.size()) {
+    const bool has_turn = first + ranks.rank() < images.size();
+    const posta::Sample sample = has_turn ? sample_at(first + ranks.rank()) : posta::Sample();
+    const posta::Prediction own = has_turn ? predict_tiled(model, sample.input) : posta::Prediction();
+    for (int rank = 0; rank < ranks.size() && first + rank < images.size(); ++rank) {
+      const posta::Prediction prediction = broadcast_from(ranks, rank, own);
+      if (cli::leads()) use(first + rank, rank == 0 ? sample : sample_at(first + rank), prediction);
+    }
+  }
+}
+
 /// Scores the model, prints the tables and writes the run's files.
 template <class T>
 void report(const Program& program, const posta::Model<T>& model, const posta::ImageDataset& images,
@@ -114,17 +137,15 @@ void report(const Program& program, const posta::Model<T>& model, const posta::I
   FlatImages flat;
   Panel panel;
   constexpr posta::Index panel_rows = 5;
-  for (posta::Index row = 0; row < images.size(); ++row) {
-    posta::Random random = posta::Random(program.options().seed).fork(row);
-    posta::Sample sample = images.sample(row, random);
-    if (test.corrupt) test.corrupt(sample, random);
-    const posta::Prediction prediction = predict_tiled(model, sample.input);
+  const auto score = [&](posta::Index row, const posta::Sample& sample, const posta::Prediction& prediction) {
     all.add(prediction, sample.target, test.mask_is_foreground ? posta::Tensor<double>() : sample.mask);
     if (test.mask_is_foreground) foreground.add(prediction, sample.target, sample.mask);
     averages.add(test.measure(sample, prediction));
     flat.add(prediction, sample);
     if (row * panel_rows % images.size() < panel_rows) panel.add(sample, prediction, test.standard_range);
-  }
+  };
+  for_each_prediction(model, images, test, program.options().seed, score);
+  if (!cli::leads()) return;
 
   Figures figures = all.print(program.announce(model));
   if (test.mask_is_foreground) {

@@ -9,6 +9,7 @@
 #include <posta/posta.hpp>
 #include <string>
 
+#include "checksum.hpp"
 #include "page.hpp"
 #include "task_options.hpp"
 
@@ -55,6 +56,8 @@ class Program {
   int run(int argc, char** argv, const Body& body) {
     return flags_.run(argc, argv, [&] {
       options_.check();
+      require_same_files();
+      if (!options_.predict.empty() && !cli::leads()) return;
       if (!options_.model.empty()) follow_saved_model();
       posta::set_num_threads(options_.threads);
       posta::set_allow_tf32(options_.tf32);
@@ -122,6 +125,7 @@ class Program {
               const posta::Tensor<double>& target, Illustration illustrate = {},
               const posta::Tensor<double>& first_input = {}) const {
     keep(model);
+    if (!cli::leads()) return;
     Tally tally(model.sigma_scale(), recalibration_of(model));
     tally.add(prediction, target);
     posta::SafeTensors predictions;
@@ -159,6 +163,7 @@ class Program {
                          std::chrono::duration<double>(std::chrono::steady_clock::now() - start_).count());
     std::string json = cli::text("{\n  \"method\": ", posta::detail::json_string(model.method()),
                                  ",\n  \"members\": ", model.members(), ",\n  \"seed\": ", options_.seed,
+                                 ",\n  \"ranks\": ", cli::current_ranks().size(),
                                  ",\n  \"steps\": ", epochs.empty() ? 0 : epochs.back().step);
     for (const auto& [key, value] : figures)
       json += cli::text(",\n  \"", key, "\": ", std::isfinite(value) ? exact_text(value) : "null");
@@ -175,7 +180,7 @@ class Program {
   /// A path in --out, which is made if it is missing.
   std::filesystem::path output(const std::string& file) const {
     std::error_code error;
-    std::filesystem::create_directories(options_.out, error);
+    if (cli::leads()) std::filesystem::create_directories(options_.out, error);
     if (error) posta::detail::fail_in(options_.out, "cannot make this folder: ", error.message());
     return std::filesystem::path(options_.out) / file;
   }
@@ -189,6 +194,17 @@ class Program {
   std::string source_of_weights(const posta::History& history) const {
     return history.epochs.empty() ? options_.model
                                   : cli::text("epoch ", history.best_epoch, " of ", history.epochs.size());
+  }
+
+  /// `fit` compares only a sample of data that is made on demand, and sees neither test data nor a model.
+  void require_same_files() const {
+    if (cli::current_ranks().size() == 1) return;
+    for (const auto& [flag, path] : {std::pair("--data", options_.data), std::pair("--test", options_.test),
+                                     std::pair("--model", options_.model)}) {
+      if (path.empty()) continue;
+      if (!std::filesystem::exists(path)) posta::detail::fail_in(path, "there is no such file or folder");
+      cli::current_ranks().require_same({{cli::text("checksum of ", flag), checksum_of(path)}});
+    }
   }
 
   void follow_saved_model() {

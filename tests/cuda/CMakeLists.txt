@@ -1,4 +1,5 @@
 posta_test_objects(test_cuda_objects main.cpp ops.cpp training.cpp)
+target_link_libraries(test_cuda_objects PUBLIC prebuilt_networks)
 
 posta_link(test_cuda test_cuda_objects posta_test_tasks posta::cuda)
 posta_add_test(cuda test_cuda)
@@ -20,6 +21,7 @@ foreach(call Create SetStream BackendSetAttribute BackendGetAttribute BackendDes
 endforeach()
 
 posta_test_objects(test_cuda_traffic traffic.cpp)
+target_link_libraries(test_cuda_traffic PUBLIC prebuilt_networks)
 posta_link(test_cuda_emulated test_cuda_objects test_cuda_traffic posta_test_tasks posta_emulator)
 posta_add_test(cuda_emulated test_cuda_emulated)
 # Now each tensor has its own guard page and starts as NaN, and threads run in the other order.
@@ -32,8 +34,26 @@ if(POSTA_BUILD_PROGRAMS)
     posta_link(emulated_${program} ${program}_objects posta_emulator)
   endforeach()
   posta_link(cuda_boston boston_objects posta::cuda)
-  posta_add_test(cuda_programs ${CMAKE_COMMAND} -E env POSTA_BIN=${PROJECT_BINARY_DIR}/bin
-                 PYTHONPATH=${CMAKE_CURRENT_SOURCE_DIR}/../programs ${Python3_EXECUTABLE}
-                 ${CMAKE_CURRENT_SOURCE_DIR}/test_programs.py)
+  if(TARGET posta::nccl)
+    target_link_libraries(cuda_boston PRIVATE posta_job posta::nccl)
+  endif()
+  posta_add_test(cuda_programs ${Python3_EXECUTABLE} ${CMAKE_CURRENT_SOURCE_DIR}/test_programs.py)
   set_tests_properties(cuda_programs PROPERTIES LABELS cuda-emulated)
+endif()
+
+if(TARGET posta::nccl)
+  posta_test_objects(test_cuda_ranks_objects ranks.cpp emulator/nccl/nccl.cpp)
+  target_include_directories(test_cuda_ranks_objects SYSTEM PRIVATE ${POSTA_NCCL_DIR} ${POSTA_CUDART_DIR}
+                                                                    ${POSTA_CUBLAS_DIR} ${POSTA_CUDNN_DIR})
+  target_link_libraries(test_cuda_ranks_objects PUBLIC posta::mpi prebuilt_networks)
+  posta_link(test_cuda_ranks test_cuda_ranks_objects posta_test_mpi_main posta_test_tasks posta_emulator)
+  function(posta_test_gpu_ranks name ranks)
+    posta_add_test(${name} ${CMAKE_COMMAND} -E env ${ARGN} ${MPIEXEC_EXECUTABLE} -n ${ranks} $<TARGET_FILE:test_cuda_ranks>)
+    set_tests_properties(${name} PROPERTIES LABELS cuda-emulated)
+  endfunction()
+  posta_test_gpu_ranks(cuda_ranks_with_nccl 3 EMULATOR_DEVICES=3)
+  posta_test_gpu_ranks(cuda_ranks_without_nccl 2 EMULATOR_DEVICES=2 POSTA_NO_NCCL=1)
+  posta_test_gpu_ranks(cuda_ranks_on_one_gpu 2)
+elseif(POSTA_MPI AND DEFINED ENV{CI})
+  message(FATAL_ERROR "CI needs NCCL, to test the sums between GPUs.")
 endif()

@@ -66,7 +66,7 @@ class Programs(ProgramTest):
         self.execute("cuda_boston", "--epochs", 1)
 
     def test_each_call_that_fails_ends_the_run(self):
-        source = "".join(header.read_text() for header in BACK_END.glob("*.hpp"))
+        source = "".join(header.read_text() for header in BACK_END.glob("*.hpp") if "nccl" not in header.name)
         calls = set(re.findall(r"\b(cu(?:da|blas|dnn)[A-Z]\w+)\(", source))
         # These only describe errors, stay the real cuDNN's, or need more than these two programs do.
         calls -= {call for call in calls if re.search("Error|Status|CreateDescriptor|Finalize|SetDevice|Batched", call)}

@@ -8,17 +8,11 @@
 
 using namespace posta;
 using test::brief_run;
+using test::gap_between;
 
 namespace {
 
 constexpr Device gpu = Device::cuda;
-
-template <class T>
-double gap_between(const Model<T>& a, const Model<T>& b, const TensorDataset& data) {
-  const Prediction first = a.predict(data.inputs());
-  const Prediction second = b.predict(data.inputs());
-  return std::max(test::gap(first.mean, second.mean), test::gap(first.sigma, second.sigma));
-}
 
 /// A network of a user's, which looks at its inputs on the host.
 class Peeking : public TrunkAndHead<double> {

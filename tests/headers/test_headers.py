@@ -1,4 +1,4 @@
-"""The headers as a user meets them. Arguments: the compiler, then Eigen's and any CUDA include folders."""
+"""The headers as a user meets them. Arguments: the compiler, then Eigen's and any CUDA and MPI include folders."""
 
 import re
 import subprocess
@@ -10,11 +10,18 @@ from pathlib import Path
 HERE = Path(__file__).parent
 LIBRARY = HERE.parents[1] / "include/posta"
 COMPILER, *DEPENDENCIES = sys.argv[1:]
-FLAGS = ["-std=c++20", "-Wall", "-Wextra", "-Werror", f"-I{LIBRARY.parent}", *(f"-I{path}" for path in DEPENDENCIES)]
+FLAGS = ["-std=c++20", "-Wall", "-Wextra", "-Werror", f"-I{LIBRARY.parent}", *(f"-I{path}" for path in DEPENDENCIES if path)]
 
 # A folder includes only from its own layer and those before it.
 LAYERS = ["core", "kernels", "cpu cuda", "tensor", "ops", "nn optim", "uncertainty", "metrics", "data io", "models"]
-LAYERS += ["train", "methods", "tabular", "report", "posta"]
+LAYERS += ["train", "methods mpi", "tabular", "report", "posta"]
+
+# Headers with these words in their path need that of a dependency.
+OPTIONAL = {"cuda": "cudnn.h", "nccl": "nccl.h", "mpi": "mpi.h"}
+
+
+def can_include(name):
+    return any((Path(folder) / name).exists() for folder in DEPENDENCIES)
 
 
 def layer_of(header):
@@ -42,7 +49,7 @@ class Headers(unittest.TestCase):
         (self.folder / "shared.hpp").write_text('#include "posta/tensor/tensor.hpp"\n')
         self.run_compiler("-x", "c++-header", "shared.hpp", "-o", "shared.hpp.gch")
         for header in sorted(LIBRARY.rglob("*.hpp")):
-            if "cuda" in (header.parent.name, header.stem) and not any("emulator" in path for path in DEPENDENCIES):
+            if any(part in str(header.relative_to(LIBRARY)) and not can_include(own) for part, own in OPTIONAL.items()):
                 continue
             with self.subTest(header=header.name):
                 shortcut = ["-include", "shared.hpp", "-w"] if self.includes_tensor(header) else []

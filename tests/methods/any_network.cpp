@@ -4,18 +4,10 @@
 #include "support/tasks.hpp"
 
 using namespace posta;
+using test::gap_between;
 using test::throws;
 
 namespace {
-
-double gap_between(const Prediction& a, const Prediction& b) {
-  double largest = 0;
-  for (const auto part : detail::prediction_parts) {
-    if ((a.*part).defined() != (b.*part).defined()) return test::infinity;
-    if ((a.*part).defined()) largest = std::max(largest, test::gap(a.*part, b.*part));
-  }
-  return largest;
-}
 
 /// It has no dropout, and does not pass the context to its head.
 class Plain : public Network<float> {

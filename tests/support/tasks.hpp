@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "posta/posta.hpp"
+#include "support/checks.hpp"
 
 // The five tasks' networks, small, on random data.
 namespace test {
@@ -22,6 +23,20 @@ struct Task {
     return fit(data, data, options, method);
   }
 };
+
+inline double gap_between(const posta::Prediction& a, const posta::Prediction& b) {
+  double largest = 0;
+  for (const auto part : posta::detail::prediction_parts) {
+    if ((a.*part).defined() != (b.*part).defined()) return infinity;
+    if ((a.*part).defined()) largest = std::max(largest, gap(a.*part, b.*part));
+  }
+  return largest;
+}
+
+template <class T>
+double gap_between(const posta::Model<T>& a, const posta::Model<T>& b, const posta::TensorDataset& data) {
+  return gap_between(a.predict(data.inputs()), b.predict(data.inputs()));
+}
 
 /// Eleven rows make batches of two sizes, which each come often enough to be recorded and replayed.
 inline posta::FitOptions brief_run(posta::Device device) {

@@ -43,7 +43,8 @@ double measure(const bench::Recipe& recipe, const Options& options) {
     for (Index step = 0; step < options.steps; ++step) runner.step();
     return bench::peak_megabytes() - idle;
   }
-  const bool replayed = device == posta::Device::cuda && !options.no_replay;
+  const bool replayed =
+      device == posta::Device::cuda && !options.no_replay && cli::current_ranks().size() == 1;
   const double milliseconds = bench::milliseconds_a_call(
       [&] { replayed ? runner.replayed_step() : runner.step(); }, options.seconds, device);
   if (runner.diverged()) throw posta::Error(cli::text(recipe.name, " diverged, so its time means nothing"));
@@ -58,6 +59,9 @@ void run(Options options) {
       throw cli::UsageError("--device cuda measures a step or a forward pass");
     options.sizes.device = posta::Device::cuda;
   }
+  if (cli::current_ranks().size() > 1 && options.measure != "step")
+    throw cli::UsageError("several ranks measure a step");
+  cli::current_ranks().require_same({{"list of workloads", posta::detail::join(options.workloads, " ")}});
   std::vector<std::string> members;
   const auto report = [&](const std::string& name, double value, const char* unit) {
     members.push_back(cli::text('"', name, "\": ", value));
@@ -90,7 +94,8 @@ int main(int argc, char** argv) {
       "bench", "[WORKLOAD...] [FLAGS]",
       "Prints the milliseconds that a training step takes. Workloads: mlp, cnn1d, gnn, sr, unet.\n"
       "It also measures a forward pass, the peak memory of training above the idle process's,\n"
-      "one row through a saved model, and the core's peak of arithmetic.");
+      "one row through a saved model, and the core's peak of arithmetic. Under mpirun, ranks share the "
+      "batch.");
   flags.positionals(options.workloads);
   flags.choice("--measure", {"step", "forward", "memory", "row", "peak"}, "what to print", options.measure);
   flags.value("--threads", "N", "default: every core", cli::number(options.threads, 1, 1024));

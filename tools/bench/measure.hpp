@@ -17,7 +17,9 @@ inline double milliseconds_for(const std::function<void()>& action, posta::Index
   const auto start = std::chrono::steady_clock::now();
   for (posta::Index call = 0; call < calls; ++call) action();
   posta::synchronize(device);
-  return std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start).count();
+  const std::chrono::duration<double, std::milli> taken = std::chrono::steady_clock::now() - start;
+  // Ranks must agree on when to stop.
+  return broadcast_from(posta::detail::current_ranks(), 0, taken.count());
 }
 
 /// The median time of a call over `seconds`, after warming up. Calls go in groups, long enough for the clock

@@ -17,6 +17,15 @@ struct Sizes {
   std::optional<Index> side;
   std::optional<Index> batch;
   posta::Device device = posta::Device::cpu;
+
+  /// This rank's share of the batch.
+  Index rows(Index usual) const {
+    const auto& ranks = posta::detail::current_ranks();
+    const Index all = batch.value_or(usual);
+    if (all % ranks.size() != 0)
+      posta::detail::fail(ranks.size(), " ranks cannot share a batch of ", all, " evenly; give --batch");
+    return all / ranks.size();
+  }
 };
 
 /// A network whose last axis has means and then raw scales, and one batch of random data for it.
@@ -28,7 +37,7 @@ struct Workload {
 
 inline Workload mlp(const Sizes& sizes, Random& random) {
   const Index width = sizes.channels.value_or(64);
-  const Index batch = sizes.batch.value_or(32);
+  const Index batch = sizes.rows(32);
   return {Sequential(Linear(13, width, random), Activation::relu, Linear(width, width, random),
                      Activation::relu, Linear(width, 2, random)),
           Tensor::normal({batch, 13}, random), Tensor::normal({batch, 1}, random)};
@@ -36,7 +45,7 @@ inline Workload mlp(const Sizes& sizes, Random& random) {
 
 inline Workload cnn1d(const Sizes& sizes, Random& random) {
   const Index width = sizes.channels.value_or(64);
-  const posta::Shape series{sizes.batch.value_or(32), sizes.side.value_or(128), 3};
+  const posta::Shape series{sizes.rows(32), sizes.side.value_or(128), 3};
   Sequential network(Conv1d(3, width, 5, random, {.padding = 2}));
   for (const Index dilation : {1, 2, 4, 8, 1, 2}) network.append(DilatedBlock(width, dilation, random));
   network.append(Conv1d(width, 6, 1, random));
@@ -59,7 +68,7 @@ inline posta::Graph complete_graph(Index nodes) {
 }
 
 inline Workload gnn(const Sizes& sizes, Random& random) {
-  const Index batch = sizes.batch.value_or(32);
+  const Index batch = sizes.rows(32);
   const posta::Graph graph = batch_graphs(std::vector(batch, complete_graph(sizes.side.value_or(18))));
   const auto kinds = posta::Tensor<Index>::empty({graph.nodes()});
   for (Index& kind : kinds.values()) kind = random.index(GraphNetwork::elements);
@@ -72,7 +81,7 @@ inline Workload gnn(const Sizes& sizes, Random& random) {
 inline Workload sr(const Sizes& sizes, Random& random) {
   const Index width = sizes.channels.value_or(64);
   const Index side = sizes.side.value_or(32);
-  const Index batch = sizes.batch.value_or(16);
+  const Index batch = sizes.rows(16);
   Sequential network(conv3x3(3, width, random));
   for (int block = 0; block < 8; ++block) network.append(ResidualBlock(width, random));
   network.append(conv3x3(width, 96, random));
@@ -84,7 +93,7 @@ inline Workload sr(const Sizes& sizes, Random& random) {
 inline Workload unet(const Sizes& sizes, Random& random) {
   const Index width = sizes.channels.value_or(16);
   const Index side = sizes.side.value_or(128);
-  const posta::Shape images{sizes.batch.value_or(4), side, side, 1};
+  const posta::Shape images{sizes.rows(4), side, side, 1};
   return {Sequential(ULevel(1, width, 4, random), Conv2d(width, 2, 1, random)),
           Tensor::normal(images, random), Tensor::normal(images, random)};
 }
@@ -125,7 +134,13 @@ class Runner {
     const auto [mean, sigma] = to_gaussian(workload_.network(inputs, context_));
     Tensor loss = annealed_loss(mean, sigma, targets, {.t2 = 1, .t3 = 1});
     adam_.zero_grad();
-    loss.backward();
+    if (auto& ranks = posta::detail::current_ranks(); ranks.size() > 1) {
+      std::vector<Tensor> leaves;
+      for (const auto& parameter : workload_.network.parameters()) leaves.push_back(parameter.tensor);
+      ranks.backward(loss / ranks.size(), leaves);
+    } else {
+      loss.backward();
+    }
     adam_.step();
     return loss;
   }

@@ -8,7 +8,8 @@ from pathlib import Path
 
 from experiments import EXPERIMENTS, QUICK, Part
 from markdown import refreshed
-from runner import Runner, claim_folder, count_cores
+from ranks import RANK, count_cores, one_at_a_time
+from runner import Runner, claim_folder
 from tasks import QUICK_BUDGETS, TASKS, Task, UserError
 
 from runs import Study
@@ -59,7 +60,7 @@ def read_flags() -> argparse.Namespace:
         add(flag, type=kind, nargs="+", action="extend", default=[], metavar=f"TASK={value}", help=about)
     add("--preset", choices=("quick", "full"), default="quick", help="the size of the networks (default quick)")
     add("--device", choices=("cpu", "cuda"), default="cpu")
-    add("--jobs", type=count, help="runs at a time (default: one a core, or with cuda one)")
+    add("--jobs", type=count, help="runs at a time on each rank (default: one a core, or with cuda one)")
     add("--out", type=Path, help="default runs/reproduce, or runs/reproduce-quick")
     add("--no-runs", action="store_true", help="only write what the finished runs give")
     add("--page", type=Path, help="also refresh the tables and figures that this Markdown page marks or shows")
@@ -108,7 +109,8 @@ def reproduce(flags: argparse.Namespace) -> None:
     experiments = [experiment for name, experiment in EXPERIMENTS.items() if name in names]
 
     for task in dict.fromkeys(run.task.program for experiment in experiments for run in experiment.needs(study)):
-        claim_folder(out, *study.task(task))
+        with one_at_a_time(out):
+            claim_folder(out, *study.task(task))
 
     runner = Runner(flags.programs, flags.device, flags.jobs or (1 if flags.device == "cuda" else count_cores()))
     while not flags.no_runs:
@@ -116,6 +118,8 @@ def reproduce(flags: argparse.Namespace) -> None:
         if not needed:
             break
         runner.finish(list(needed.values()))
+    if RANK != 0:
+        return
 
     parts = [part for experiment in experiments for part in experiment.parts(study)]
     if not parts:

@@ -1,7 +1,6 @@
 """Carries out runs side by side, and keeps a folder from mixing runs on different data."""
 
 import json
-import os
 import shlex
 import subprocess
 import sys
@@ -9,15 +8,12 @@ import time
 import zlib
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TextIO
 
+from ranks import count_cores, environment_of_a_run, lock, one_at_a_time
 from tasks import Task, UserError
 
 from runs import Run
-
-
-def count_cores() -> int:
-    """Those that this process may use, which on a cluster are fewer than the node's."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def build(programs: set[str], device: str) -> Path:
@@ -56,42 +52,60 @@ def claim_folder(root: Path, task: Task) -> None:
         )
 
 
+def claim(run: Run) -> TextIO | None:
+    """The run's log, emptied and locked, unless another rank has the run or has ended it."""
+    run.folder.mkdir(parents=True, exist_ok=True)
+    log = (run.folder / "log.txt").open("a")
+    if not lock(log, wait=False) or run.ended:
+        log.close()
+        return None
+    log.truncate(0)
+    return log
+
+
 @dataclass(frozen=True)
 class Runner:
     programs: Path | None
-
     device: str
     jobs: int
 
     def finish(self, runs: list[Run]) -> None:
         """If one fails or Ctrl-C comes, the others write checkpoints, from which they go on the next time."""
-        programs = self.programs or build({run.task.program for run in runs}, self.device)
+        with one_at_a_time(runs[0].root):
+            programs = self.programs or build({run.task.program for run in runs}, self.device)
         waiting = list(runs)
-        active: dict[Run, subprocess.Popen[bytes]] = {}
+        active: dict[Run, tuple[subprocess.Popen[bytes], TextIO]] = {}
         try:
             while waiting or active:
-                while waiting and len(active) < self.jobs:
-                    run = waiting.pop(0)
-                    print(f"[{len(runs) - len(waiting)}/{len(runs)}] {run.folder}", file=sys.stderr, flush=True)
-                    active[run] = self.start(programs, run)
-                time.sleep(0.02)
-                for run in [run for run, process in active.items() if process.poll() is not None]:
-                    conclude(run, active.pop(run).returncode)
+                for run in list(waiting):
+                    if len(active) == self.jobs:
+                        break
+                    if log := claim(run):
+                        print(f"[{runs.index(run) + 1}/{len(runs)}] {run.folder}", file=sys.stderr, flush=True)
+                        active[run] = (self.start(programs, run, log), log)
+                    if log or run.ended:
+                        waiting.remove(run)
+                time.sleep(0.02 if active else 0.2)
+                for run in [run for run, (process, _) in active.items() if process.poll() is not None]:
+                    process, log = active.pop(run)
+                    with log:
+                        conclude(run, process.returncode)
         finally:
-            for process in active.values():
+            for process, _ in active.values():
                 process.terminate()
-            for process in active.values():
+            for process, log in active.values():
                 process.wait()
+                log.close()
 
-    def start(self, programs: Path, run: Run) -> subprocess.Popen[bytes]:
-        run.folder.mkdir(parents=True, exist_ok=True)
+    def start(self, programs: Path, run: Run, log: TextIO) -> subprocess.Popen[bytes]:
         threads = max(count_cores() // self.jobs, 1)
         command = [str(programs / run.task.program), *run.arguments()]
         command += ["--device", self.device, "--threads", str(threads)]
-        with (run.folder / "log.txt").open("w") as log:
-            print(shlex.join(command), file=log, flush=True)
-            # In a session of its own it misses the terminal's Ctrl-C, after which ours would end it unsaved.
-            return subprocess.Popen(command, stdout=log, stderr=log, start_new_session=True)
+        print(shlex.join(command), file=log, flush=True)
+        # In a session of its own it misses the terminal's Ctrl-C, after which ours would end it unsaved.
+        return subprocess.Popen(
+            command, stdout=log, stderr=log, env=environment_of_a_run(self.device), start_new_session=True
+        )
 
 
 def conclude(run: Run, status: int) -> None:

@@ -27,17 +27,23 @@ class Command {
     flags.value("--threads", "N", "default: every core", cli::number(threads_, 1, 1024));
   }
 
+  /// Otherwise the first rank does it all.
+  void allow_ranks() { uses_ranks_ = true; }
+
   posta::Device device() const { return device_ == "cuda" ? posta::Device::cuda : posta::Device::cpu; }
 
   /// The last of the files is the table, and by default standard input.
   int run(int argc, char** argv, std::size_t file_count, const std::function<void()>& body) {
     declare(flags, reading);
     return flags.run(argc, argv, [&] {
+      if (!uses_ranks_ && !cli::leads()) return;
       if (files.size() + 1 == file_count && !posta::detail::is_terminal(stdin)) files.emplace_back("-");
       if (files.size() > file_count)
         throw cli::UsageError("unexpected argument '" + files[file_count] + '\'');
       if (files.size() < file_count)
         throw cli::UsageError(file_count == 1 ? "it needs a table" : "it needs a model and a table");
+      if (uses_ranks_ && cli::current_ranks().size() > 1 && files.back() == "-")
+        throw cli::UsageError("only one rank gets standard input, so name the table's file");
       posta::set_num_threads(threads_);
       try {
         posta::synchronize(device());  // Without a GPU, fails before any data is read.
@@ -63,6 +69,7 @@ class Command {
 
   std::string device_ = "cpu";
   int threads_ = 0;
+  bool uses_ranks_ = false;
 };
 
 }  // namespace command

@@ -96,12 +96,15 @@ inline int fit(int argc, char** argv) {
   FitFlags flags;
   flags.declare(command.flags);
   command.allow_devices();
+  command.allow_ranks();
   return command.run(argc, argv, 1, [&] {
     const posta::Method<float> method = flags.chosen_method();
     const std::string target_file =
         flags.targets.size() == 1 && flags.targets[0].ends_with(".npy") ? flags.targets[0] : "";
-    require_writable(flags.out, {command.files[0], target_file});
-    require_writable(flags.report, {command.files[0], target_file, flags.out});
+    if (cli::leads()) {
+      require_writable(flags.out, {command.files[0], target_file});
+      require_writable(flags.report, {command.files[0], target_file, flags.out});
+    }
     std::ostringstream account;
     posta::TableFitOptions& options = flags.options;
     // The table itself is freed before training.
@@ -119,6 +122,7 @@ inline int fit(int argc, char** argv) {
     options.device = command.device();
 
     const auto model = posta::detail::fit_table(data, options, method);
+    if (!cli::leads()) return;
     if (!flags.out.empty()) model.save(flags.out);
     summarise(model, account.str(), flags.report);
     std::cout << (flags.out.empty() ? "\nThe model was not saved; give --out FILE for that.\n"

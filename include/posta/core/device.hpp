@@ -52,6 +52,8 @@ inline Accelerator& accelerator() {
 }
 
 inline std::atomic<bool> tf32_allowed{false};
+/// Among the MPI ranks on this machine. It picks the GPU.
+inline std::atomic<int> local_rank{0};
 
 }  // namespace detail
 

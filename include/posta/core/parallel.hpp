@@ -17,6 +17,8 @@
 namespace posta {
 namespace detail {
 inline std::atomic<int> requested_threads{0};
+/// How many MPI ranks may run on this process's cores.
+inline std::atomic<int> ranks_on_same_cores{1};
 }  // namespace detail
 
 /// Limits posta's own threads and leaves the host's OpenMP settings alone. 0 restores OpenMP's default.
@@ -32,7 +34,7 @@ inline int num_threads() {
 #ifdef _OPENMP
   if (omp_in_parallel() != 0) return 1;
   const int requested = detail::requested_threads;
-  return requested > 0 ? requested : omp_get_max_threads();
+  return requested > 0 ? requested : std::max(omp_get_max_threads() / detail::ranks_on_same_cores, 1);
 #else
   return 1;
 #endif

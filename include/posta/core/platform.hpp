@@ -11,6 +11,7 @@
 #include <malloc.h>
 #include <process.h>
 #else
+#include <sched.h>
 #include <sys/mman.h>
 #include <unistd.h>
 #endif
@@ -35,6 +36,18 @@ inline void* allocate_aligned(std::size_t bytes, std::size_t alignment) {
 }
 inline void free_aligned(void* block) { std::free(block); }
 #endif
+
+/// The lowest core that this process may run on, or 0 where the system does not say.
+inline int first_allowed_core() {
+#ifdef CPU_SETSIZE
+  cpu_set_t allowed;
+  if (sched_getaffinity(0, sizeof allowed, &allowed) != 0) return 0;
+  for (int core = 0; core < CPU_SETSIZE; ++core) {
+    if (CPU_ISSET(core, &allowed)) return core;
+  }
+#endif
+  return 0;
+}
 
 inline constexpr std::size_t huge_page = std::size_t{2} << 20U;
 

@@ -5,6 +5,7 @@
 #include <utility>
 #include <vector>
 
+#include "posta/core/device.hpp"
 #include "posta/core/shape.hpp"
 #include "posta/cuda/status.hpp"
 
@@ -42,7 +43,8 @@ inline std::shared_ptr<void> allocate_pinned(std::size_t bytes, unsigned flags =
   return {block, [](void* taken) { check_later(cudaFreeHost(taken), "cudaFreeHost"); }};
 }
 
-/// The one GPU that a process uses, which is CUDA's current device at first use, and its one stream.
+/// The one GPU that a process uses, and its one stream. It is CUDA's current device at first use or, if that
+/// is the first, the one for this machine's MPI rank.
 class Gpu {
  public:
   /// Never destroyed: a user's static tensor may outlive any static of ours.
@@ -80,8 +82,10 @@ class Gpu {
 
  private:
   Gpu() {
+    const DeviceScope scope(device);
     // A stream of its own, since the default one cannot be recorded.
     check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "cudaStreamCreateWithFlags");
+    fault_on_host_ = allocate_pinned(sizeof(IndexFault), cudaHostAllocMapped);
     *static_cast<IndexFault*>(fault_on_host_.get()) = {};
     void* on_device = nullptr;
     check(cudaHostGetDevicePointer(&on_device, fault_on_host_.get(), 0), "cudaHostGetDevicePointer");
@@ -102,10 +106,10 @@ class Gpu {
     }
     int current = 0;
     check(cudaGetDevice(&current), "cudaGetDevice");
-    return current;
+    return current != 0 ? current : local_rank % count;
   }
 
-  std::shared_ptr<void> fault_on_host_ = allocate_pinned(sizeof(IndexFault), cudaHostAllocMapped);
+  std::shared_ptr<void> fault_on_host_;
 };
 
 inline Gpu& gpu() { return Gpu::get(); }

@@ -128,16 +128,22 @@ class TensorDataset : public Dataset {
 
 namespace detail {
 
-/// Calls `use(batch, rows)` for all of a data set in order, with the same random draws each time.
-template <class Use>
-void for_each_batch(const Dataset& data, Index batch_size, std::uint64_t seed, const Use& use) {
+/// Every `stride`th batch, from the one numbered `first`.
+struct Turns {
+  Index first = 0;
+  Index stride = 1;
+};
+
+/// Calls `use(batch, rows)` for a data set's batches in order, with the same random draws each time.
+inline void for_each_batch(const Dataset& data, Index batch_size, std::uint64_t seed, Turns turns,
+                           FunctionRef<void(const Batch&, std::span<const Index> rows)> use) {
   const Random random = stream_for(Purpose::fixed_samples, seed);
   batch_size = std::clamp<Index>(data.batch_limit(), 1, batch_size);
   std::vector<Index> rows;
-  for (Index first = 0; first < data.size(); first += batch_size) {
+  for (Index first = turns.first * batch_size; first < data.size(); first += turns.stride * batch_size) {
     rows.resize(std::min(batch_size, data.size() - first));
     std::iota(rows.begin(), rows.end(), first);
-    use(data.batch(rows, random), std::span<const Index>(rows));
+    use(data.batch(rows, random), rows);
   }
 }
 

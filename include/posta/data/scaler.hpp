@@ -7,6 +7,7 @@
 #include <string_view>
 #include <vector>
 
+#include "posta/tensor/ranks.hpp"
 #include "posta/uncertainty/points.hpp"
 
 namespace posta::detail {
@@ -102,6 +103,31 @@ class ScalerFitter {
       mean += step / count;
       squares += step * (values[i] - mean);
     });
+  }
+
+  /// Adds what the other ranks have seen.
+  void pool(Ranks& ranks, Index channels) {
+    if (ranks.size() == 1) return;
+    channels_.resize(channels);
+    // The second pass, about the first one's means, cancels their rounding.
+    std::vector<Moments> pooled(channels);
+    for (int pass = 0; pass < 2; ++pass) {
+      std::vector<double> sums;
+      for (Index c = 0; c < channels; ++c) {
+        const auto& [count, mean, squares] = channels_[c];
+        const double gap = count == 0 ? 0 : mean - pooled[c].mean;
+        sums.insert(sums.end(), {count, count * gap, squares + (count * gap * gap)});
+      }
+      ranks.sum(sums);
+      for (const double* sum = sums.data(); auto& [count, mean, squares] : pooled) {
+        count = sum[0];
+        const double gap = sum[1] / std::max(count, 1.0);
+        mean += gap;
+        squares = std::max(sum[2] - (count * gap * gap), 0.0);
+        sum += 3;
+      }
+    }
+    channels_ = pooled;
   }
 
   /// How many values it has seen.

@@ -16,7 +16,12 @@
 #include "posta/tensor/tensor.hpp"
 
 namespace posta {
+
+class SafeTensors;
+
 namespace detail {
+
+inline SafeTensors parse_safetensors(std::string_view bytes, const Path& origin);
 
 static_assert(std::endian::native == std::endian::little, "safetensors files are little-endian");
 
@@ -77,15 +82,7 @@ class SafeTensors {
   std::map<std::string, std::string> metadata;
 
   static SafeTensors load(const std::filesystem::path& path) {
-    const std::string bytes = detail::read_file(path);
-    SafeTensors file;
-    file.origin_ = path;
-    try {
-      file.parse(bytes);
-    } catch (const Error& error) {
-      detail::fail_in(path, "not a valid safetensors file: ", error.what());
-    }
-    return file;
+    return detail::parse_safetensors(detail::read_file(path), path);
   }
 
   /// If it fails, a file already there is untouched.
@@ -134,6 +131,8 @@ class SafeTensors {
   const std::filesystem::path& origin() const { return origin_; }
 
  private:
+  friend SafeTensors detail::parse_safetensors(std::string_view bytes, const detail::Path& origin);
+
   static constexpr std::string_view metadata_key = "__metadata__";
 
   struct Entry {
@@ -234,5 +233,16 @@ class SafeTensors {
   std::map<std::string, Entry> entries_;
   std::filesystem::path origin_ = "safetensors";
 };
+
+inline SafeTensors detail::parse_safetensors(std::string_view bytes, const Path& origin) {
+  SafeTensors file;
+  file.origin_ = origin;
+  try {
+    file.parse(bytes);
+  } catch (const Error& error) {
+    fail_in(origin, "not a valid safetensors file: ", error.what());
+  }
+  return file;
+}
 
 }  // namespace posta

@@ -55,11 +55,13 @@ template <class T>
 struct DropoutMask {
   const std::uint64_t* step_key;
   std::uint64_t site;
+  /// Where the output starts among the whole batch's draws.
+  Index first;
   double probability;
   T* output;
 
   POSTA_HOST_DEVICE void operator()(Index i) const {
-    const bool kept = unit_interval(random_bits(fork_key(*step_key, site), i)) >= probability;
+    const bool kept = unit_interval(random_bits(fork_key(*step_key, site), first + i)) >= probability;
     output[i] = static_cast<T>(kept) * static_cast<T>(1 / (1 - probability));
   }
 };
@@ -71,16 +73,18 @@ template <class T>
 struct Noise {
   const std::uint64_t* step_key;
   std::uint64_t site;
+  Index first;
   Distribution distribution;
   T* output;
 
   POSTA_HOST_DEVICE void operator()(Index i) const {
     const std::uint64_t key = fork_key(*step_key, site);
-    double value = 1e-7 + ((1 - 2e-7) * unit_interval(random_bits(key, 2 * i)));
+    const Index counter = 2 * (first + i);
+    double value = 1e-7 + ((1 - 2e-7) * unit_interval(random_bits(key, counter)));
     if (distribution == Distribution::logistic) value = std::log(value / (1 - value));
     if (distribution == Distribution::normal)
       value = std::sqrt(-2 * std::log(value)) *
-              std::cos(2 * std::numbers::pi * unit_interval(random_bits(key, (2 * i) + 1)));
+              std::cos(2 * std::numbers::pi * unit_interval(random_bits(key, counter + 1)));
     output[i] = static_cast<T>(value);
   }
 };

@@ -61,7 +61,7 @@ class AnchoredLearner final : public PointLearner<T> {
 
   Tensor<T> loss(const ReadyBatch<T>& batch, Context& context) const override {
     const Tensor<T> error = this->half_squared_error(batch, context);
-    this->follow(error);
+    this->follow(batch, error);
     Tensor<T> distance = constant_like(error, 0);
     for (std::size_t i = 0; i < anchors_.size(); ++i)
       distance = distance +

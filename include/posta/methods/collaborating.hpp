@@ -50,6 +50,16 @@ Tensor<T> invert_distributions(const Tensor<T>& grid, const Tensor<T>& shares) {
   return quantiles;
 }
 
+/// In the whole batch, to which a borrowed row belongs too.
+template <class T>
+Tensor<T> largest(const Tensor<T>& values, const Share& share) {
+  if (share.ranks == nullptr) return max(values);
+  const auto of_ranks = Tensor<T>::zeros({share.ranks->size()}, values.device());
+  view(of_ranks, {}, share.ranks->rank()).copy_from(max(values));
+  share.ranks->sum(of_ranks);
+  return max(of_ranks);
+}
+
 template <class T>
 class CollaboratingLearner final : public NetworkLearner<T> {
  public:
@@ -105,10 +115,11 @@ class CollaboratingLearner final : public NetworkLearner<T> {
     const Tensor<T> proposed = f_(features, logits / logistic_over_normal);
     const Tensor<T> f_loss = square(levels - sigmoid(logit_below(features, proposed, true)));
 
-    const Tensor<T> lowest = -max(-targets) - 2;
-    const Tensor<T> thresholds = where(pretraining_, lowest + (levels * (max(targets) + 2 - lowest)),
-                                       rows.location + (rows.scale * proposed))
-                                     .detach();
+    const Tensor<T> lowest = -largest(-targets, batch.share) - 2;
+    const Tensor<T> thresholds =
+        where(pretraining_, lowest + (levels * (largest(targets, batch.share) + 2 - lowest)),
+              rows.location + (rows.scale * proposed))
+            .detach();
     const Tensor<T> logit = logit_below(rows.features, (thresholds - rows.location) / rows.scale);
     const Tensor<T> g_loss = softplus(where(targets < thresholds, -logit, logit));
     return mean_over(batch, mean(g_loss + f_loss, 1, true));

@@ -70,7 +70,7 @@ class McDropoutLearner final : public PointLearner<T> {
     DropEverywhere<T> policy(method_.probability);
     ContextAccess::intervene(context, &policy);
     Tensor<T> error = this->half_squared_error(batch, context);
-    this->follow(error);
+    this->follow(batch, error);
     return error;
   }
 

@@ -61,10 +61,18 @@ class NetworkLearner : public Learner<T> {
   }
 
   Tensor<T> step(const ReadyBatch<T>& batch) final {
+    ContextAccess::share(run_->context) = batch.share;
     Tensor<T> value = loss(batch, run_->context);
     ContextAccess::intervene(run_->context, nullptr);
     run_->optimizer->zero_grad();
-    value.backward();
+    if (batch.share.ranks == nullptr) {
+      value.backward();
+    } else {
+      value = value * batch.fraction;
+      std::vector<Tensor<T>> leaves;
+      for (const auto& parameter : run_->parameters) leaves.push_back(parameter.tensor);
+      batch.share.ranks->backward(value, leaves);
+    }
     run_->optimizer->step();
     return value;
   }

@@ -31,8 +31,9 @@ class PointLearner : public NetworkLearner<T> {
   }
 
   /// Until validation data chooses the noise, it follows the training error.
-  void follow(const Tensor<T>& half_squared_error) const {
-    if (open_) noise_.copy_from(sqrt((0.98 * square(noise_)) + (0.04 * half_squared_error.detach())));
+  void follow(const ReadyBatch<T>& batch, const Tensor<T>& half_squared_error) const {
+    if (open_)
+      noise_.copy_from(sqrt((0.98 * square(noise_)) + (0.04 * batch.mean_of_all(half_squared_error))));
   }
 
   /// A mean with no sigma but `noise` and the least that a head gives.

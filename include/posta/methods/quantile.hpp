@@ -56,7 +56,7 @@ class QuantileLearner final : public NetworkLearner<T> {
 
   Tensor<T> loss(const ReadyBatch<T>& batch, Context& context) const override {
     const Placement<T> rows(this->fitted_to(batch, context), batch.inputs);
-    const Tensor<T> logits = draw(Distribution::logistic, {1, method_.levels}, batch.targets, context);
+    const Tensor<T> logits = draw_once(Distribution::logistic, {1, method_.levels}, batch.targets, context);
     const Tensor<T> levels = sigmoid(logits);
     const Tensor<T> quantiles = quantiles_at(logits, rows);
     const auto over_rows = [shares = mean_weights(batch.targets, batch.mask)](const Tensor<T>& x) {
@@ -66,7 +66,7 @@ class QuantileLearner final : public NetworkLearner<T> {
     // Where too few targets are below a quantile, those above it draw it up, and the other way round.
     // The mean is over those rows only: over all, as in the authors' other form, a small batch pulls the
     // tails in.
-    const Tensor<T> below = over_rows(batch.targets <= quantiles);
+    const Tensor<T> below = batch.mean_of_all(over_rows(batch.targets <= quantiles));
     const Tensor<T> too_low = below < levels;
     const Tensor<T> excess = batch.targets - quantiles;
     Tensor<T> losses = abs(below - levels) * over_rows(relu(where(too_low, excess, -excess))) /
@@ -76,7 +76,8 @@ class QuantileLearner final : public NetworkLearner<T> {
       const Tensor<T> upper = where(logits > 0, quantiles, mirrored);
       const Tensor<T> lower = where(logits > 0, mirrored, quantiles);
       const Tensor<T> too_wide =
-          over_rows((lower <= batch.targets) * (batch.targets <= upper)) > abs((2 * levels) - 1);
+          batch.mean_of_all(over_rows((lower <= batch.targets) * (batch.targets <= upper))) >
+          abs((2 * levels) - 1);
       losses = ((1 - method_.sharpness) * losses) +
                (method_.sharpness * too_wide * over_rows(relu(upper - lower)));
     }

@@ -71,7 +71,7 @@ class TtdaLearner final : public PointLearner<T> {
 
   Tensor<T> loss(const ReadyBatch<T>& batch, Context& context) const override {
     const Tensor<T> error = this->half_squared_error(batch, context);
-    this->follow(error);
+    this->follow(batch, error);
     return error;
   }
 

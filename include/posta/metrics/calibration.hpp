@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "posta/core/function_ref.hpp"
+#include "posta/tensor/ranks.hpp"
 #include "posta/uncertainty/prediction.hpp"
 
 // The calibration metrics that are more than a sum over points.
@@ -24,13 +25,19 @@ class IntervalCounts {
     ++count_;
   }
 
+  /// Adds the other ranks' points.
+  void pool(Ranks& ranks) {
+    ranks.sum(first_held_at_);
+    count_ = sum_over(ranks, count_);
+  }
+
   /// The share of points held at each level.
   std::vector<double> shares() const {
     std::vector<double> found(levels);
-    Index held = 0;
+    double held = 0;
     for (int k = 0; k < levels; ++k) {
       held += first_held_at_[k];
-      found[k] = static_cast<double>(held) / static_cast<double>(count_);
+      found[k] = held / count_;
     }
     return found;
   }
@@ -73,8 +80,8 @@ class IntervalCounts {
     return widths;
   }
 
-  std::array<Index, levels> first_held_at_{};
-  Index count_ = 0;
+  std::array<double, levels> first_held_at_{};
+  double count_ = 0;
 };
 
 /// Each point's variance and squared error. UCE's bins depend on the range of all, so the points are kept:

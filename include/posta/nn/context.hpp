@@ -3,7 +3,7 @@
 #include <cstdint>
 
 #include "posta/core/random.hpp"
-#include "posta/tensor/tensor.hpp"
+#include "posta/tensor/ranks.hpp"
 
 namespace posta {
 
@@ -74,11 +74,14 @@ class Context {
   Tensor<std::uint64_t> step_key_;
   mutable std::uint64_t sites_used_ = 0;
   detail::Intervention* intervention_ = nullptr;
+  detail::Share share_;
 };
 
 namespace detail {
 
 struct ContextAccess {
+  static auto& share(auto& context) { return context.share_; }
+
   static void intervene(Context& context, Intervention* intervention) {
     context.intervention_ = intervention;
   }
@@ -88,21 +91,29 @@ struct ContextAccess {
     return context.intervention_ == nullptr ? nullptr : dynamic_cast<Kind*>(context.intervention_);
   }
 
-  /// The pass's next draw, by a task that takes the key, the site, `parameter` and its output.
+  /// The pass's next draw, from element `first` on, by a task such as `Noise`.
   template <template <class> class Task, class T>
   static Tensor<T> draw(const char* operation, const Context& context, const Tensor<T>& like,
-                        const Shape& shape, auto parameter) {
+                        const Shape& shape, Index first, auto parameter) {
     auto values = Tensor<T>::empty(shape, common_device(operation, like, context.step_key_));
     launch_each(values.device(), values.size(),
-                Task<T>{context.step_key_.data(), context.sites_used_++, parameter, values.data()});
+                Task<T>{context.step_key_.data(), context.sites_used_++, first, parameter, values.data()});
     return values;
   }
 };
 
-/// On the device of `like`.
+/// On the device of `like`. A row's draws are the same whichever rank has it.
 template <class T>
 Tensor<T> draw(Distribution distribution, const Shape& shape, const Tensor<T>& like, const Context& context) {
-  return ContextAccess::draw<Noise>("a random draw", context, like, shape, distribution);
+  const Index first = ContextAccess::share(context).before(shape.size());
+  return ContextAccess::draw<Noise>("a random draw", context, like, shape, first, distribution);
+}
+
+/// Draws that all of a batch's rows have in common.
+template <class T>
+Tensor<T> draw_once(Distribution distribution, const Shape& shape, const Tensor<T>& like,
+                    const Context& context) {
+  return ContextAccess::draw<Noise>("a random draw", context, like, shape, 0, distribution);
 }
 
 }  // namespace detail

@@ -9,7 +9,8 @@ namespace detail {
 
 template <class T>
 Tensor<T> drop(const Tensor<T>& x, const Shape& mask_shape, double probability, const Context& context) {
-  return x * ContextAccess::draw<DropoutMask>("Dropout", context, x, mask_shape, probability);
+  const Index first = ContextAccess::share(context).before(mask_shape.size());
+  return x * ContextAccess::draw<DropoutMask>("Dropout", context, x, mask_shape, first, probability);
 }
 
 }  // namespace detail

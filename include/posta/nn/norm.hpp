@@ -98,12 +98,14 @@ class BatchNorm : public detail::FusingLayer<T> {
   Tensor<T> fused(const Tensor<T>& x, const Context& context, const Fusion<T>& fusion) const override {
     detail::require_channels("BatchNorm", x.shape(), weight_.size());
     const bool training = context.mode() == Mode::train;
-    if (training && x.size() < 2 * weight_.size()) {
+    const detail::Share& share = detail::ContextAccess::share(context);
+    const double rows = training ? share.total(x.size() / weight_.size()) : 0;
+    if (training && rows < 2) {
       detail::fail<ShapeError>("BatchNorm: training needs more than one value a channel, but the input is ",
                                x.shape());
     }
     const detail::RunningStatistics<T> running{running_mean_, running_var_, options_.eps, options_.momentum,
-                                               training};
+                                               training,      rows,         share};
     const bool relu = fusion.activation == Activation::relu;
     return detail::finish(
         "BatchNorm", detail::batch_norm(x, weight_, bias_, running, relu),

@@ -5,6 +5,7 @@
 
 #include "posta/kernels/columns.hpp"
 #include "posta/ops/norm.hpp"
+#include "posta/tensor/ranks.hpp"
 
 // Batch normalisation, which reads its input twice each way and saves nothing else of that size.
 namespace posta::detail {
@@ -28,16 +29,12 @@ Tensor<T> map_columns(Function function, const std::array<Tensor<T>, N>& matrice
   return output;
 }
 
-/// The sums [channels] of each of the function's terms.
+/// The sums [terms, channels] of each of the function's terms.
 template <class T, class Function, std::size_t N, std::size_t P>
-auto sum_columns(Function function, const std::array<Tensor<T>, N>& matrices,
-                 const std::array<Tensor<T>, P>& vectors) {
-  const Index columns = matrices[0].shape(-1);
-  const auto output = Tensor<T>::empty({Function::terms, columns}, matrices[0].device());
-  launch(output.device(),
-         SumColumns<T, Function, N, P>{by_columns(function, matrices, vectors), output.data()});
-  std::array<Tensor<T>, Function::terms> sums;
-  for (int term = 0; term < Function::terms; ++term) sums[term] = view(output, {columns}, term * columns);
+Tensor<T> sum_columns(Function function, const std::array<Tensor<T>, N>& matrices,
+                      const std::array<Tensor<T>, P>& vectors) {
+  auto sums = Tensor<T>::empty({Function::terms, matrices[0].shape(-1)}, matrices[0].device());
+  launch(sums.device(), SumColumns<T, Function, N, P>{by_columns(function, matrices, vectors), sums.data()});
   return sums;
 }
 
@@ -50,6 +47,9 @@ struct RunningStatistics {
   double momentum;
   /// Whether to normalise by the batch's statistics, and add them to these.
   bool training;
+  /// In training, how many values a channel has on all ranks.
+  double rows;
+  Share share;
 };
 
 /// Each channel's mean, 1 over its sigma, and that times its weight.
@@ -61,19 +61,21 @@ std::array<Tensor<T>, 3> settle_channels(const Tensor<T>& x, const Tensor<T>& we
   std::array found{empty_like(weight), empty_like(weight), empty_like(weight)};
   SettleChannel<T> settle{weight.data(),   running.mean.data(), running.variance.data(),
                           found[0].data(), found[1].data(),     found[2].data(),
-                          running.eps,     running.momentum,    static_cast<double>(rows)};
+                          running.eps,     running.momentum,    running.rows};
   Tensor<T> sum;
-  std::array<Tensor<T>, 2> sums;
+  Tensor<T> sums;
   if (running.training) {
     // Squares about any centre give the variance, but lose precision with its distance from the mean. The
     // mean of a sixteenth of the values is within four sigmas of it.
     const Index sampled = ceil_div(rows, 16);
-    settle.share = 1 / static_cast<double>(sampled);
-    sum = sum_to(view(x, {sampled, channels}), {channels});
+    settle.share = 1 / running.share.total(sampled);
+    sum = sum_to(view(x, {sampled, channels}), {channels}).clone();
+    running.share.add_others(sum);
     sums = sum_columns(math::DeviationAndSquare{settle.share}, std::array{x}, std::array{sum});
+    running.share.add_others(sums);
     settle.sum = sum.data();
-    settle.deviations = sums[0].data();
-    settle.squares = sums[1].data();
+    settle.deviations = sums.data();
+    settle.squares = sums.data() + channels;
   }
   launch_each(x.device(), channels, settle);
   return found;
@@ -86,20 +88,27 @@ Tensor<T> batch_norm(const Tensor<T>& x, const Tensor<T>& weight, const Tensor<T
   const math::Rescale rescale{relu ? 0 : -std::numeric_limits<double>::infinity()};
   const auto settled = settle_channels(x, weight, running);
   const std::array map{settled[0], settled[2], bias.detach()};
-  const T share = running.training ? static_cast<T>(weight.size()) / static_cast<T>(x.size()) : 0;
+  const T per_row = running.training ? 1 / static_cast<T>(running.rows) : 0;
 
-  auto rule = [input = x.detach(), rescale, map, inverse_sigma = settled[1], share](const Tensor<T>& gradient,
-                                                                                    auto& to) {
+  auto rule = [input = x.detach(), rescale, map, inverse_sigma = settled[1], per_row, share = running.share](
+                  const Tensor<T>& gradient, auto& to) {
     // First, since a copy of the gradient would make it count as shared.
     Tensor<T> of_input = to.wants(0) ? room_of(gradient) : Tensor<T>();
     const std::array operands{gradient, input};
     const auto sums = sum_columns(math::RescaleSlopeInBiasAndScale{rescale}, operands, map);
-    const auto room = [&] { return empty_like(inverse_sigma); };
-    auto [of_weight, of_bias, shift, tilt] = std::array{room(), room(), room(), room()};
-    launch_each(gradient.device(), shift.size(),
-                SettleChannelSlopes<T>{sums[0].data(), sums[1].data(), inverse_sigma.data(), share,
+    const Index channels = inverse_sigma.size();
+    Tensor<T> of_weight = empty_like(inverse_sigma);
+    Tensor<T> of_bias = empty_like(inverse_sigma);
+    const Tensor<T> both = empty_like(sums);
+    const Tensor<T> shift = view(both, {channels});
+    const Tensor<T> tilt = view(both, {channels}, channels);
+    launch_each(gradient.device(), channels,
+                SettleChannelSlopes<T>{sums.data(), sums.data() + channels, inverse_sigma.data(), per_row,
                                        of_weight.data(), of_bias.data(), shift.data(), tilt.data()});
     if (to.wants(0)) {
+      share.add_others(both);
+      // A borrowed row had no part in the statistics.
+      if (share.is_borrowed) both.fill(0);
       const std::array vectors{map[0], map[1], map[2], shift, tilt};
       to.give(0, map_columns(math::RescaleSlopeInInput{rescale}, operands, vectors, std::move(of_input)));
     }

@@ -68,12 +68,13 @@ class CrossFit {
     for (std::size_t i = 0; i < rows.size(); ++i) folds_[i % folds_.size()].push_back(rows[i]);
   }
 
-  Result run(bool shows_progress) {
+  /// Ranks take the members in turn.
+  Result run(bool shows_progress, Ranks& ranks) {
     // Made first, so that what does not suit the method is refused before any training.
     ensemble_of(recipe_.candidates.front().network);
     checkpoints_.resize(recipe_.candidates.size() * members_);
-    const auto jobs = std::ssize(checkpoints_);
-    ProgressBar bar(shows_progress, 0, jobs * recipe_.options.epochs.value_or(1));
+    const Index jobs = ceil_div(std::max<Index>(std::ssize(checkpoints_) - ranks.rank(), 0), ranks.size());
+    ProgressBar bar(shows_progress && ranks.rank() == 0, 0, jobs * recipe_.options.epochs.value_or(1));
     std::mutex drawing;
     Index done = 0;
     const auto advance = [&] {
@@ -85,12 +86,16 @@ class CrossFit {
     std::atomic<Index> next = 0;
     parallel_for(jobs, recipe_.options.device == Device::cpu ? 1 : jobs, [&](Index /*begin*/, Index /*end*/) {
       try {
-        for (Index job = next++; job < jobs; job = next++) train(job / members_, job % members_, advance);
+        for (Index turn = next++; turn < jobs; turn = next++) {
+          const Index job = ranks.rank() + (turn * ranks.size());
+          train(job / members_, job % members_, advance);
+        }
       } catch (...) {
         next = jobs;
         throw;
       }
     });
+    if (ranks.size() > 1) collect(ranks);
     return assemble();
   }
 
@@ -149,8 +154,20 @@ class CrossFit {
     Survey own = survey_;
     own.targets *= 1 - (1.0 / static_cast<double>(folds_.size()));
     const Subset validation(data_, {sample_of(member).begin(), sample_of(member).end()});
-    Trainer<T>(model, repeated(data_, rows, seen / *options.epochs), validation, options, own).run();
+    Trainer<T>(model, repeated(data_, rows, seen / *options.epochs), validation, options, own, alone()).run();
     for (Index skipped = *options.epochs; skipped < recipe_.options.epochs; ++skipped) advance();
+  }
+
+  void collect(Ranks& ranks) {
+    for (Index job = 0; auto& own : checkpoints_) {
+      const auto root = static_cast<int>(job % ranks.size());
+      const Fitted<T> model = member_of(recipe_.candidates[job++ / members_].network, 0);
+      own.resize(broadcast_from(ranks, root, own.size()), {model.learner->weights(), {}});
+      for (auto& [weights, of_sample] : own) {
+        for (auto& weight : weights) weight.tensor = broadcast_from(ranks, root, weight.tensor);
+        of_sample = broadcast_from(ranks, root, of_sample);
+      }
+    }
   }
 
   /// The NLL of the members' held-out rows, once the variance is fitted to them, plus that of a constant

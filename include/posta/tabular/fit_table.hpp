@@ -61,6 +61,21 @@ inline void check(const TableFitOptions& options) {
 }
 
 template <class T>
+void require_same_task(Ranks& ranks, const TrainingTable& data, const TableFitOptions& options,
+                       const Method<T>& method) {
+  if (ranks.size() == 1) return;
+  Settings own = MethodAccess::settings(method);
+  own["precision"] = std::same_as<T, float> ? "float" : "double";
+  own["options.members"] = text(options.members);
+  own["options.steps"] = text(options.steps.value_or(0));
+  own["options.seed"] = text(options.seed);
+  own["options.conformal"] = to_text(options.conformal);
+  own["options.level"] = to_text(options.level);
+  own["table's checksum"] = fingerprint_of(data, true);
+  ranks.require_same(own);
+}
+
+template <class T>
 TableModel<T> fit_table(const TrainingTable& data, const TableFitOptions& options, const Method<T>& method) {
   std::vector<Index> rows = stream_for(Purpose::split, options.seed).permutation(data.size());
   const std::vector<Index> held =
@@ -68,10 +83,16 @@ TableModel<T> fit_table(const TrainingTable& data, const TableFitOptions& option
   Recipe recipe = recipe_for(std::ssize(rows), options.steps, method.name().ends_with("dropout"));
   recipe.options.seed = options.seed;
   recipe.options.device = options.device;
-  Survey scalers = survey("training", Subset(data, rows), recipe.options);
+  Survey scalers = survey("training", Subset(data, rows), recipe.options, alone());
   data.keep_size_of_flags(scalers.input.scaler);
-  auto [ensemble, prediction, predicted] =
-      CrossFit<T>(data, data.targets(), rows, scalers, recipe, method, options.members).run(options.progress);
+  typename CrossFit<T>::Result result;
+  Ranks& ranks = current_ranks();
+  ranks.together([&] {
+    require_same_task(ranks, data, options, method);
+    result = CrossFit<T>(data, data.targets(), rows, scalers, recipe, method, options.members)
+                 .run(options.progress, ranks);
+  });
+  auto& [ensemble, prediction, predicted] = result;
 
   TableParts parts{.schema = data.schema(), .conformal = options.conformal, .level = options.level};
   OutOfFold out_of_fold{.targets = rows_of(data.targets(), predicted)};
@@ -104,7 +125,9 @@ template <class T = float>
 TableModel<T> fit_table(const Table& table, const TableFitOptions& options = {},
                         const std::type_identity_t<Method<T>>& method = {}) {
   detail::check(options);
-  return detail::fit_table(detail::TrainingTable(table, options), options, method);
+  TableFitOptions own = options;
+  if (detail::current_ranks().rank() > 0) own.log = nullptr;
+  return detail::fit_table(detail::TrainingTable(table, own), own, method);
 }
 
 }  // namespace posta

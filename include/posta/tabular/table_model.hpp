@@ -131,6 +131,7 @@ class TableModel {
 
   /// If it fails, a file already there is untouched.
   void save(const std::filesystem::path& path) const {
+    if (detail::current_ranks().rank() > 0) return;
     SafeTensors file = detail::to_model_file(ensemble_);
     detail::write_setting(file.metadata, detail::table_key, parts_);
     file.save(path);

@@ -5,6 +5,7 @@
 #include <utility>
 #include <vector>
 
+#include "posta/core/function_ref.hpp"
 #include "posta/tensor/compute.hpp"
 #include "posta/tensor/tape.hpp"
 
@@ -34,6 +35,11 @@ class BackwardPass {
   explicit BackwardPass(Collected* collected = nullptr) : collected_(collected) {}
 
   void run(const Tensor<T>& result, const Tensor<T>& gradient) {
+    run(result, gradient, [](std::uint64_t /*birth*/) {});
+  }
+
+  /// Calls `passed(birth)` once that node and all later ones have given their gradients.
+  void run(const Tensor<T>& result, const Tensor<T>& gradient, FunctionRef<void(std::uint64_t)> passed) {
     if (!result.requires_grad()) {
       fail(
           "backward: the tensor has no history: nothing in it requires a gradient, or a NoGradGuard was "
@@ -49,6 +55,7 @@ class BackwardPass {
     while (!pending_.empty()) {
       const auto latest = pending_.extract(std::prev(pending_.end()));
       pass_through(*latest.mapped().node, latest.mapped().gradient);
+      passed(latest.key());
     }
   }
 

@@ -8,12 +8,13 @@
 
 namespace posta::detail {
 
-/// The batch for each step of a run: shuffled, checked, standardised and on the device.
+/// This rank's share of the batch for each step of a run: shuffled, checked, standardised and on the device.
 template <class T>
 class Batches {
  public:
-  Batches(const Fitted<T>& model, const Dataset& data, const FitOptions& options)
+  Batches(const Fitted<T>& model, const Dataset& data, const FitOptions& options, Ranks& team)
       : model_(model),
+        team_(team),
         data_(data),
         seed_(options.seed),
         steps_per_epoch_(ceil_div(data.size(), options.batch_size)) {
@@ -24,6 +25,18 @@ class Batches {
     if (const Index epoch = step / steps_per_epoch_; epoch != epoch_) shuffle(epoch);
     const Index begin = data_.size() * (step % steps_per_epoch_) / steps_per_epoch_;
     const Index end = data_.size() * ((step % steps_per_epoch_) + 1) / steps_per_epoch_;
+    if (team_.size() == 1) return load(begin, end);
+
+    const Index first = begin + ((end - begin) * team_.rank() / team_.size());
+    const Index last = begin + ((end - begin) * (team_.rank() + 1) / team_.size());
+    ReadyBatch<T> batch = load(first, std::max(last, first + 1));
+    batch.share = {.ranks = &team_, .is_borrowed = first == last};
+    batch.fraction = fraction_of_targets(batch);
+    return batch;
+  }
+
+ private:
+  ReadyBatch<T> load(Index begin, Index end) const {
     if (!kept_.inputs.defined()) {
       const auto rows = std::span<const Index>(order_).subspan(begin, end - begin);
       return prepare(data_.batch(rows, stream_for(Purpose::training_samples, seed_).fork(epoch_)), rows);
@@ -34,7 +47,19 @@ class Batches {
     return {pick(kept_.inputs), pick(kept_.targets), pick(kept_.mask)};
   }
 
- private:
+  static Tensor<T> fraction_of_targets(const ReadyBatch<T>& batch) {
+    const Tensor<T>& targets = batch.targets;
+    const Tensor<T> kept =
+        batch.mask.defined()
+            ? sum_to(expand_to(where(batch.mask, constant_like(targets, 1), 0), targets.shape()), {})
+            : constant_like(targets, static_cast<double>(targets.size()));
+    // If the mask keeps nothing anywhere, the fractions must still add up to 1, for a prior's sake.
+    const Tensor<T> own = batch.share.is_borrowed ? constant_like(targets, 0) : kept + 1e-30;
+    const Tensor<T> all = own.clone();
+    batch.share.add_others(all);
+    return own / all;
+  }
+
   void shuffle(Index epoch) {
     epoch_ = epoch;
     order_ = stream_for(Purpose::shuffle, seed_).fork(epoch).permutation(data_.size());
@@ -54,7 +79,7 @@ class Batches {
     const Index row_size = model_.input.shape.size() + (2 * model_.target.shape.size());
     if (4 * data_.size() * row_size * sizeof(T) > accelerator().free_bytes()) return;
     for_each_batch(
-        data_, std::max(batch_size, (Index{1} << 20) / row_size), seed_,
+        data_, std::max(batch_size, (Index{1} << 20) / row_size), seed_, {},
         [&](const Batch& batch, std::span<const Index> rows) {
           const ReadyBatch<T> ready = prepare(batch, rows);
           for (const auto part : {&ReadyBatch<T>::inputs, &ReadyBatch<T>::targets, &ReadyBatch<T>::mask}) {
@@ -68,6 +93,7 @@ class Batches {
   }
 
   const Fitted<T>& model_;
+  Ranks& team_;
   const Dataset& data_;
   std::uint64_t seed_;
   Index steps_per_epoch_;

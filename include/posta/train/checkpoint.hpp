@@ -116,8 +116,9 @@ inline void require_same_data(const SafeTensors& file, const Side& input, const 
 }
 
 template <class T>
-void load_checkpoint(const Path& path, Index steps_per_epoch, Fitted<T>& model, RunState<T>& run) {
-  const SafeTensors file = open_model_file(path);
+void load_checkpoint(const Path& path, Index steps_per_epoch, Fitted<T>& model, RunState<T>& run,
+                     Ranks& ranks) {
+  const SafeTensors file = open_model_file(path, ranks);
   reading(file, [&] {
     require_same_run(file, run.identity);
     require_same_run(file, model.recipe);

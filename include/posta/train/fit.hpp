@@ -48,11 +48,17 @@ Settings describe_architecture(const Source& source) {
 template <class T>
 Model<T> fit_new(const Settings& architecture, const NetworkFactory<T>& factory, const Dataset& train,
                  const Dataset& validation, const FitOptions& options, const Method<T>& method) {
-  check(options);
-  const Survey data = survey_splits(train, validation, options);
-  Fitted<T> model{.recipe = architecture, .input = data.input, .target = data.target, .learner = nullptr};
-  model.build(factory, method, options.seed, options.members);
-  History history = Trainer<T>(model, train, validation, options, data).run();
+  Ranks& ranks = current_ranks();
+  Fitted<T> model{.recipe = architecture};
+  History history;
+  ranks.together([&] {
+    check(options);
+    const Survey data = survey_splits(train, validation, options, ranks);
+    model.input = data.input;
+    model.target = data.target;
+    model.build(factory, method, options.seed, options.members);
+    history = Trainer<T>(model, train, validation, options, data, ranks).run();
+  });
   return Model<T>(std::move(model), std::move(history));
 }
 

@@ -45,10 +45,10 @@ struct Side {
 template <class T>
 struct Fitted {
   /// The architecture and the method.
-  Settings recipe;
-  Side input;
-  Side target;
-  std::unique_ptr<Learner<T>> learner;
+  Settings recipe{};
+  Side input{};
+  Side target{};
+  std::unique_ptr<Learner<T>> learner{};
   double sigma_scale = 1;
   Device device = Device::cpu;
   /// The user's own.

@@ -8,6 +8,7 @@
 
 #include "posta/core/shape.hpp"
 #include "posta/io/file.hpp"
+#include "posta/tensor/ranks.hpp"
 
 namespace posta {
 
@@ -60,8 +61,9 @@ struct History {
   /// `sigma_scale` is given whether or not it was applied.
   Epoch result{};
 
-  /// As CSV, a row an epoch.
+  /// As CSV, a row an epoch. Of several ranks, only the first writes.
   void save(const std::filesystem::path& path) const {
+    if (detail::current_ranks().rank() > 0) return;
     std::string csv = "epoch,step";
     for (const auto& [name, figure] : detail::epoch_figures) csv += detail::text(',', name);
     for (const Epoch& epoch : epochs) {

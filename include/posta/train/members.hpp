@@ -72,8 +72,29 @@ class Members final : public Learner<T> {
 
   Tensor<T> step(const ReadyBatch<T>& batch) override {
     Tensor<T> total = constant_like(batch.targets, 0);
-    for (const auto& member : members_) total = total + member->step(batch).detach();
+    for (std::size_t member = team_; member < members_.size(); member += teams_)
+      total = total + members_[member]->step(batch).detach();
     return total / static_cast<double>(members_.size());
+  }
+
+  int spread(int rank, int ranks) override {
+    teams_ = std::min(ranks, static_cast<int>(members_.size()));
+    team_ = rank % teams_;
+    return teams_;
+  }
+
+  void collect(Ranks& ranks) override {
+    if (teams_ == 1) return;
+    for (int member = 0; member < std::ssize(members_); ++member) {
+      const auto fetch = [&](const auto& tensor) {
+        tensor.copy_from(broadcast_from(ranks, member % teams_, tensor));
+      };
+      for (const auto& weight : members_[member]->weights()) fetch(weight.tensor);
+      for (const auto* optimizer : members_[member]->optimizers()) {
+        for (const auto& moment : OptimizerAccess::moments(*optimizer)) fetch(moment.tensor);
+        fetch(OptimizerAccess::scalars(*optimizer));
+      }
+    }
   }
 
   std::vector<Tensor<T>> open_noise_levels() const override {
@@ -100,6 +121,8 @@ class Members final : public Learner<T> {
   }
 
   std::vector<std::unique_ptr<Learner<T>>> members_;
+  int team_ = 0;
+  int teams_ = 1;
 };
 
 }  // namespace posta::detail

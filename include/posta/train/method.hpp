@@ -27,6 +27,17 @@ struct ReadyBatch {
   Tensor<T> inputs;
   Tensor<T> targets;
   Tensor<T> mask;
+  Share share{};
+  /// Where ranks divide a batch: this one's fraction of the targets.
+  Tensor<T> fraction{};
+
+  /// From means over this share's targets to those over the batch's, without history.
+  Tensor<T> mean_of_all(const Tensor<T>& means) const {
+    if (share.ranks == nullptr) return means.detach();
+    Tensor<T> total = means.detach() * fraction;
+    share.add_others(total);
+    return total;
+  }
 };
 
 struct Budget {
@@ -65,11 +76,15 @@ class Learner {
   virtual std::vector<Optimizer<T>*> optimizers() = 0;
   /// Puts this step's rate, temperatures and random key on the device, and notes them in `epoch`.
   virtual void schedule(Index step, Epoch& epoch) = 0;
-  /// Returns the loss. It only launches kernels, so that it can be replayed.
+  /// Returns this rank's part of the loss. It only launches kernels, so that it can be replayed.
   virtual Tensor<T> step(const ReadyBatch<T>& batch) = 0;
   /// Those of the weights that are a level of noise, to be chosen on validation data when training ends.
   virtual std::vector<Tensor<T>> open_noise_levels() const { return {}; }
   virtual bool noise_is_in_inputs() const { return false; }
+  /// Has each of up to `ranks` teams of ranks train its own networks, and returns how many teams that takes.
+  virtual int spread(int /*rank*/, int /*ranks*/) { return 1; }
+  /// Brings every rank up to date with the other teams' networks and optimisers.
+  virtual void collect(Ranks& /*ranks*/) {}
   /// Frees what `start` made.
   virtual void finish() = 0;
 };

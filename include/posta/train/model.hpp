@@ -77,16 +77,21 @@ class Model {
   /// Trains further from the present weights, with the same scalers and method and fresh schedules.
   /// If it throws, the model is as it was.
   void fit(const Dataset& train, const Dataset& validation, const FitOptions& options = {}) {
-    detail::check(options);
-    if (options.members.value_or(members()) != members())
-      detail::fail("fit: the model has ", members(), " members, and cannot train as ", *options.members);
-    const detail::Survey expected{.input = fitted_.input, .target = fitted_.target};
-    const detail::Survey data = detail::survey_splits(train, validation, options, &expected);
     const auto weights = detail::clone_all(fitted_.learner->weights());
     const double scale = fitted_.sigma_scale;
     const Device before = fitted_.device;
+    detail::Ranks& ranks = detail::current_ranks();
     try {
-      history_ = detail::Trainer<T>(fitted_, train, validation, options, data).run();
+      History history;
+      ranks.together([&] {
+        detail::check(options);
+        if (options.members.value_or(members()) != members())
+          detail::fail("fit: the model has ", members(), " members, and cannot train as ", *options.members);
+        const detail::Survey expected{.input = fitted_.input, .target = fitted_.target};
+        const detail::Survey data = detail::survey_splits(train, validation, options, ranks, &expected);
+        history = detail::Trainer<T>(fitted_, train, validation, options, data, ranks).run();
+      });
+      history_ = std::move(history);
     } catch (...) {
       fitted_.to(before);
       detail::copy_all(weights, fitted_.learner->weights());
@@ -104,8 +109,10 @@ class Model {
   Device device() const { return fitted_.device; }
   void to(Device device) { fitted_.to(device); }
 
-  /// If it fails, a file already there is untouched.
-  void save(const std::filesystem::path& path) const { detail::to_model_file(fitted_).save(path); }
+  /// If it fails, a file already there is untouched. Of several ranks, only the first writes.
+  void save(const std::filesystem::path& path) const {
+    if (detail::current_ranks().rank() == 0) detail::to_model_file(fitted_).save(path);
+  }
 
   /// Of the latest `fit`; empty after `load`.
   const History& history() const { return history_; }

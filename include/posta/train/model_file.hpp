@@ -29,8 +29,10 @@ auto reading(const SafeTensors& file, const Read& read) {
   }
 }
 
-inline SafeTensors open_model_file(const Path& path) {
-  SafeTensors file = SafeTensors::load(path);
+/// Only rank 0 reads it.
+inline SafeTensors open_model_file(const Path& path, Ranks& ranks = alone()) {
+  SafeTensors file =
+      parse_safetensors(broadcast_from(ranks, 0, ranks.rank() == 0 ? read_file(path) : ""), path);
   if (!file.metadata.contains("posta.format_version"))
     fail_in(path, "this is not a posta model; load_state reads bare weights");
   const int version = reading(file, [&] { return read_setting<int>(file.metadata, "posta.format_version"); });

@@ -31,8 +31,9 @@ inline double likeliest_level(FunctionRef<double(double level)> nll_of, double h
 }
 
 /// Noise in the targets adds its square to each variance, so predictions at two levels give those at all.
-/// Of more than a million targets, a random million are kept.
-inline double likeliest_target_noise(FunctionRef<void(double level, ResidualUse)> predict, double highest) {
+/// Of more than a million targets on a rank, a random million are kept.
+inline double likeliest_target_noise(FunctionRef<void(double level, ResidualUse)> predict, double highest,
+                                     Ranks& ranks) {
   std::vector<double> squared_errors;
   const auto variances_at = [&](double level) {
     constexpr Index most = 1'000'000;
@@ -57,13 +58,14 @@ inline double likeliest_target_noise(FunctionRef<void(double level, ResidualUse)
       const double variance = std::lerp(at_0[i], at_1[i], level * level);
       sum += std::log(variance) + (squared_errors[i] / variance);
     }
-    return sum;
+    return sum_over(ranks, sum);
   };
   return likeliest_level(twice_nll, highest);
 }
 
 template <class T>
-void choose_noise_level(const Fitted<T>& model, const Dataset& data, const FitOptions& options) {
+void choose_noise_level(const Fitted<T>& model, const Dataset& data, const FitOptions& options,
+                        Ranks& ranks) {
   const std::vector<Tensor<T>> levels = model.learner->open_noise_levels();
   if (levels.empty()) return;
   const auto set = [&](double level) {
@@ -72,16 +74,17 @@ void choose_noise_level(const Fitted<T>& model, const Dataset& data, const FitOp
   const auto nll_of = [&](double level) {
     set(level);
     Epoch epoch;
-    return validate(model, data, options, Effort::full, epoch) ? epoch.unscaled_validation_nll()
-                                                               : std::numeric_limits<double>::infinity();
+    return validate(model, data, options, ranks, Effort::full, epoch)
+               ? epoch.unscaled_validation_nll()
+               : std::numeric_limits<double>::infinity();
   };
   const auto predict = [&](double level, ResidualUse use) {
     set(level);
-    for_each_residual(model, data, options, Effort::full, use);
+    for_each_residual(model, data, options, ranks, Effort::full, use);
   };
   const double highest = options.standardize_inputs && options.standardize_targets ? 3 : 1e6;
   set(model.learner->noise_is_in_inputs() ? likeliest_level(nll_of, highest)
-                                          : likeliest_target_noise(predict, highest));
+                                          : likeliest_target_noise(predict, highest, ranks));
 }
 
 }  // namespace posta::detail

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "posta/data/split.hpp"
+#include "posta/train/agreement.hpp"
 #include "posta/train/fitted.hpp"
 
 // Checks data before it reaches a network.
@@ -35,29 +36,35 @@ struct Survey {
   Scaler moments{};
 };
 
-/// Checks every row against `expected`, or without that against the first row.
-inline Survey survey(const char* split, const Dataset& data, const FitOptions& options,
+/// Checks every row against `expected`, or without that against the first row. Ranks take turns.
+inline Survey survey(const char* split, const Dataset& data, const FitOptions& options, Ranks& ranks,
                      const Survey* expected = nullptr) {
   if (data.size() < 1) fail<DataError>("fit: the ", split, " split is empty");
   Survey found = expected != nullptr ? *expected : Survey();
   const auto side_of = [](const Tensor<double>& batch) {
     return Side{.shape = axes_of(batch.shape(), 1), .scaler = Scaler::identity(channels_of(batch.shape()))};
   };
+  const auto examine = [&](const Batch& batch, std::span<const Index> rows) {
+    const std::vector<Index> numbers = source_rows(data, rows);
+    if (!batch.inputs.defined() || !batch.targets.defined() || batch.inputs.size() == 0) {
+      fail<DataError>("fit: row ", numbers.front(), " of the ", split, " split has no input or no target");
+    }
+    if (expected == nullptr && rows.front() == 0)
+      found = {.input = side_of(batch.inputs), .target = side_of(batch.targets)};
+    check_batch(split, batch, numbers, found.input, found.target);
+  };
+  if (expected == nullptr && ranks.rank() > 0)
+    for_each_batch(data, options.batch_size, options.seed, {.stride = data.size()}, examine);
   ScalerFitter inputs;
   ScalerFitter targets;
-  for_each_batch(data, options.batch_size, options.seed,
+  for_each_batch(data, options.batch_size, options.seed, {ranks.rank(), ranks.size()},
                  [&](const Batch& batch, std::span<const Index> rows) {
-                   const std::vector<Index> numbers = source_rows(data, rows);
-                   if (!batch.inputs.defined() || !batch.targets.defined() || batch.inputs.size() == 0) {
-                     fail<DataError>("fit: row ", numbers.front(), " of the ", split,
-                                     " split has no input or no target");
-                   }
-                   if (expected == nullptr && rows.front() == 0)
-                     found = {.input = side_of(batch.inputs), .target = side_of(batch.targets)};
-                   check_batch(split, batch, numbers, found.input, found.target);
+                   examine(batch, rows);
                    inputs.add(batch.inputs);
                    targets.add(batch.targets, batch.mask);
                  });
+  inputs.pool(ranks, found.input.scaler.channels());
+  targets.pool(ranks, found.target.scaler.channels());
   found.targets = targets.count();
   if (found.targets == 0)
     fail<DataError>("fit: the ", split, " split is empty: it has no targets, or its mask keeps none");
@@ -70,9 +77,10 @@ inline Survey survey(const char* split, const Dataset& data, const FitOptions& o
 
 /// The training split's survey, with the validation split's moments after its own.
 inline Survey survey_splits(const Dataset& train, const Dataset& validation, const FitOptions& options,
-                            const Survey* expected = nullptr) {
-  Survey found = survey("training", train, options, expected);
-  found.moments.append(survey("validation", validation, options, &found).moments);
+                            Ranks& ranks, const Survey* expected = nullptr) {
+  require_same_task(ranks, train, validation, options);
+  Survey found = survey("training", train, options, ranks, expected);
+  found.moments.append(survey("validation", validation, options, ranks, &found).moments);
   return found;
 }
 

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <algorithm>
-
 #include <vector>
 
 #include "posta/tensor/replay.hpp"
@@ -19,14 +18,16 @@ class Trainer {
 
  public:
   Trainer(Fitted<T>& model, const Dataset& train, const Dataset& validation, const FitOptions& options,
-          const Survey& data)
+          const Survey& data, Ranks& ranks)
       : model_(model),
+        ranks_(ranks),
         train_(train),
         validation_(validation),
         options_(options),
         steps_per_epoch_(ceil_div(train.size(), options.batch_size)),
         epochs_(options.epochs.value_or(std::max<Index>(ceil_div(5000, steps_per_epoch_), 10))),
         steps_(epochs_ * steps_per_epoch_) {
+    require_same_model(ranks, model);
     model.to(options.device);
     model.learner->start(options, {.steps = steps_, .targets = data.targets});
     run_.data_moments = data.moments;
@@ -45,16 +46,18 @@ class Trainer {
 
   History run() {
     const RecordingScope record_gradients(true);
-    Batches<T> batches(model_, train_, options_);
+    const int teams = model_.learner->spread(ranks_.rank(), ranks_.size());
+    const std::unique_ptr<Ranks> team = teams > 1 ? ranks_.team(teams) : nullptr;
+    Batches<T> batches(model_, train_, options_, team ? *team : ranks_);
     model_.learner->check([&] { return batches.at(0).inputs; });
     if (options_.resume) {
-      load_checkpoint(options_.checkpoint, steps_per_epoch_, model_, run_);
-    } else {
+      load_checkpoint(options_.checkpoint, steps_per_epoch_, model_, run_, ranks_);
+    } else if (leads()) {
       set_aside_earlier_checkpoint(options_.checkpoint);
       write_checkpoint();
     }
 
-    ProgressBar bar(options_.progress, run_.step, steps_);
+    ProgressBar bar(options_.progress && leads(), run_.step, steps_);
     while (run_.step < steps_ && !out_of_patience() && !stop_requested()) {
       take_step(batches.at(run_.step));
       if (run_.step % steps_per_epoch_ == 0) end_epoch();
@@ -62,13 +65,19 @@ class Trainer {
     }
     run_.history.interrupted = run_.step < steps_ && !out_of_patience();
     require_finite_steps();
+    model_.learner->collect(ranks_);
     write_checkpoint();
     settle_weights();
     return run_.history;
   }
 
  private:
-  bool stop_requested() const { return options_.stop != nullptr && *options_.stop; }
+  /// Whether this is the rank that writes and shows progress.
+  bool leads() const { return ranks_.rank() == 0; }
+
+  bool stop_requested() const {
+    return sum_over(ranks_, options_.stop != nullptr && *options_.stop ? 1 : 0) > 0;
+  }
 
   bool out_of_patience() const {
     return options_.patience > 0 &&
@@ -76,7 +85,7 @@ class Trainer {
   }
 
   bool replays() const {
-    return model_.input_device() == Device::cuda &&
+    return model_.input_device() == Device::cuda && ranks_.size() == 1 &&
            options_.replay.value_or(model_.learner->network().is_replayable());
   }
 
@@ -86,6 +95,11 @@ class Trainer {
     for (const auto* optimizer : model_.learner->optimizers()) {
       const Tensor<double> norm = view(OptimizerAccess::scalars(*optimizer), {}, StepScalars::norm);
       norms = norms.defined() ? map("fit", math::Add{}, norms, norm) : norm;
+    }
+    if (ranks_.size() > 1) {
+      norms = norms.clone();
+      ranks_.sum(norms);
+      ranks_.sum(loss);
     }
     launch_each(model_.device, 1, Watch{loss.data(), norms.data(), run_.watch.data()});
     return loss;
@@ -112,13 +126,14 @@ class Trainer {
   }
 
   void score(Epoch& epoch, Effort effort) const {
-    if (!validate(model_, validation_, options_, effort, epoch)) {
+    if (!validate(model_, validation_, options_, ranks_, effort, epoch)) {
       diverged("a validation prediction is not finite, or its sigma not positive, after step ", run_.step);
     }
   }
 
   void end_epoch() {
     require_finite_steps();
+    model_.learner->collect(ranks_);
     History& history = run_.history;
     epoch_.number = std::ssize(history.epochs) + 1;
     epoch_.step = run_.step;
@@ -136,7 +151,7 @@ class Trainer {
   }
 
   void write_checkpoint() {
-    if (options_.checkpoint.empty() || checkpoint_step_ == run_.step) return;
+    if (!leads() || options_.checkpoint.empty() || checkpoint_step_ == run_.step) return;
     // So that the checkpoint, opened as a model, is calibrated as of its last epoch.
     model_.sigma_scale =
         options_.calibrate && !run_.history.epochs.empty() ? run_.history.epochs.back().sigma_scale : 1;
@@ -150,12 +165,13 @@ class Trainer {
       history.result = options_.keep_best ? history.epochs[history.best_epoch - 1] : history.epochs.back();
       if (options_.keep_best) copy_all(run_.best_weights, model_.learner->weights());
     }
-    choose_noise_level(model_, validation_, options_);
+    choose_noise_level(model_, validation_, options_, ranks_);
     score(history.result, Effort::full);
     model_.sigma_scale = options_.calibrate ? history.result.sigma_scale : 1;
   }
 
   Fitted<T>& model_;
+  Ranks& ranks_;
   const Dataset& train_;
   const Dataset& validation_;
   const FitOptions& options_;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "posta/tensor/ranks.hpp"
 #include "posta/uncertainty/points.hpp"
 #include "posta/uncertainty/prediction.hpp"
 
@@ -15,6 +16,12 @@ class SigmaScaling {
   void add(double residual, double sigma) {
     squared_z_ += (residual / sigma) * (residual / sigma);
     count_ += 1;
+  }
+
+  /// Adds the other ranks' points.
+  void pool(Ranks& ranks) {
+    squared_z_ = sum_over(ranks, squared_z_);
+    count_ = sum_over(ranks, count_);
   }
 
   double mean_squared_z() const { return squared_z_ / count_; }

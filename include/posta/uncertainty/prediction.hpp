@@ -6,7 +6,7 @@
 #include <utility>
 #include <vector>
 
-#include "posta/tensor/tensor.hpp"
+#include "posta/tensor/ranks.hpp"
 #include "posta/uncertainty/quantiles.hpp"
 
 namespace posta {
@@ -79,6 +79,11 @@ Prediction map_parts(const Prediction& prediction, const Function& function) {
     if ((prediction.*part).defined()) result.*part = function(part);
   }
   return result;
+}
+
+inline Prediction broadcast_from(Ranks& ranks, int root, Prediction prediction) {
+  for (const auto part : prediction_parts) prediction.*part = broadcast_from(ranks, root, prediction.*part);
+  return prediction;
 }
 
 /// Their rows, one after another.

@@ -14,6 +14,7 @@
 //   EMULATOR_REVERSED=1     runs each kernel's threads in reverse order
 //   EMULATOR_FAIL=call      makes that call fail; "driver" and "device" make those missing
 //   EMULATOR_MEMORY=bytes   is all the memory that there is
+//   EMULATOR_DEVICES=n      is the number of GPUs, of which a process may use one
 
 struct CUstream_st;
 
@@ -28,9 +29,12 @@ struct Counts {
   int convolutions = 0;
   int plans = 0;
   int workspaces = 0;
+  int nccl_sums = 0;
 };
 
 inline Counts counts;
+/// That of the first stream, once there is one.
+inline int device_in_use = -1;
 std::size_t& memory_limit();
 std::size_t memory_in_use();
 
@@ -48,6 +52,9 @@ class Call {
 void require(bool condition, const std::string& rule);
 void require_device_memory(const void* data, std::size_t bytes, std::size_t alignment = 1);
 void queue(CUstream_st* stream, std::function<void()> work);
+/// `work` sees memory as it is when the side stream's last wait ends, and no later. `deliver` runs on the
+/// main stream, once that waits for the side stream.
+void run_beside(CUstream_st* stream, const std::function<void()>& work, std::function<void()> deliver);
 
 /// A float as a tensor core reads it.
 inline float to_tf32(float value) {

@@ -16,6 +16,8 @@ using Work = std::vector<std::function<void()>>;
 struct CUstream_st {};
 struct CUevent_st {
   std::size_t position = 0;
+  /// What the side stream had done when this was recorded on it.
+  Work of_side;
 };
 struct CUgraph_st {
   Work work;
@@ -40,15 +42,23 @@ struct State {
   std::string failing = setting("EMULATOR_FAIL");
   bool reversed = !setting("EMULATOR_REVERSED").empty();
   std::size_t memory_limit = std::stoull(setting("EMULATOR_MEMORY", "4000000000"));
+  int devices = std::stoi(setting("EMULATOR_DEVICES", "1"));
   std::recursive_mutex mutex;
   Blocks device;
   Blocks pinned;
   CUstream_st stream;
+  CUstream_st side_stream;
+  /// The position that the side stream has been told to wait for, and its results that no event stands for
+  /// yet.
+  std::size_t side_position = 0;
+  Work side_results;
   std::deque<CUevent_st> events;
   std::deque<std::function<void()>> queued;
   std::size_t done = 0;
   std::optional<CUgraph_st> capture;
 };
+
+thread_local int current_device = 0;
 
 State& state() {
   static auto* const made = new State;
@@ -69,6 +79,10 @@ void wait_until(std::size_t position = std::numeric_limits<std::size_t>::max()) 
 
 void require_own_stream(cudaStream_t stream) {
   require(stream == &state().stream, "work belongs on the back end's stream");
+}
+
+void require_own_device() {
+  require(current_device == device_in_use, "the back end's device must be the current one");
 }
 
 void require_no_host_pointer(std::span<const std::byte> arguments) {
@@ -107,8 +121,20 @@ void require_device_memory(const void* data, std::size_t bytes, std::size_t alig
   require(std::bit_cast<std::uintptr_t>(data) % alignment == 0, "an operand must be aligned as declared");
 }
 
+void run_beside(cudaStream_t stream, const std::function<void()>& work, std::function<void()> deliver) {
+  require(stream == &state().side_stream && !state().capture,
+          "sums belong on the side stream, outside a capture");
+  require_own_device();
+  wait_until(state().side_position);
+  state().device.set_accessible(true);
+  work();
+  state().device.set_accessible(false);
+  state().side_results.push_back(std::move(deliver));
+}
+
 void queue(cudaStream_t stream, std::function<void()> work) {
   require_own_stream(stream);
+  require_own_device();
   if (auto& capture = state().capture) return capture->work.push_back(std::move(work));
   state().queued.push_back(std::move(work));
 }
@@ -147,17 +173,33 @@ cudaError_t cudaGetLastError() { return cudaSuccess; }
 cudaError_t cudaGetDeviceCount(int* count) {
   if (Call("driver").is_to_fail()) return cudaErrorInsufficientDriver;
   if (Call("device").is_to_fail()) return cudaErrorNoDevice;
-  return call(__func__, [&] { *count = 1; });
+  return call(__func__, [&] { *count = state().devices; });
 }
 cudaError_t cudaGetDevice(int* device) {
-  return call(__func__, [&] { *device = 0; });
+  return call(__func__, [&] { *device = current_device; });
 }
-cudaError_t cudaSetDevice(int device) { return device == 0 ? cudaSuccess : cudaErrorInvalidDevice; }
+cudaError_t cudaSetDevice(int device) {
+  if (device < 0 || device >= state().devices) return cudaErrorInvalidDevice;
+  current_device = device;
+  return cudaSuccess;
+}
+cudaError_t cudaDeviceGetPCIBusId(char* id, int length, int device) {
+  return call(__func__, [&] { static_cast<void>(std::snprintf(id, length, "0000:%02x:00.0", device)); });
+}
 
 cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, unsigned /*flags*/) {
-  return call(__func__, [&] { *stream = &state().stream; });
+  return call(__func__, [&] {
+    if (device_in_use < 0) {
+      device_in_use = current_device;
+      *stream = &state().stream;
+    } else {
+      require_own_device();
+      *stream = &state().side_stream;
+    }
+  });
 }
 cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
+  if (stream == &state().side_stream) return cudaSuccess;
   require_own_stream(stream);
   return call(__func__, [] { wait_until(); });
 }
@@ -165,7 +207,15 @@ cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
 cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, unsigned /*flags*/) {
   return call(__func__, [&] { *event = &state().events.emplace_back(); });
 }
+cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned /*flags*/) {
+  return call(__func__, [&] {
+    if (stream == &state().side_stream) state().side_position = event->position;
+    for (auto& deliver : std::exchange(event->of_side, {})) queue(stream, std::move(deliver));
+  });
+}
 cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
+  if (stream == &state().side_stream)
+    return call(__func__, [&] { event->of_side = std::exchange(state().side_results, {}); });
   require_own_stream(stream);
   return call(__func__, [&] { event->position = state().done + state().queued.size(); });
 }
@@ -181,6 +231,7 @@ cudaError_t cudaMalloc(void** block, std::size_t bytes) {
   return call(__func__, [&] {
     const auto& capture = state().capture;
     require(!capture || capture->mode == cudaStreamCaptureModeRelaxed, "only a relaxed capture may allocate");
+    require_own_device();
     ++counts.allocations;
     *block = state().device.allocate(bytes);
   });

@@ -1,0 +1,20 @@
+# Makes `target` from the system's package, or else from the headers in a repository at a pinned tag.
+function(posta_dependency package version target repository tag)
+  if(NOT TARGET ${target})
+    find_package(${package} QUIET NO_MODULE)
+    if(${package}_FOUND AND ${package}_VERSION VERSION_LESS version)
+      message(FATAL_ERROR "posta needs ${package} ${version} or later and found ${${package}_VERSION}. "
+                          "-DCMAKE_DISABLE_FIND_PACKAGE_${package}=ON fetches it instead.")
+    endif()
+  endif()
+  if(NOT TARGET ${target})
+    message(STATUS "posta: ${package} is not installed, so fetching ${tag}")
+    include(FetchContent)
+    # A folder with no CMakeLists.txt keeps the dependency's own targets out of this build.
+    FetchContent_Declare(${package} GIT_REPOSITORY ${repository} GIT_TAG ${tag} SOURCE_SUBDIR none)
+    FetchContent_MakeAvailable(${package})
+    string(TOLOWER ${package} lowered)
+    add_library(${target} INTERFACE IMPORTED GLOBAL)
+    target_include_directories(${target} INTERFACE ${${lowered}_SOURCE_DIR})
+  endif()
+endfunction()

@@ -1,0 +1,3 @@
+#include "networks.hpp"
+
+POSTA_NETWORK_TEMPLATES(template, POSTA_SCALAR)

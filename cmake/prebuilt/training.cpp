@@ -1,0 +1,3 @@
+#include "training.hpp"
+
+POSTA_TRAINING_TEMPLATES(template, POSTA_SCALAR)

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <string>
+
+// Where mpi/ meets NCCL, so that neither needs the other's headers.
+
+namespace posta::detail {
+
+/// Sums over ranks, from GPU to GPU, beside the GPU's other work.
+class GpuSums {
+ public:
+  virtual ~GpuSums() = default;
+
+  /// In place, once the work queued so far is done.
+  virtual void start(float* values, std::size_t count) = 0;
+  virtual void start(double* values, std::size_t count) = 0;
+  /// Makes work that is queued from now on wait for the sums. The host does not wait.
+  virtual void finish() = 0;
+};
+
+struct GpuNetwork {
+  /// Tells this rank's GPU from the others of its machine.
+  std::string (*bus_id)();
+  /// One rank makes it, and all connect with it.
+  std::string (*new_address)();
+  std::unique_ptr<GpuSums> (*connect)(const std::string& address, int rank, int ranks);
+};
+
+/// Set by nccl.hpp when it is linked in.
+inline const GpuNetwork* gpu_network = nullptr;
+
+}  // namespace posta::detail

@@ -1,0 +1,121 @@
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <limits>
+#include <map>
+#include <numeric>
+#include <vector>
+
+#include "posta/mpi/channel.hpp"
+#include "posta/tensor/autograd.hpp"
+
+// Sums gradients over the ranks in flat buckets, each as soon as backward has filled it.
+
+namespace posta::detail::mpi {
+
+inline constexpr std::uint64_t never_used = std::numeric_limits<std::uint64_t>::max();
+
+/// For each leaf, the birth of the earliest node that uses it. Its gradient is whole once backward has passed
+/// that.
+template <class T>
+std::vector<std::uint64_t> first_uses(const Tensor<T>& loss, const std::vector<Tensor<T>>& leaves) {
+  std::map<const Node<T>*, std::uint64_t> first_use;
+  std::vector<const Node<T>*> waiting;
+  if (loss.requires_grad()) waiting.push_back(TensorAccess::node(loss).get());
+  while (!waiting.empty()) {
+    const Node<T>* node = waiting.back();
+    waiting.pop_back();
+    for (const auto& input : node->inputs) {
+      if (!input) continue;
+      const auto [entry, is_new] = first_use.emplace(input.get(), node->birth);
+      entry->second = std::min(entry->second, node->birth);
+      if (is_new) waiting.push_back(input.get());
+    }
+  }
+  std::vector<std::uint64_t> births;
+  births.reserve(leaves.size());
+  for (const Tensor<T>& leaf : leaves) {
+    const auto found = first_use.find(TensorAccess::node(leaf).get());
+    births.push_back(found == first_use.end() ? never_used : found->second);
+  }
+  return births;
+}
+
+/// The leaves that any rank uses, in about the order in which their gradients will be whole. The ranks'
+/// graphs may differ, so they vote.
+inline std::vector<Index> agreed_order(Channel& channel, const std::vector<std::uint64_t>& first_use) {
+  std::vector<Index> order(first_use.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, std::greater(), [&](Index leaf) { return first_use[leaf]; });
+  const auto votes = Tensor<double>::zeros({std::ssize(order)});
+  for (double place = 1; const Index leaf : order) {
+    if (first_use[leaf] != never_used) votes(leaf) = place++;
+  }
+  channel.start_sum(votes);
+  channel.finish_sums();
+  std::erase_if(order, [&](Index leaf) { return votes(leaf) == 0; });
+  std::ranges::sort(order, {}, [&](Index leaf) { return std::pair(votes(leaf), leaf); });
+  return order;
+}
+
+template <class T>
+class Bucket {
+ public:
+  Index size() const { return size_; }
+  bool is_ready_after(std::uint64_t passed) const { return passed <= first_use_; }
+
+  void add(const Tensor<T>& leaf, std::uint64_t first_use) {
+    leaves_.emplace_back(leaf, size_);
+    // Each gradient starts as aligned as a tensor of its own.
+    size_ += ceil_div(leaf.size(), 16) * 16;
+    first_use_ = std::min(first_use_, first_use);
+  }
+
+  /// Moves the gradients into one tensor, of which they become views.
+  Tensor<T> pack() const {
+    auto flat = Tensor<T>::zeros({size_}, leaves_.front().first.device());
+    for (const auto& [leaf, offset] : leaves_) {
+      const Tensor<T> place = view(flat, leaf.shape(), offset);
+      if (leaf.grad().defined()) place.copy_from(leaf.grad());
+      TensorAccess::node(leaf)->leaf_gradient = place;
+    }
+    return flat;
+  }
+
+ private:
+  std::vector<std::pair<Tensor<T>, Index>> leaves_;
+  Index size_ = 0;
+  std::uint64_t first_use_ = never_used;
+};
+
+template <class T>
+std::vector<Bucket<T>> plan_buckets(Channel& channel, const Tensor<T>& loss,
+                                    const std::vector<Tensor<T>>& leaves) {
+  const std::vector<std::uint64_t> first_use = first_uses(loss, leaves);
+  Index total = 0;
+  for (const Tensor<T>& leaf : leaves) total += leaf.size();
+  // Only the last bucket's sum cannot hide behind backward, and a small sum costs as much as a tiny one.
+  const Index enough = std::clamp<Index>(total / 8, Index{1} << 14, Index{1} << 22);
+  std::vector<Bucket<T>> buckets;
+  for (const Index leaf : agreed_order(channel, first_use)) {
+    if (buckets.empty() || buckets.back().size() >= enough) buckets.emplace_back();
+    buckets.back().add(leaves[leaf], first_use[leaf]);
+  }
+  return buckets;
+}
+
+template <class T>
+void backward_and_sum(Channel& channel, const Tensor<T>& loss, const std::vector<Tensor<T>>& leaves) {
+  const std::vector<Bucket<T>> buckets = plan_buckets(channel, loss, leaves);
+  auto next = buckets.begin();
+  const auto send_ready = [&](std::uint64_t passed) {
+    for (; next != buckets.end() && next->is_ready_after(passed); ++next) channel.start_sum(next->pack());
+    channel.advance_sums();
+  };
+  BackwardPass<T>().run(loss, {}, send_ready);
+  send_ready(0);
+  channel.finish_sums();
+}
+
+}  // namespace posta::detail::mpi

@@ -1,0 +1,111 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <string>
+#include <type_traits>
+#include <vector>
+
+#include "posta/core/function_ref.hpp"
+#include "posta/core/settings.hpp"
+#include "posta/tensor/tensor.hpp"
+
+namespace posta::detail {
+
+/// The processes that train one model. This class is a process alone; mpi/ implements the rest, so that no
+/// other program compiles it. Every rank must make the same calls in the same order, within `together`.
+class Ranks {
+ public:
+  virtual ~Ranks() = default;
+
+  virtual int rank() const { return 0; }
+  virtual int size() const { return 1; }
+
+  /// If `work` throws on one rank, it throws on all.
+  virtual void together(FunctionRef<void()> work) { work(); }
+  /// Throws, naming the key, unless every rank's settings are rank 0's.
+  virtual void require_same(const Settings& /*settings*/) {}
+  virtual void broadcast(std::span<char> /*bytes*/, int /*root*/) {}
+
+  /// These replace each value by its sum over the ranks.
+  virtual void sum(std::span<double> /*values*/) {}
+  virtual void sum(const Tensor<float>& /*values*/) {}
+  virtual void sum(const Tensor<double>& /*values*/) {}
+
+  /// Leaves in each parameter the gradient of the sum of the ranks' losses. Only for several ranks.
+  virtual void backward(const Tensor<float>& /*loss*/, const std::vector<Tensor<float>>& /*parameters*/) {}
+  virtual void backward(const Tensor<double>& /*loss*/, const std::vector<Tensor<double>>& /*parameters*/) {}
+
+  /// Those whose rank leaves this one's remainder when divided by `teams`.
+  virtual std::unique_ptr<Ranks> team(int /*teams*/) { return std::make_unique<Ranks>(); }
+};
+
+inline Ranks& alone() {
+  static Ranks one;
+  return one;
+}
+
+/// Set while a `posta::Mpi` lives on this thread.
+inline thread_local Ranks* joined_ranks = nullptr;
+
+inline Ranks& current_ranks() { return joined_ranks != nullptr ? *joined_ranks : alone(); }
+
+inline double sum_over(Ranks& ranks, double value) {
+  ranks.sum({&value, 1});
+  return value;
+}
+
+template <class Plain>
+  requires std::is_trivially_copyable_v<Plain>
+Plain broadcast_from(Ranks& ranks, int root, Plain value) {
+  ranks.broadcast({reinterpret_cast<char*>(&value), sizeof value}, root);
+  return value;
+}
+
+inline std::string broadcast_from(Ranks& ranks, int root, std::string bytes) {
+  bytes.resize(broadcast_from(ranks, root, bytes.size()));
+  ranks.broadcast(bytes, root);
+  return bytes;
+}
+
+/// The root's tensor, on the CPU. The others' are not read.
+template <class T>
+Tensor<T> broadcast_from(Ranks& ranks, int root, const Tensor<T>& tensor) {
+  if (!broadcast_from(ranks, root, tensor.defined())) return {};
+  const Shape shape = broadcast_from(ranks, root, tensor.shape());
+  Tensor<T> host = ranks.rank() == root ? tensor.to(Device::cpu) : Tensor<T>::empty(shape);
+  ranks.broadcast({reinterpret_cast<char*>(host.data()), host.size() * sizeof(T)}, root);
+  return host;
+}
+
+/// This rank's part of a batch.
+struct Share {
+  /// Those that divide the batch among them, in the order of its rows. Null if this is all of it.
+  Ranks* ranks = nullptr;
+  /// A rank that gets no row still has to join the others' sums. It borrows a row, which must not count.
+  bool is_borrowed = false;
+
+  double total(Index count) const {
+    const auto own = static_cast<double>(is_borrowed ? 0 : count);
+    return ranks == nullptr ? own : sum_over(*ranks, own);
+  }
+
+  /// The sum of the earlier ranks' counts.
+  Index before(Index count) const {
+    if (ranks == nullptr) return 0;
+    std::vector<double> starts(ranks->size());
+    if (!is_borrowed) std::fill(starts.begin() + ranks->rank() + 1, starts.end(), static_cast<double>(count));
+    ranks->sum(starts);
+    return static_cast<Index>(starts[ranks->rank()]);
+  }
+
+  /// Replaces sums over this share's rows by those over the batch's.
+  template <class T>
+  void add_others(const Tensor<T>& sums) const {
+    if (ranks == nullptr) return;
+    if (is_borrowed) sums.fill(0);
+    ranks->sum(sums);
+  }
+};
+
+}  // namespace posta::detail

@@ -1,0 +1,58 @@
+// Ranks on emulated GPUs. EMULATOR_DEVICES says whether each has its own.
+
+#include <cstdlib>
+
+#include "cuda/emulator/device.hpp"
+#include "support/ranks.hpp"
+#include "support/tasks.hpp"
+
+using namespace posta;
+
+namespace {
+
+// NOLINTBEGIN(concurrency-mt-unsafe): nothing writes the environment
+bool has_own_gpu() { return std::getenv("EMULATOR_DEVICES") != nullptr; }
+bool has_nccl() { return std::getenv("POSTA_NO_NCCL") == nullptr; }
+// NOLINTEND(concurrency-mt-unsafe)
+
+}  // namespace
+
+TEST_CASE("ranks on GPUs train the model that one CPU does") {
+  for (const auto& task : test::five_tasks<double>()) {
+    CAPTURE(task.name);
+    const auto on_gpus = test::shared([&] { return task.trained(test::brief_run(Device::cuda)); });
+    CHECK(test::gap_between(on_gpus, task.trained(test::brief_run(Device::cpu)), task.data) < 1e-7);
+  }
+  CHECK(emulator::device_in_use == (has_own_gpu() ? test::rank() : 0));
+  CHECK((emulator::counts.nccl_sums > 0) == (has_own_gpu() && has_nccl()));
+}
+
+TEST_CASE("so do they with batch norm, several buckets, empty shares and members, in floats") {
+  const auto data = test::five_tasks<float>().front().data;
+  const auto network = [](NetworkSpec spec) {
+    Sequential<float> trunk(BatchNorm(3), Linear(3, 130, spec.random));
+    for (int layer = 0; layer < 2; ++layer) trunk.append(Linear(130, 130, spec.random));
+    return TrunkAndHead(std::move(trunk), GaussianHead(130, 1, spec.random));
+  };
+  const TensorDataset four(slice(data.inputs(), 0, 0, 4), slice(data.targets(), 0, 0, 4));
+  for (const Index members : {1, 2}) {
+    const auto on = [&](Device device) {
+      return fit(network, four, data,
+                 {.epochs = 1,
+                  .batch_size = 2,
+                  .optimizer = OptimizerKind::sgd,
+                  .members = members,
+                  .device = device});
+    };
+    CHECK(test::gap_between(test::shared([&] { return on(Device::cuda); }), on(Device::cpu), data) < 1e-4);
+  }
+}
+
+TEST_CASE("an error on one rank leaves no GPU waiting") {
+  const auto task = test::five_tasks<float>().front();
+  FitOptions options = test::brief_run(Device::cuda);
+  options.on_epoch = [](const Epoch& /*epoch*/) {
+    if (test::is_last_rank()) throw Error("enough");
+  };
+  CHECK(test::throws([&] { test::shared([&] { return task.trained(options); }); }, {"enough"}));
+}
