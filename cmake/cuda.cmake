@@ -27,7 +27,7 @@ posta_find_cuda_library(cublas ${posta_cuda_major} cublas_v2.h)
 posta_find_cuda_library(cudnn 9 cudnn.h)
 
 add_library(posta_back_end OBJECT ${CMAKE_CURRENT_LIST_DIR}/back_end.cu)
-target_include_directories(posta_back_end PRIVATE ${PROJECT_SOURCE_DIR}/include)
+target_include_directories(posta_back_end PRIVATE ${posta_include_dir})
 target_include_directories(posta_back_end SYSTEM PRIVATE ${POSTA_CUBLAS_DIR} ${POSTA_CUDNN_DIR})
 # Calling host code from a kernel is only a warning to nvcc.
 target_compile_options(posta_back_end PRIVATE --expt-relaxed-constexpr --threads=0
@@ -49,7 +49,7 @@ find_path(POSTA_NCCL_DIR nccl.h HINTS ${posta_cuda_roots} PATH_SUFFIXES include)
 find_library(POSTA_NCCL NAMES nccl libnccl.so.2 NAMES_PER_DIR HINTS ${posta_cuda_roots} PATH_SUFFIXES lib64 lib)
 if(POSTA_MPI AND POSTA_NCCL AND POSTA_NCCL_DIR)
   add_library(posta_nccl_sums OBJECT ${CMAKE_CURRENT_LIST_DIR}/nccl.cpp)
-  target_include_directories(posta_nccl_sums PRIVATE ${PROJECT_SOURCE_DIR}/include)
+  target_include_directories(posta_nccl_sums PRIVATE ${posta_include_dir})
   target_include_directories(posta_nccl_sums SYSTEM PRIVATE ${POSTA_NCCL_DIR} ${POSTA_CUDART_DIR} ${POSTA_CUBLAS_DIR}
                                                             ${POSTA_CUDNN_DIR})
   target_compile_features(posta_nccl_sums PRIVATE cxx_std_20)

@@ -1,5 +1,13 @@
 # Builds the project's own code. None of these flags reaches a user of posta::posta.
 
+if(POSTA_SANITIZE)
+  # A target may name others in its property SANITIZERS.
+  set(chosen $<TARGET_PROPERTY:SANITIZERS>)
+  set(sanitizers -fsanitize=$<IF:$<BOOL:${chosen}>,${chosen},address$<COMMA>undefined>)
+  add_compile_options(${sanitizers} -fno-sanitize-recover=all -O1)
+  add_link_options(${sanitizers})
+endif()
+
 function(posta_objects name)
   add_library(${name} OBJECT ${ARGN})
   target_link_libraries(${name} PUBLIC posta::posta)

@@ -12,7 +12,7 @@ posta::Model<T> train(const task::Program& program, const task::Scans& scans, bo
   const posta::PatchOptions cuts = task::patch_options(scans, program.by_preset(160, 800, 800), any_way_up);
   const posta::Patches patches(*scans.train, cuts);
   task::warn_of_skipped(patches);
-  const posta::UNet network{.widths = program.by_preset<std::vector<posta::Index>>(
+  const posta::UNet network{.channels = program.by_preset<std::vector<posta::Index>>(
                                 {16, 32, 48}, {24, 48, 64, 64}, {32, 64, 128, 256}),
                             .dropout = program.by_preset(0.0, 0.04, 0.0),
                             .mirror = task::mirror_of(cuts)};

@@ -50,11 +50,15 @@ endforeach()
 set_source_files_properties(images/own_stb.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 target_link_libraries(test_methods PRIVATE posta_test_tasks)
 
-posta_test_folder(kernels_sanitized kernels)
-target_compile_options(test_kernels_sanitized_objects PRIVATE -fsanitize=address)
-target_link_options(test_kernels_sanitized PRIVATE -fsanitize=address)
-# The copy would only make clang-tidy read the same files twice.
-set_target_properties(test_kernels_sanitized_objects PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+if(POSTA_SANITIZE)
+  # ThreadSanitizer must see all the code, so this shares no objects with the other tests.
+  posta_test_objects(test_threads_objects train/threads.cpp)
+  posta_test_objects(test_threads_main support/main.cpp)
+  posta_link(test_threads test_threads_objects test_threads_main)
+  set_target_properties(test_threads test_threads_objects test_threads_main PROPERTIES SANITIZERS thread)
+  target_compile_options(test_threads_objects PRIVATE -O0)
+  posta_add_test(threads test_threads)
+endif()
 
 if(POSTA_BUILD_PROGRAMS)
   file(GLOB scripts CONFIGURE_DEPENDS programs/test_*.py)

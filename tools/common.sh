@@ -33,7 +33,7 @@ install_toolchain() {
   has cmake || packages+=(cmake)
   has ninja || has make || packages+=(ninja-build)
   install "${packages[@]}"
-  has cmake || { echo "posta needs CMake 3.21 or later and a C++20 compiler; please install them." >&2; exit 1; }
+  has cmake || { echo "posta needs CMake 3.23 or later and a C++20 compiler; please install them." >&2; exit 1; }
 }
 
 # Prints a Python that has Matplotlib: the usual one, or else Debian's.
@@ -67,4 +67,18 @@ configure_with_tests() {
     echo "There is no nvcc, so the GPU back end is left out." >&2
   fi
   configure -DPOSTA_BUILD_TESTS=ON -DPOSTA_MPI=$mpi "-DPOSTA_WERROR=${CI:-OFF}" "-DPython3_EXECUTABLE=$python" "${cuda[@]}"
+}
+
+# Prints the prefix of an Eigen 5: conda-forge's, or else one installed from its repository.
+eigen_5() {
+  local prefix=$root/build-eigen-5
+  if [[ -d $prefix/include/eigen3 ]]; then
+    :
+  elif has micromamba; then
+    micromamba create --quiet --yes --prefix "$prefix" --channel conda-forge --no-deps eigen=5 >&2
+  else
+    git clone --quiet --depth 1 --branch 5.0.1 https://gitlab.com/libeigen/eigen.git "$prefix/source" &&
+      cmake -S "$prefix/source" -B "$prefix/build" "-DCMAKE_INSTALL_PREFIX=$prefix" -DBUILD_TESTING=OFF \
+        -DEIGEN_BUILD_{BLAS,LAPACK,DOC,DEMOS}=OFF >&2 && cmake --install "$prefix/build" >&2
+  fi && echo "$prefix"
 }

@@ -24,8 +24,8 @@ inline std::pair<posta::Prediction, posta::Tensor<double>> points_to_plot(const 
     if (mask.data()[i] != 0 && random.index(left--) < 200'000 - std::ssize(chosen)) chosen.push_back(i);
   }
   const auto pick = [&](const std::string& name, const posta::Shape& shape) {
-    return gather(reshape(saved.get<double>(name), shape), 0,
-                  posta::Tensor<Index>({std::ssize(chosen)}, chosen));
+    return index_select(reshape(saved.get<double>(name), shape), 0,
+                        posta::Tensor<Index>({std::ssize(chosen)}, chosen));
   };
   posta::Prediction prediction{pick("mean", {-1}), pick("sigma", {-1})};
   if (saved.contains("quantiles")) prediction.quantiles = pick("quantiles", {mask.size(), -1});

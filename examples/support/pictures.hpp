@@ -89,8 +89,8 @@ class Panel {
       for (posta::Index& index : indices.values()) index = first++ / scale;
       return indices;
     };
-    return gather(gather(input, 0, sources(window.top, window.height)), 1,
-                  sources(window.left, window.width));
+    return index_select(index_select(input, 0, sources(window.top, window.height)), 1,
+                        sources(window.left, window.width));
   }
 
   void draw(posta::Index column, const Image& image, Range range, bool as_heat) const {

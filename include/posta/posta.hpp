@@ -32,6 +32,7 @@
 #include "posta/ops/graph.hpp"
 #include "posta/ops/indexing.hpp"
 #include "posta/ops/matmul.hpp"
+#include "posta/ops/radius_graph.hpp"
 #include "posta/ops/reduce.hpp"
 #include "posta/ops/resample.hpp"
 #include "posta/ops/shape.hpp"
@@ -53,3 +54,4 @@
 #include "posta/uncertainty/prediction.hpp"
 #include "posta/uncertainty/prior.hpp"
 #include "posta/uncertainty/recalibration.hpp"
+#include "posta/version.hpp"

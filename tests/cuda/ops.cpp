@@ -211,7 +211,7 @@ TEST_CASE("copies keep their values: large, converted, overlapping, or with the 
   CHECK(test::to_vector(few.to<float>().to<double>().to<Index>().to<double>().to<float>().to<Index>()) ==
         std::vector<Index>{0, 1, 2, 3, 4});
   slice(few, 0, 1, 5).copy_from(slice(few, 0, 0, 4));
-  CHECK(test::to_vector(gather(pad(few, 0, 0, 1, 9), 0, Tensor<Index>({3}, {5, 1, 4}).to(gpu))) ==
+  CHECK(test::to_vector(index_select(pad(few, 0, 0, 1, 9), 0, Tensor<Index>({3}, {5, 1, 4}).to(gpu))) ==
         std::vector<Index>{9, 0, 3});
 }
 
@@ -236,7 +236,7 @@ TEST_CASE("misuse is named, and the device stays usable") {
   const auto there = here.to(gpu);
   CHECK(throws([&] { here + there; }, {"add", "some on CUDA", "to(device)"}));
   CHECK(throws([&] { linear(there, here); }, {"linear", "some on CUDA"}));
-  CHECK(throws([&] { gather(there, 0, Tensor<Index>({1}, {0})); }, {"gather", "some on CUDA"}));
+  CHECK(throws([&] { index_select(there, 0, Tensor<Index>({1}, {0})); }, {"index_select", "some on CUDA"}));
   CHECK(throws([&] { there(0, 0); }, {"on CUDA", "to(Device::cpu)"}));
   CHECK(throws([&] { Tensor<float>::empty({Index{1} << 42}, gpu); },
                {"out of memory", "CUDA", "smaller batch"}));
@@ -246,7 +246,7 @@ TEST_CASE("misuse is named, and the device stays usable") {
   const auto refused = [](const auto& op) {
     return throws<ShapeError>([&] { sum(op()).item(); }, {"index 7", "extent 2"});
   };
-  CHECK(refused([&] { return gather(there, 0, bad); }));
+  CHECK(refused([&] { return index_select(there, 0, bad); }));
   CHECK(refused([&] { return scatter_add(there, 0, bad, 2); }));
   CHECK(refused([&] { return propagate(there, there, {bad, good, good}); }));
   CHECK(refused([&] { return propagate(there, there, {good, bad, good}); }));

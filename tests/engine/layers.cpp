@@ -39,7 +39,7 @@ class EveryLayer : public Module<T> {
                                 Sequential<T>(Linear<T>(6, 9, random), Activation::gelu, LayerNorm<T>(9),
                                               Activation::tanh, Linear<T>(9, 4, random, {.bias = false})))),
         head_(this->add_module("head", GaussianHead<T>(4, 2, random))) {
-    load_state(*this, test::fixture("pytorch/state_dict.safetensors"));
+    load_state(test::fixture("pytorch/state_dict.safetensors"), *this);
   }
 
   Gaussian<T> operator()(const Context& context,
@@ -127,7 +127,7 @@ TEST_CASE_TEMPLATE("with PyTorch's state_dict, image layers give its outputs and
                         ConvTranspose2d<T>(12, 8, 3, random, {.stride = 2}), GroupNorm<T>(2, 8),
                         PixelShuffle<T>(2), AvgPool2d<T>(3), Upsample<T>(2, Interpolation::bilinear));
   const auto file = SafeTensors::load(test::fixture("pytorch/image_layers.safetensors"));
-  load_state(network, file.origin());
+  load_state(file.origin(), network);
   const auto x = file.get<T>("posta.input").set_requires_grad();
   const auto check_pass = [&](Mode mode, const std::string& output, const std::string& gradient) {
     const Tensor<T> y = network(x, Context(mode));
@@ -147,7 +147,7 @@ TEST_CASE("channel dropout keeps or drops a sample's channel as a whole") {
 
 TEST_CASE("a saved state is the state_dict that PyTorch wrote") {
   const test::Scratch scratch;
-  save_state(EveryLayer<float>(), scratch / "state");
+  save_state(scratch / "state", EveryLayer<float>());
   const auto ours = SafeTensors::load(scratch / "state");
   const auto theirs = SafeTensors::load(test::fixture("pytorch/state_dict.safetensors"));
   std::vector<std::string> names = theirs.names();
@@ -161,13 +161,13 @@ TEST_CASE("a loop of the user's own resumes from saved states") {
   const EveryLayer<double> first;
   Adam before(first.parameters(), {.lr = 0.01});
   first.train(before, 7);
-  save_state(first, scratch / "network");
-  save_state(before, scratch / "adam");
+  save_state(scratch / "network", first);
+  save_state(scratch / "adam", before);
 
   EveryLayer<double> second(Random(1));
   Adam after(second.parameters());
-  load_state(second, scratch / "network");
-  load_state(after, scratch / "adam");
+  load_state(scratch / "network", second);
+  load_state(scratch / "adam", after);
   second.train(after, 13);
   CHECK(second.gap_from("adam/") < 1e-11);
 }
@@ -180,7 +180,7 @@ TEST_CASE("a file that does not fit is named and leaves the module untouched") {
   SafeTensors file;
   const auto refused = [&](std::initializer_list<std::string> words) {
     file.save(scratch / "bad");
-    return throws<FileError>([&] { load_state(layer, scratch / "bad"); }, words) &&
+    return throws<FileError>([&] { load_state(scratch / "bad", layer); }, words) &&
            gap(layer.weight(), before) == 0;
   };
   file.put("weight", Tensor<float>::ones({3, 2}));

@@ -86,7 +86,7 @@ void add_structural_ops(Ops<T>& ops) {
   OP("concat", posta::concat({x[0], x[1], x[0]}, 1));
   OP("pad", pad(x[0], 1, 2, 1, 0.5));
   OP("broadcast_to", broadcast_to(x[0], {2, 3, 5}));
-  OP("gather", gather(x[0], 1, indices.to(x[0].device())));
+  OP("gather", index_select(x[0], 1, indices.to(x[0].device())));
   OP("scatter_add", scatter_add(x[0], 1, indices.to(x[0].device()), 5));
 }
 

@@ -89,7 +89,8 @@ TEST_CASE("shapes that do not fit are refused by name") {
   CHECK(throws<ShapeError>([&] { sum(a, 2); }, {"sum", "no axis 2"}));
   CHECK(throws<ShapeError>([&] { sum(a, {1, -1}); }, {"sum", "twice"}));
   CHECK(throws<ShapeError>([&] { max(slice(a, 0, 0, 0)); }, {"max", "empty"}));
-  CHECK(throws<ShapeError>([&] { gather(a, 0, Tensor<Index>({1}, {2})); }, {"gather", "index 2"}));
+  CHECK(
+      throws<ShapeError>([&] { index_select(a, 0, Tensor<Index>({1}, {2})); }, {"index_select", "index 2"}));
   CHECK(throws<ShapeError>([&] { scatter_add(a, 0, Tensor<Index>({2}, {0, -1}), 3); }, {"index -1"}));
   CHECK(
       throws<ShapeError>([&] { conv1d(series, Tensor<float>::zeros({3, 1, 2})); }, {"conv1d", "[1, 4, 2]"}));

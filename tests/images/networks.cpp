@@ -47,7 +47,8 @@ void check_file(const Model<float>& model) {
 }  // namespace
 
 TEST_CASE("a U-Net takes odd sizes, forward and backward") {
-  const auto network = UNet{.widths = {4, 8, 8}}.build({.input_shape = {8, 8, 2}, .target_shape = {8, 8, 3}});
+  const auto network =
+      UNet{.channels = {4, 8, 8}}.build({.input_shape = {8, 8, 2}, .target_shape = {8, 8, 3}});
   const auto x = reshape(random_image(37, 53).to<float>(), {1, 37, 53, 2}).set_requires_grad();
   const auto [mean, sigma] = network(x, Context(Mode::train));
   CHECK(sigma.shape() == Shape{1, 37, 53, 3});
@@ -58,14 +59,14 @@ TEST_CASE("a U-Net takes odd sizes, forward and backward") {
 
 TEST_CASE("a U-Net predicts the same in tiles, and from its file") {
   const auto model =
-      trained(UNet{.widths = {16, 16, 8}, .dropout = 0.1, .mirror = UNet::Mirror::horizontal}, 1);
+      trained(UNet{.channels = {16, 16, 8}, .dropout = 0.1, .mirror = UNet::Mirror::horizontal}, 1);
   const auto image = random_image(101, 77);
   CHECK(tiling_gap(model, image, {.size = 18}) < 1e-5);
   CHECK(tiling_gap(model, image, {.size = 18, .locality = Locality{.reach = 4, .stride = 4}}) > 1e-4);
   const Tensor<Index> backwards({4}, {3, 2, 1, 0});
   const auto narrow = random_image(9, 4);
-  CHECK(gap(predict_tiled(model, gather(narrow, 1, backwards)).mean,
-            gather(predict_tiled(model, narrow).mean, 1, backwards)) < 1e-6);
+  CHECK(gap(predict_tiled(model, index_select(narrow, 1, backwards)).mean,
+            index_select(predict_tiled(model, narrow).mean, 1, backwards)) < 1e-6);
   const auto flat = [&](Index side) { return predict_tiled(model, Image::zeros({side, side, 2})).mean; };
   CHECK(gap(flat(13), detail::crop(flat(16), {0, 0, 13, 13})) < 1e-6);
   check_file<UNet>(model);

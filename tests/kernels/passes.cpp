@@ -2,7 +2,7 @@
 // threads.
 #include "kernels/naive.hpp"
 #include "posta/nn/norm.hpp"
-#include "posta/ops/graph.hpp"
+#include "posta/ops/radius_graph.hpp"
 #include "posta/ops/reduce.hpp"
 #include "posta/ops/resample.hpp"
 
@@ -189,7 +189,7 @@ TEST_CASE("a radius graph joins each near pair once, and propagating equals gath
   const auto weights = Tensor<float>::normal({twice.edges(), 37}, random);
   const auto serial = propagate(x, weights, twice);
   const auto one_way = [&](const auto& from, const auto& to) {
-    return scatter_add(gather(x, 0, from) * weights, 0, to, 600);
+    return scatter_add(index_select(x, 0, from) * weights, 0, to, 600);
   };
   CHECK(test::gap(serial, one_way(twice.sources, twice.destinations) +
                               one_way(twice.destinations, twice.sources)) < 1e-5);

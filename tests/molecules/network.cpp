@@ -31,7 +31,7 @@ std::vector<Molecule> clusters(Index count, Random random) {
 }
 
 Model<double> trained(MessagePassing::Readout readout, Index epochs) {
-  const MessagePassing network{.readout = readout, .width = 16, .layers = 1, .basis = 8};
+  const MessagePassing network{.readout = readout, .channels = 16, .layers = 1, .basis = 8};
   return fit<double>(network, MoleculeDataset(clusters(300, Random(1)), "mu"),
                      {.epochs = epochs, .lr = 0.02});
 }
@@ -44,7 +44,7 @@ Tensor<double> moved(const Tensor<double>& atoms) {
   const auto positions = matmul(matmul(parts[1], about_z), about_x) + Tensor<double>({3}, {5, -7, 11});
   const auto reversed = Tensor<Index>::empty({atoms.shape(1)});
   for (Index i = 0; i < reversed.size(); ++i) reversed(i) = reversed.size() - 1 - i;
-  return gather(concat({parts[0], positions}, 2), 1, reversed);
+  return index_select(concat({parts[0], positions}, 2), 1, reversed);
 }
 
 }  // namespace

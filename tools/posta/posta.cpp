@@ -13,6 +13,12 @@ int main(int argc, char** argv) {
   if (name == "predict") return command::predict(argc - 1, argv + 1);
   if (name == "evaluate") return command::evaluate(argc - 1, argv + 1);
 
+  if (name == "--version") {
+    std::cout << "posta " << POSTA_VERSION_MAJOR << '.' << POSTA_VERSION_MINOR << '.' << POSTA_VERSION_PATCH
+              << '\n';
+    return 0;
+  }
+
   const bool asked = name == "--help" || name == "-h" || name == "help";
   if (!asked && !name.empty()) std::cerr << "posta: there is no command '" << name << "'\n";
   (asked ? std::cout : std::cerr) << R"(Usage: posta COMMAND ...

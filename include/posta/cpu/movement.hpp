@@ -103,7 +103,7 @@ inline void check_indices(const char* operation, const Selection& selection) {
 template <class T>
 void run(const Gather<T>& gather) {
   const Selection& at = gather.selection;
-  check_indices("gather", at);
+  check_indices("index_select", at);
   parallel_for(at.outer * at.count, grain_for(element_grain, at.inner), [&](Index begin, Index end) {
     for (Index item = begin; item < end; ++item) {
       const Index row = (item / at.count * at.extent) + at.indices[item % at.count];

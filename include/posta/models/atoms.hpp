@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "posta/data/elements.hpp"
-#include "posta/ops/graph.hpp"
+#include "posta/ops/radius_graph.hpp"
 #include "posta/ops/reduce.hpp"
 
 // The geometry of a batch of molecules. All of it is differentiable in the positions.
@@ -58,16 +58,16 @@ struct Atoms {
 
     kinds = index_tensor(places).to(device);
     electronegativities = Tensor<T>({std::ssize(pulls), 1}, pulls).to(device);
-    positions = slice(gather(host, 0, index_tensor(rows)), 1, 1, 4);
+    positions = slice(index_select(host, 0, index_tensor(rows)), 1, 1, 4);
     graph = radius_graph(positions, cutoff, index_tensor(molecules)).to(device);
     graph.segment_count = padded.shape(0);
     positions = moved(positions, device);
-    positions = positions - gather(segment_mean(positions, graph), 0, graph.segments);
+    positions = positions - index_select(segment_mean(positions, graph), 0, graph.segments);
     distances = lengths(across_edges(positions));
   }
 
   Tensor<T> across_edges(const Tensor<T>& values) const {
-    return gather(values, 0, graph.destinations) - gather(values, 0, graph.sources);
+    return index_select(values, 0, graph.destinations) - index_select(values, 0, graph.sources);
   }
 };
 

@@ -68,8 +68,8 @@ class DilatedNetwork : public Network<T> {
 
  private:
   const Conv1d<T>& add_conv(const std::string& name, Index in, Index dilation, Random& random) {
-    const ConvLayerOptions same_length{.padding = dilation * (options_.kernel_size / 2),
-                                       .dilation = dilation};
+    const Conv1dLayerOptions same_length{.padding = dilation * (options_.kernel_size / 2),
+                                         .dilation = dilation};
     return this->add_module(name,
                             Conv1d<T>(in, options_.channels, options_.kernel_size, random, same_length));
   }

@@ -31,7 +31,7 @@ struct MessagePassing {
   Readout readout = Readout::dipole;
   /// The atomic numbers that it knows. Any other is an error.
   std::vector<Index> elements{1, 6, 7, 8, 9};
-  Index width = 64;
+  Index channels = 64;
   Index layers = 3;
   /// Atoms exchange messages up to this distance, in ångström.
   double cutoff = 4;
@@ -74,9 +74,9 @@ namespace detail {
 /// What each atom knows, in each of the network's channels.
 template <class T>
 struct AtomFeatures {
-  /// [atoms, 1, width]. Rotating the molecule leaves these alone,
+  /// [atoms, 1, channels]. Rotating the molecule leaves these alone,
   Tensor<T> scalars;
-  /// [atoms, 3, width], and rotates these.
+  /// [atoms, 3, channels], and rotates these.
   Tensor<T> vectors;
 };
 
@@ -85,13 +85,13 @@ struct AtomFeatures {
 template <class T>
 class Interaction : public Module<T> {
  public:
-  Interaction(Index width, Index basis, Random& random)
-      : filter_(this->add_module("filter", Linear<T>(basis, width, random, {.bias = false}))),
-        send_(this->add_module("send", Linear<T>(width, width, random))),
-        mix_(this->add_module("mix", Linear<T>(width, width, random, {.bias = false}))),
-        hidden_(this->add_module("hidden", Linear<T>(2 * width, width, random))),
-        update_(this->add_module("update", Linear<T>(width, width, random))),
-        gate_(this->add_module("gate", Linear<T>(width, width, random))) {}
+  Interaction(Index channels, Index basis, Random& random)
+      : filter_(this->add_module("filter", Linear<T>(basis, channels, random, {.bias = false}))),
+        send_(this->add_module("send", Linear<T>(channels, channels, random))),
+        mix_(this->add_module("mix", Linear<T>(channels, channels, random, {.bias = false}))),
+        hidden_(this->add_module("hidden", Linear<T>(2 * channels, channels, random))),
+        update_(this->add_module("update", Linear<T>(channels, channels, random))),
+        gate_(this->add_module("gate", Linear<T>(channels, channels, random))) {}
 
   AtomFeatures<T> operator()(const AtomFeatures<T>& features, const Tensor<T>& basis,
                              const Atoms<T>& atoms) const {
@@ -127,16 +127,17 @@ class MoleculeNetwork : public Network<T> {
         input_units_(spec.input_units),
         target_units_(spec.target_units),
         dropout_(options.dropout),
-        embedding_(this->add_module("embedding",
-                                    Embedding<T>(std::ssize(options.elements), options.width, spec.random))),
-        head_(this->add_module("head", Sequential<T>(Linear<T>(options.width, options.width, spec.random),
-                                                     Activation::silu, Dropout<T>(options.dropout)))),
-        last_(this->add_module("head.3", Linear<T>(options.width, 2, spec.random))),
+        embedding_(this->add_module(
+            "embedding", Embedding<T>(std::ssize(options.elements), options.channels, spec.random))),
+        head_(
+            this->add_module("head", Sequential<T>(Linear<T>(options.channels, options.channels, spec.random),
+                                                   Activation::silu, Dropout<T>(options.dropout)))),
+        last_(this->add_module("head.3", Linear<T>(options.channels, 2, spec.random))),
         own_dipole_(
-            this->add_module("own_dipole", Linear<T>(options.width, 1, spec.random, {.bias = false}))) {
+            this->add_module("own_dipole", Linear<T>(options.channels, 1, spec.random, {.bias = false}))) {
     for (Index layer = 0; layer < options.layers; ++layer) {
       layers_.push_back(&this->add_module(text("layers.", layer),
-                                          Interaction<T>(options.width, options.basis, spec.random)));
+                                          Interaction<T>(options.channels, options.basis, spec.random)));
     }
   }
 
@@ -145,8 +146,8 @@ class MoleculeNetwork : public Network<T> {
     const Atoms<T> atoms(input_units_.restore(x), options_.elements, options_.cutoff, device);
     const Tensor<T> basis = radial_basis(atoms.distances, options_.basis, options_.cutoff);
     const Index count = atoms.graph.nodes();
-    AtomFeatures<T> features{reshape(embedding_(atoms.kinds), {count, 1, options_.width}),
-                             Tensor<T>::zeros({count, 3, options_.width}, device)};
+    AtomFeatures<T> features{reshape(embedding_(atoms.kinds), {count, 1, options_.channels}),
+                             Tensor<T>::zeros({count, 3, options_.channels}, device)};
     for (const Interaction<T>* layer : layers_) features = (*layer)(features, basis, atoms);
     const auto outputs =
         split(reshape(apply_head(last_, head_(features.scalars, context), context), {count, 2}), 1, {1, 1});
@@ -165,7 +166,7 @@ class MoleculeNetwork : public Network<T> {
                            .to<T>()
                            .to(atoms.kinds.device());
     const Tensor<T> baseline =
-        target_units_.standardize(segment_sum(gather(table, 0, atoms.kinds), atoms.graph));
+        target_units_.standardize(segment_sum(index_select(table, 0, atoms.kinds), atoms.graph));
     const double share =
         options_.residual_sigma / (target_units_.scale.empty() ? 1 : target_units_.scale.front());
     return {baseline + (share * residual.mean), share * residual.sigma};
@@ -177,7 +178,7 @@ class MoleculeNetwork : public Network<T> {
     if (options_.readout == Readout::mean) return segment_mean(values, graph);
     // A length is blind to sign, so from random charges training can settle with some bonds reversed.
     const Tensor<T> charges = (0.1 * values) + polar_charges(atoms);
-    const Tensor<T> neutral = charges - gather(segment_mean(charges, graph), 0, graph.segments);
+    const Tensor<T> neutral = charges - index_select(segment_mean(charges, graph), 0, graph.segments);
     const Tensor<T> own = 0.1 * reshape(own_dipole_(vectors), {-1, 3});
     // Lengths near 2 stand for the targets' root mean square, whatever their unit and however little they
     // vary.
@@ -205,7 +206,7 @@ struct Fields<MessagePassing> {
   static void each(auto& self, const auto& visit) {
     visit("readout", self.readout);
     visit("elements", self.elements);
-    visit("width", self.width);
+    visit("channels", self.channels);
     visit("layers", self.layers);
     visit("cutoff", self.cutoff);
     visit("basis", self.basis);

@@ -24,7 +24,7 @@ struct UNet {
   enum class Mirror : std::uint8_t { none, vertical, horizontal };
 
   /// The channels at each level, from the finest. A level is twice a 3×3 convolution, batch norm and ReLU.
-  std::vector<Index> widths{16, 32, 64, 128};
+  std::vector<Index> channels{16, 32, 64, 128};
   /// Of whole channels, after each level but the finest.
   double dropout = 0;
   /// For images that look as plausible mirrored, such as heads: a prediction is then the average of the
@@ -39,7 +39,7 @@ struct UNet {
       detail::fail<ShapeError>("UNet: a sample's input ", input, " and target ", target,
                                " must be [height, width, channels], of one size");
     }
-    detail::require_within("UNet", "the number of widths", static_cast<double>(widths.size()), 1, 11);
+    detail::require_within("UNet", "the number of levels", static_cast<double>(channels.size()), 1, 11);
     return {*this, input[2], target[2], spec.random};
   }
 };
@@ -51,19 +51,19 @@ class UNetwork : public Network<T> {
  public:
   UNetwork(const UNet& options, Index in, Index out, Random& random)
       : mirror_(options.mirror),
-        head_(this->add_module("head", GaussianHead<T>(options.widths.front(), out, random))) {
-    const std::vector<Index>& widths = options.widths;
-    for (std::size_t level = 0; level < widths.size(); ++level) {
-      const Index width = widths[level];
+        head_(this->add_module("head", GaussianHead<T>(options.channels.front(), out, random))) {
+    const std::vector<Index>& channels = options.channels;
+    for (std::size_t level = 0; level < channels.size(); ++level) {
+      const Index width = channels[level];
       const auto add_level = [&](const char* name, Index channels) {
         Sequential<T> layers = double_conv(channels, width, random);
         if (level > 0) layers.append(ChannelDropout<T>(options.dropout));
         return &this->add_module(text(name, level), std::move(layers));
       };
       down_.push_back(add_level("down.", std::exchange(in, width)));
-      if (level + 1 == widths.size()) break;
+      if (level + 1 == channels.size()) break;
       enlarge_.push_back(&this->add_module(
-          text("enlarge.", level), ConvTranspose2d<T>(widths[level + 1], width, 2, random, {.stride = 2})));
+          text("enlarge.", level), ConvTranspose2d<T>(channels[level + 1], width, 2, random, {.stride = 2})));
       up_.push_back(add_level("up.", 2 * width));
     }
   }
@@ -77,7 +77,7 @@ class UNetwork : public Network<T> {
       const auto sources =
           Tensor<Index>::full({ceil_div(x.shape(axis), stride()) * stride()}, x.shape(axis) - 1);
       std::iota(sources.data(), sources.data() + x.shape(axis), 0);
-      features = gather(features, axis, sources.to(x.device()));
+      features = index_select(features, axis, sources.to(x.device()));
     }
     const bool averaged = mirror_ != UNet::Mirror::none && context.mode() == Mode::predict;
     // The head is linear, so averaging its features averages the means and raw scales.
@@ -136,7 +136,7 @@ template <>
 struct Fields<UNet> {
   static constexpr const char* name = "unet";
   static void each(auto& self, const auto& visit) {
-    visit("widths", self.widths);
+    visit("channels", self.channels);
     visit("dropout", self.dropout);
     visit("mirror", self.mirror);
   }

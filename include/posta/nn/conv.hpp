@@ -5,7 +5,7 @@
 
 namespace posta {
 
-struct ConvLayerOptions {
+struct Conv1dLayerOptions {
   Index stride = 1;
   Index padding = 0;
   Index dilation = 1;
@@ -16,7 +16,7 @@ struct ConvLayerOptions {
 template <class T = float>
 class Conv1d : public detail::AffineLayer<T> {
  public:
-  Conv1d(Index in, Index out, Index kernel_size, Random& random, const ConvLayerOptions& options = {})
+  Conv1d(Index in, Index out, Index kernel_size, Random& random, const Conv1dLayerOptions& options = {})
       : detail::AffineLayer<T>("Conv1d", {kernel_size, in, out}, {2, 1, 0}, options.bias, random),
         options_{.stride = options.stride, .padding = options.padding, .dilation = options.dilation} {}
 
@@ -25,7 +25,7 @@ class Conv1d : public detail::AffineLayer<T> {
     return conv1d(x, this->weight(), this->bias(), options_, fusion);
   }
 
-  ConvOptions options_;
+  Conv1dOptions options_;
 };
 
 }  // namespace posta

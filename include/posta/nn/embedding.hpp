@@ -13,7 +13,7 @@ class Embedding : public Module<T> {
       : weight_(this->add_parameter(
             "weight", Tensor<T>::normal(detail::positive_sizes("Embedding", {count, width}), random))) {}
 
-  Tensor<T> operator()(const Tensor<Index>& indices) const { return gather(weight_, 0, indices); }
+  Tensor<T> operator()(const Tensor<Index>& indices) const { return index_select(weight_, 0, indices); }
 
   const Tensor<T>& weight() const { return weight_; }
 

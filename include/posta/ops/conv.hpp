@@ -5,7 +5,7 @@
 
 namespace posta {
 
-struct ConvOptions {
+struct Conv1dOptions {
   Index stride = 1;
   /// Zeros at each end.
   Index padding = 0;
@@ -14,7 +14,7 @@ struct ConvOptions {
 
 namespace detail {
 
-inline ConvAxis conv_axis(const char* operation, Index input, Index taps, const ConvOptions& options) {
+inline ConvAxis conv_axis(const char* operation, Index input, Index taps, const Conv1dOptions& options) {
   const auto [stride, padding, dilation] = options;
   if (taps < 1 || stride < 1 || padding < 0 || dilation < 1) {
     fail<ShapeError>(operation, ": kernel size ", taps, ", stride ", stride, " and dilation ", dilation,
@@ -49,7 +49,7 @@ Tensor<T> convolution(const char* operation, const ConvGeometry& geometry, const
 /// Cross-correlates x [batch, length, in] with weight [kernel_size, in, out] and adds an optional bias [out].
 template <class T>
 Tensor<T> conv1d(const Tensor<T>& x, const Tensor<T>& weight, const Tensor<T>& bias = {},
-                 const ConvOptions& options = {}, const Fusion<T>& fusion = {}) {
+                 const Conv1dOptions& options = {}, const Fusion<T>& fusion = {}) {
   if (x.rank() != 3 || weight.rank() != 3 || x.shape(2) != weight.shape(1)) {
     detail::fail<ShapeError>("conv1d: input ", x.shape(), " does not fit weight ", weight.shape(),
                              "; they must be [batch, length, in] and [kernel_size, in, out]");

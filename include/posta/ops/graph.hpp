@@ -1,8 +1,6 @@
 #pragma once
 
 #include <algorithm>
-#include <numeric>
-#include <tuple>
 #include <vector>
 
 #include "posta/kernels/graph.hpp"
@@ -77,50 +75,6 @@ inline Graph batch_graphs(const std::vector<Graph>& graphs) {
   }
   return {detail::index_tensor(sources), detail::index_tensor(destinations), detail::index_tensor(segments),
           segment_count, !graphs.empty() && graphs.front().undirected};
-}
-
-/// The undirected graph that joins the points [nodes, dimensions] of one segment that are less than `radius`
-/// apart. Without `segments` they are all in one.
-template <class T>
-Graph radius_graph(const Tensor<T>& points, double radius, const Tensor<Index>& segments = {}) {
-  if (points.rank() != 2 || points.shape(1) < 1)
-    detail::fail<ShapeError>("radius_graph: points ", points.shape(), " are not [nodes, dimensions]");
-  if (!(radius >= 0)) detail::fail("radius_graph: the radius must not be negative or NaN, and is ", radius);
-  const Index nodes = points.shape(0);
-  const Index dimensions = points.shape(1);
-  const auto host = points.to(Device::cpu);
-  const auto labels = segments.defined() ? segments.to(Device::cpu) : Tensor<Index>::zeros({nodes});
-  detail::require_same_shape("radius_graph", "segments", labels.shape(), "a column of the points", {nodes});
-  if (!std::ranges::all_of(host.values(), [](T value) { return std::isfinite(value); }))
-    detail::fail<DataError>("radius_graph: a coordinate is not finite");
-
-  // In order of the first coordinate, a point's neighbours follow it closely.
-  const T* at = host.data();
-  const Index* segment = labels.data();
-  std::vector<Index> order(nodes);
-  std::iota(order.begin(), order.end(), 0);
-  std::ranges::sort(order, {},
-                    [&](Index node) { return std::tuple(segment[node], at[node * dimensions], node); });
-  if (nodes > 0 && segment[order.front()] < 0)
-    detail::fail<ShapeError>("radius_graph: a segment is ", segment[order.front()]);
-  std::vector<Index> sources;
-  std::vector<Index> destinations;
-  for (auto from = order.begin(); from != order.end(); ++from) {
-    const auto apart = [&](Index to, Index axis) -> double {
-      return at[(to * dimensions) + axis] - at[(*from * dimensions) + axis];
-    };
-    for (auto to = from + 1; to != order.end() && segment[*to] == segment[*from] && apart(*to, 0) < radius;
-         ++to) {
-      double squared = 0;
-      for (Index axis = 0; axis < dimensions; ++axis) squared += apart(*to, axis) * apart(*to, axis);
-      if (squared >= radius * radius) continue;
-      sources.push_back(*from);
-      destinations.push_back(*to);
-    }
-  }
-  const Index count = nodes == 0 ? 0 : segment[order.back()] + 1;
-  return Graph{detail::index_tensor(sources), detail::index_tensor(destinations), labels, count, true}.to(
-      points.device());
 }
 
 /// Gather, multiply and scatter in one pass: each node sums x[source] * weights[edge] over the edges into

@@ -17,7 +17,7 @@ inline Selection select_along(const Shape& table, int axis, const Tensor<Index>&
 template <class T>
 Tensor<T> gather_from(const Tensor<T>& table, int axis, const Tensor<Index>& indices) {
   const Shape shape = axes_of(table.shape(), 0, axis) + indices.shape() + axes_of(table.shape(), axis + 1);
-  auto picked = Tensor<T>::empty(shape, common_device("gather", table, indices));
+  auto picked = Tensor<T>::empty(shape, common_device("index_select", table, indices));
   launch(table.device(), Gather<T>{select_along(table.shape(), axis, indices), table.data(), picked.data()});
   return picked;
 }
@@ -33,12 +33,12 @@ Tensor<T> scatter_into(const Shape& shape, int axis, const Tensor<Index>& indice
 
 /// The slices of an axis at `indices`, whose shape takes that axis's place. PyTorch's `index_select`.
 template <class T>
-Tensor<T> gather(const Tensor<T>& x, int axis, const Tensor<Index>& indices) {
-  axis = x.shape().resolve(axis, "gather");
+Tensor<T> index_select(const Tensor<T>& x, int axis, const Tensor<Index>& indices) {
+  axis = x.shape().resolve(axis, "index_select");
   auto rule = [axis, indices, shape = x.shape()](const Tensor<T>& gradient, auto& to) {
     to.give(0, detail::scatter_into(shape, axis, indices, gradient));
   };
-  return detail::record("gather", detail::gather_from(x, axis, indices), {x}, std::move(rule));
+  return detail::record("index_select", detail::gather_from(x, axis, indices), {x}, std::move(rule));
 }
 
 namespace detail {
@@ -47,7 +47,7 @@ template <class T>
 Tensor<T> reversed(const Tensor<T>& x, int axis) {
   const auto backwards = Tensor<Index>::empty({x.shape(axis)});
   std::iota(backwards.values().rbegin(), backwards.values().rend(), 0);
-  return gather(x, axis, backwards.to(x.device()));
+  return index_select(x, axis, backwards.to(x.device()));
 }
 
 }  // namespace detail
