@@ -79,6 +79,10 @@ if(POSTA_CUDA_TESTS)
                    ${POSTA_CUBLAS_DIR} ${POSTA_CUDNN_DIR} $<$<BOOL:${POSTA_NCCL_DIR}>:${POSTA_NCCL_DIR}>)
 endif()
 
+if(POSTA_BUILD_PROGRAMS)
+  add_subdirectory(docs)
+endif()
+
 posta_add_test(headers ${Python3_EXECUTABLE} ${CMAKE_CURRENT_SOURCE_DIR}/headers/test_headers.py ${CMAKE_CXX_COMPILER}
                "$<TARGET_PROPERTY:Eigen3::Eigen,INTERFACE_INCLUDE_DIRECTORIES>" ${cuda_headers}
-               ${MPI_CXX_INCLUDE_DIRS})
+               ${MPI_CXX_INCLUDE_DIRS} "$<TARGET_PROPERTY:stb::stb,INTERFACE_INCLUDE_DIRECTORIES>")

@@ -47,6 +47,7 @@
 #include "posta/tensor/eigen.hpp"
 #include "posta/tensor/print.hpp"
 #include "posta/tensor/replay.hpp"
+#include "posta/train/evaluate.hpp"
 #include "posta/train/fit.hpp"
 #include "posta/train/tiles.hpp"
 #include "posta/uncertainty/calibration.hpp"

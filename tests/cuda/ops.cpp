@@ -111,7 +111,7 @@ TEST_CASE("reductions that take several passes, and more elements than a grid ha
   Random random(3);
   for (const Shape& shape :
        {Shape{1, 1'100'003, 1}, Shape{3, 4097, 5}, Shape{70, 65, 3}, Shape{2, 64, 130}}) {
-    check_against_cpu<double>([](const auto& in) { return mean(square(in[0]), 1) + max(in[0], 1); },
+    check_against_cpu<double>([](const auto& in) { return mean(square(in[0]), 1) + amax(in[0], 1); },
                               {Tensor<double>::normal(shape, random)});
   }
 }
@@ -126,7 +126,7 @@ TEST_CASE_TEMPLATE("sums by index and along edges, for few and many entries", T,
     check_against_cpu<T>([&](const auto& in) { return propagate(in[0], in[1], graph.to(in[0].device())); },
                          {Tensor<T>::normal({nodes, 2, 5}, random), Tensor<T>::normal({count, 5}, random)});
     check_against_cpu<T>(
-        [&](const auto& in) { return scatter_add(in[0], 1, graph.sources.to(in[0].device()), nodes); },
+        [&](const auto& in) { return index_sum(in[0], 1, graph.sources.to(in[0].device()), nodes); },
         {Tensor<T>::normal({2, count, 3}, random)}, std::numeric_limits<double>::min());
   }
 }
@@ -247,7 +247,7 @@ TEST_CASE("misuse is named, and the device stays usable") {
     return throws<ShapeError>([&] { sum(op()).item(); }, {"index 7", "extent 2"});
   };
   CHECK(refused([&] { return index_select(there, 0, bad); }));
-  CHECK(refused([&] { return scatter_add(there, 0, bad, 2); }));
+  CHECK(refused([&] { return index_sum(there, 0, bad, 2); }));
   CHECK(refused([&] { return propagate(there, there, {bad, good, good}); }));
   CHECK(refused([&] { return propagate(there, there, {good, bad, good}); }));
   CHECK(sum(there).item() == 4);

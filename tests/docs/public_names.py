@@ -27,7 +27,8 @@ def public_names(scope: Cursor) -> Iterator[Cursor]:
             continue
         if member.access_specifier == AccessSpecifier.PRIVATE or not re.fullmatch(r"(?!detail$)\w+", member.spelling):
             continue
-        yield member
+        if member.kind != CursorKind.NAMESPACE:
+            yield member
         if member.kind in SCOPES:
             yield from public_names(member)
 

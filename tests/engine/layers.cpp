@@ -140,7 +140,7 @@ TEST_CASE_TEMPLATE("with PyTorch's state_dict, image layers give its outputs and
 
 TEST_CASE("channel dropout keeps or drops a sample's channel as a whole") {
   const auto dropped = ChannelDropout(0.5)(Tensor<float>::ones({40, 3, 5, 50}), Context(Mode::train));
-  CHECK(max(var(dropped, {1, 2})).item() == 0);
+  CHECK(amax(var(dropped, {1, 2})).item() == 0);
   CHECK(mean(var(dropped, 0)).item() == doctest::Approx(1).epsilon(0.05));
   CHECK(mean(var(dropped, 3)).item() == doctest::Approx(1).epsilon(0.05));
 }
@@ -210,7 +210,7 @@ TEST_CASE("dropout keeps the mean, and its masks follow the seed and step") {
   context.set_step(5);
   const auto first = dropout(ones, context);
   CHECK(mean(first > 0).item() == doctest::Approx(0.75).epsilon(0.01));
-  CHECK(max(first).item() == doctest::Approx(4.0 / 3));
+  CHECK(amax(first).item() == doctest::Approx(4.0 / 3));
   CHECK(gap(grad(sum(first), {ones}).front(), first) == 0);
   CHECK(gap(dropout(ones, context), first) > 0.5);
   context.set_step(5);
@@ -251,4 +251,16 @@ TEST_CASE("the cosine schedule warms up, halves midway and ends at its floor") {
   CHECK(lr(10) == 1);
   CHECK(lr(60) == doctest::Approx(0.6));
   CHECK(lr(110) == 0.2);
+}
+
+TEST_CASE("by default AdamW decays weights as PyTorch's does, and Adam does not") {
+  const auto after_a_step = []<template <class> class Kind>() {
+    const auto weight = Tensor<double>::ones({}).set_requires_grad();
+    Kind<double> optimizer({{"weight", weight}}, {.lr = 0.5});
+    (weight * 0).backward();
+    optimizer.step();
+    return weight.item();
+  };
+  CHECK(after_a_step.operator()<AdamW>() == doctest::Approx(0.995));
+  CHECK(after_a_step.operator()<Adam>() == 1);
 }

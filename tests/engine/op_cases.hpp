@@ -44,6 +44,8 @@ void add_elementwise_ops(Ops<T>& ops) {
   OP("exp", exp(x[0]));
   OP("square", square(x[0]));
   OP("abs", abs(x[0]));
+  OP("sin", sin(x[0]));
+  OP("cos", cos(x[0]));
   OP("log", log(x[0]));
   OP("sqrt", sqrt(x[0]));
   OP("negate", -x[0]);
@@ -59,6 +61,8 @@ void add_elementwise_ops(Ops<T>& ops) {
   OP("multiply", x[0] * x[1]);
   OP("divide", x[0] / x[1]);
   OP("pow", pow(x[0], x[1]));
+  OP("maximum", maximum(x[0], x[1]));
+  OP("minimum", minimum(x[0], x[1]));
   OP("where", where(x[0] > x[1], x[0] * 2, x[1]));
 }
 
@@ -71,9 +75,11 @@ void add_structural_ops(Ops<T>& ops) {
   OP("mean", mean(x[0]));
   OP("mean_middle", mean(x[0], 1));
   OP("mean_ends_kept", mean(x[0], {0, -1}, true));
-  OP("max", max(x[0]));
-  OP("max_middle", max(x[0], 1));
-  OP("max_ends_kept", max(x[0], {0, -1}, true));
+  OP("amax", amax(x[0]));
+  OP("amax_middle", amax(x[0], 1));
+  OP("amax_ends_kept", amax(x[0], {0, -1}, true));
+  OP("amin", amin(x[0], 1));
+  OP("softmax", softmax(x[0], 1));
   OP("var", var(x[0]));
   OP("var_middle", var(x[0], 1));
   OP("var_ends_kept", var(x[0], {0, -1}, true));
@@ -86,8 +92,8 @@ void add_structural_ops(Ops<T>& ops) {
   OP("concat", posta::concat({x[0], x[1], x[0]}, 1));
   OP("pad", pad(x[0], 1, 2, 1, 0.5));
   OP("broadcast_to", broadcast_to(x[0], {2, 3, 5}));
-  OP("gather", index_select(x[0], 1, indices.to(x[0].device())));
-  OP("scatter_add", scatter_add(x[0], 1, indices.to(x[0].device()), 5));
+  OP("index_select", index_select(x[0], 1, indices.to(x[0].device())));
+  OP("index_sum", index_sum(x[0], 1, indices.to(x[0].device()), 5));
 }
 
 template <class T>
@@ -116,7 +122,8 @@ void add_image_ops(Ops<T>& ops) {
   OP("conv2d_uneven", conv2d(x[0], x[1], x[2], {.stride = {2, 1}, .padding = {2, 1}, .dilation = {1, 2}}));
   OP("conv_transpose2d_blocks", conv_transpose2d(x[0], x[1], x[2], {.stride = {3, 2}}));
   OP("conv_transpose2d",
-     conv_transpose2d(x[0], x[1], x[2], {.stride = 2, .padding = 1, .dilation = {1, 2}}, {1, 0}));
+     conv_transpose2d(x[0], x[1], x[2],
+                      {.stride = 2, .padding = 1, .output_padding = {1, 0}, .dilation = {1, 2}}));
   const posta::PoolOptions overlapping{.stride = posta::Sides(2, 1), .padding = 1};
   OP("max_pool2d", max_pool2d(x[0], 2));
   OP("max_pool2d_overlapping", max_pool2d(x[0], 3, overlapping));

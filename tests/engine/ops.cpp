@@ -88,10 +88,10 @@ TEST_CASE("shapes that do not fit are refused by name") {
   CHECK(throws<ShapeError>([&] { pad(a, 0, -1, 0); }, {"pad", "-1"}));
   CHECK(throws<ShapeError>([&] { sum(a, 2); }, {"sum", "no axis 2"}));
   CHECK(throws<ShapeError>([&] { sum(a, {1, -1}); }, {"sum", "twice"}));
-  CHECK(throws<ShapeError>([&] { max(slice(a, 0, 0, 0)); }, {"max", "empty"}));
+  CHECK(throws<ShapeError>([&] { amax(slice(a, 0, 0, 0)); }, {"amax", "empty"}));
   CHECK(
       throws<ShapeError>([&] { index_select(a, 0, Tensor<Index>({1}, {2})); }, {"index_select", "index 2"}));
-  CHECK(throws<ShapeError>([&] { scatter_add(a, 0, Tensor<Index>({2}, {0, -1}), 3); }, {"index -1"}));
+  CHECK(throws<ShapeError>([&] { index_sum(a, 0, Tensor<Index>({2}, {0, -1}), 3); }, {"index -1"}));
   CHECK(
       throws<ShapeError>([&] { conv1d(series, Tensor<float>::zeros({3, 1, 2})); }, {"conv1d", "[1, 4, 2]"}));
   CHECK(throws<ShapeError>([&] { conv1d(series, Tensor<float>::zeros({5, 2, 2})); }, {"shorter"}));
@@ -112,7 +112,7 @@ TEST_CASE("empty tensors pass through") {
 TEST_CASE_TEMPLATE("functions of one element pass NaN on and stay finite at the extremes", T, float, double) {
   const auto ops = test::all_ops<T>();
   for (const std::string name :
-       {"relu", "leaky_relu", "elu", "gelu", "silu", "tanh", "sigmoid", "softplus", "abs", "clamp", "max"}) {
+       {"relu", "leaky_relu", "elu", "gelu", "silu", "tanh", "sigmoid", "softplus", "abs", "clamp", "amax"}) {
     CAPTURE(name);
     CHECK(std::isnan(sum(ops.at(name)({Tensor<T>({3}, {1, static_cast<T>(test::nan), 2})})).item()));
     const auto extremes = Tensor<T>({5}, {-1e4, -100, 0, 100, 1e4}).set_requires_grad();
@@ -125,6 +125,8 @@ TEST_CASE_TEMPLATE("functions of one element pass NaN on and stay finite at the 
 
 TEST_CASE("equal maxima share the gradient") {
   const auto x = Tensor<double>({3}, {2, 1, 2}).set_requires_grad();
-  max(x).backward();
+  amax(x).backward();
   CHECK(test::to_vector(x.grad()) == std::vector{0.5, 0.0, 0.5});
+  CHECK(test::to_vector(grad(sum(maximum(x, Tensor<double>({3}, {2, 3, 1}))), {x})[0]) ==
+        std::vector{0.5, 0.0, 1.0});
 }

@@ -157,3 +157,24 @@ TEST_CASE("random streams repeat, fork apart and have the right moments") {
   CHECK(std::set(order.begin(), order.end()).size() == 50);
   CHECK_FALSE(std::is_sorted(order.begin(), order.end()));
 }
+
+TEST_CASE("a matrix keeps a temporary tensor's values, and assignment copies values") {
+  const auto twos = as_matrix(Tensor<double>::full({40, 40}, 2));
+  const auto zeros = Tensor<double>::zeros({40, 40});
+  CHECK(twos.sum() == 3200);
+  as_matrix(zeros) = twos;
+  CHECK(zeros(39, 39) == 2);
+}
+
+TEST_CASE("a user's backward may write into its gradient") {
+  const auto x = Tensor<double>::ones({3}).set_requires_grad();
+  const auto y = Tensor<double>::ones({3}).set_requires_grad();
+  const Tensor<double> others = y * 1;
+  const auto doubled = custom_op(x * 2, {x}, [](const Tensor<double>& gradient) {
+    as_matrix(gradient) *= 2;
+    return std::vector{gradient};
+  });
+  sum(doubled + others).backward();
+  CHECK(x.grad()(0) == 2);
+  CHECK(y.grad()(0) == 1);
+}

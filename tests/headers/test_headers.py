@@ -1,4 +1,4 @@
-"""The headers as a user meets them. Arguments: the compiler, then Eigen's and any CUDA and MPI include folders."""
+"""The headers as a user meets them. Arguments: the compiler, then the dependencies' include folders."""
 
 import re
 import subprocess
@@ -10,7 +10,8 @@ from pathlib import Path
 HERE = Path(__file__).parent
 LIBRARY = HERE.parents[1] / "include/posta"
 COMPILER, *DEPENDENCIES = sys.argv[1:]
-FLAGS = ["-std=c++20", "-Wall", "-Wextra", "-Werror", f"-I{LIBRARY.parent}", *(f"-I{path}" for path in DEPENDENCIES if path)]
+FLAGS = ["-std=c++20", "-Wall", "-Wextra", "-Werror", f"-I{LIBRARY.parent}"]
+FLAGS += [f"-I{path}" for path in DEPENDENCIES if path]
 
 # A folder includes only from its own layer and those before it.
 LAYERS = ["core", "kernels", "cpu cuda", "tensor", "ops", "nn optim", "uncertainty", "metrics", "data io", "models"]
@@ -44,6 +45,28 @@ class Headers(unittest.TestCase):
             for included in re.findall(r'#include "(posta/.*)"', header.read_text()):
                 self.assertLessEqual(layer_of(Path(included)), layer_of(header), f"{header} includes {included}")
 
+    def test_only_one_header_goes_beyond_standard_cpp_and_its_dependencies(self):
+        allowed = re.compile(r"\w+|Eigen/\w+|(omp|zlib|mpi|nccl|cudnn|cublas_v2|cuda_runtime\w*|stb_\w+|[a-z]+intrin)\.h")
+        beyond = {
+            header.name
+            for header in LIBRARY.rglob("*.hpp")
+            for included in re.findall(r"^# *include <(.*)>", header.read_text(), re.MULTILINE)
+            if not allowed.fullmatch(included.removeprefix("stb/"))
+        }
+        self.assertEqual(beyond, {"platform.hpp"})
+
+    def test_a_hundred_layers_make_no_more_templates_than_two(self):
+        def functions(layers):
+            source = '#include "posta/nn/linear.hpp"\n#include "posta/nn/sequential.hpp"\n'
+            source += "void build(posta::Sequential<>& network, posta::Random& random) {"
+            source += "network.append(posta::Linear(8, 8, random));" * layers + "}"
+            self.run_compiler("-S", "-x", "c++", "-", "-o", "layers.s", source=source)
+            return (self.folder / "layers.s").read_text().count(".cfi_startproc")
+
+        few = functions(2)
+        self.assertGreater(few, 100)
+        self.assertEqual(functions(100), few)
+
     def test_each_header_compiles_alone(self):
         # Every header from tensor/ up includes the tensor, and parsing that once saves minutes.
         (self.folder / "shared.hpp").write_text('#include "posta/tensor/tensor.hpp"\n')
@@ -59,9 +82,11 @@ class Headers(unittest.TestCase):
         included = re.findall(r'#include "posta/(.*)"', header.read_text())
         return "tensor/tensor.hpp" in included or any(self.includes_tensor(LIBRARY / name) for name in included)
 
-    def test_files_built_with_different_flags_link_and_agree(self):
+    def test_files_built_with_different_flags_link_and_agree_beside_the_users_stb(self):
         self.run_compiler("-c", HERE / "both.cpp", "-DFIRST", "-O1", "-march=native", "-o", "first.o")
-        self.run_compiler(HERE / "both.cpp", "first.o", "-o", "both")
+        stb = "#define STB_IMAGE_IMPLEMENTATION\n#include <stb_image.h>"
+        self.run_compiler("-w", "-c", "-x", "c++", "-", "-o", "stb.o", source=stb)
+        self.run_compiler(HERE / "both.cpp", "first.o", "stb.o", "-lz", "-o", "both")
         result = subprocess.run([self.folder / "both"], capture_output=True, text=True, check=True)
         self.assertEqual(result.stdout, "6000 6000\n")
 

@@ -54,7 +54,7 @@ TEST_CASE("a U-Net takes odd sizes, forward and backward") {
   CHECK(sigma.shape() == Shape{1, 37, 53, 3});
   sum(square(mean) + sigma).backward();
   CHECK(x.grad()(0, 36, 52, 1) != 0);
-  for (const auto& parameter : network.parameters()) CHECK(max(abs(parameter.tensor.grad())).item() > 0);
+  for (const auto& parameter : network.parameters()) CHECK(amax(abs(parameter.tensor.grad())).item() > 0);
 }
 
 TEST_CASE("a U-Net predicts the same in tiles, and from its file") {

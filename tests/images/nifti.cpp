@@ -9,8 +9,6 @@ using detail::read_file;
 
 namespace {
 
-std::filesystem::path sample(const std::string& name) { return test::fixture("images/" + name); }
-
 Tensor<float> counting() {
   auto voxels = Tensor<float>::empty({5, 4, 3, 1});
   std::iota(voxels.values().begin(), voxels.values().end(), 0);
@@ -25,7 +23,7 @@ const Eigen::Matrix4d oblique{{1.6, -1.8, 0, 1}, {1.2, 2.4, 0, 2}, {0, 0, -4, 3}
 TEST_CASE("read_nifti reads each kind of file that NiBabel writes") {
   const Eigen::Matrix4d centred{{-2, 0, 0, 2}, {0, 3, 0, -4.5}, {0, 0, 4, -8}, {0, 0, 0, 1}};
   const auto reads_as = [](const char* name, const Eigen::Matrix4d& affine) {
-    const Volume volume = read_nifti(sample(name));
+    const Volume volume = read_nifti(test::image_fixture(name));
     return test::gap(volume.voxels, counting()) == 0 && volume.affine().isApprox(affine, 1e-6);
   };
   CHECK(reads_as("big_endian.nii", flipped));
@@ -35,7 +33,7 @@ TEST_CASE("read_nifti reads each kind of file that NiBabel writes") {
   CHECK(reads_as("pair.img", flipped));
   CHECK(reads_as("analyze.hdr", centred));
 
-  const Tensor<float> series = read_nifti(sample("series.nii.gz")).voxels;
+  const Tensor<float> series = read_nifti(test::image_fixture("series.nii.gz")).voxels;
   REQUIRE(series.shape() == Shape{5, 4, 3, 2});
   CHECK(series(1, 2, 1, 0) == 19);
   CHECK(series(1, 2, 1, 1) == -19);
@@ -44,7 +42,7 @@ TEST_CASE("read_nifti reads each kind of file that NiBabel writes") {
 TEST_CASE("write_nifti keeps the voxels, both transforms, their codes and the units") {
   const test::Scratch scratch;
   for (const char* name : {"plain.nii", "packed.nii.gz"}) {
-    write_nifti(scratch / name, read_nifti(sample("big_endian.nii")));
+    write_nifti(scratch / name, read_nifti(test::image_fixture("big_endian.nii")));
     Volume copy = read_nifti(scratch / name);
     CHECK(test::gap(copy.voxels, counting()) == 0);
     CHECK(copy.sform_code == 4);
@@ -70,7 +68,7 @@ TEST_CASE("a damaged NIfTI file is named with the cause") {
   const auto refused = [&](const std::string& bytes, const std::string& cause) {
     return test::throws<FileError>([&] { read_nifti(scratch.write("bad.nii", bytes)); }, {"bad.nii", cause});
   };
-  const std::string whole = read_file(sample("big_endian.nii"));
+  const std::string whole = read_file(test::image_fixture("big_endian.nii"));
   const auto with = [&](std::size_t at, const std::string& bytes) {
     return std::string(whole).replace(at, bytes.size(), bytes);
   };
@@ -80,17 +78,17 @@ TEST_CASE("a damaged NIfTI file is named with the cause") {
   CHECK(refused(with(42, "pppppp"), "absurd size"));
   CHECK(refused(with(71, " "), "datatype, 32"));
   CHECK(refused(with(280, std::string(48, '\0')), "singular"));
-  CHECK(refused(read_file(sample("pair.hdr")), "bad.img"));
+  CHECK(refused(read_file(test::image_fixture("pair.hdr")), "bad.img"));
 
-  std::string packed = read_file(sample("series.nii.gz"));
+  std::string packed = read_file(test::image_fixture("series.nii.gz"));
   CHECK(refused(packed.substr(0, packed.size() - 4), "truncated"));
   ++packed[packed.size() - 6];
   CHECK(refused(packed, "corrupt"));
 }
 
 TEST_CASE("axial slices do not depend on the stored order") {
-  const Volume axial = read_nifti(sample("big_endian.nii"));
-  const Volume sagittal = read_nifti(sample("sagittal.nii.gz"));
+  const Volume axial = read_nifti(test::image_fixture("big_endian.nii"));
+  const Volume sagittal = read_nifti(test::image_fixture("sagittal.nii.gz"));
   REQUIRE(sagittal.voxels.shape() != axial.voxels.shape());
   const Tensor<float> slices = axial_slices(axial);
   // The lowest, frontmost, leftmost voxel comes first.
@@ -101,14 +99,15 @@ TEST_CASE("axial slices do not depend on the stored order") {
   const Volume restored = from_axial_slices(slices, sagittal);
   CHECK(test::gap(restored.voxels, sagittal.voxels) == 0);
   CHECK(restored.affine() == sagittal.affine());
-  const Volume series = read_nifti(sample("series.nii.gz"));
+  const Volume series = read_nifti(test::image_fixture("series.nii.gz"));
   CHECK(test::gap(from_axial_slices(axial_slices(series), axial).voxels, series.voxels) == 0);
   CHECK(test::throws<ShapeError>([&] { from_axial_slices(sagittal.voxels, axial); }, {"[5, 4, 3]"}));
 }
 
 TEST_CASE("resample follows the affines") {
-  const Volume source = read_nifti(sample("big_endian.nii"));
-  CHECK(test::gap(resample(read_nifti(sample("sagittal.nii.gz")), source).voxels, source.voxels) == 0);
+  const Volume source = read_nifti(test::image_fixture("big_endian.nii"));
+  CHECK(test::gap(resample(read_nifti(test::image_fixture("sagittal.nii.gz")), source).voxels,
+                  source.voxels) == 0);
 
   // The voxels are i + 3 j + 12 k, which trilinear interpolation reproduces.
   Volume grid = source;

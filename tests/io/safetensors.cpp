@@ -37,7 +37,7 @@ std::string to_bytes(const SafeTensors& file) {
   return read_file(scratch / "weights");
 }
 
-void check_refused(const std::string& bytes, const std::string& cause) {
+void check_bad_file(const std::string& bytes, const std::string& cause) {
   INFO(bytes);
   CHECK(
       test::throws<FileError>([&] { from_bytes(bytes); }, {"weights: not a valid safetensors file", cause}));
@@ -48,7 +48,7 @@ std::string entry(const std::string& name, const std::string& shape, const std::
 }
 
 void check_entries_refused(const std::string& entries, const std::string& cause) {
-  check_refused(framed('{' + entries + '}', "1234"), cause);
+  check_bad_file(framed('{' + entries + '}', "1234"), cause);
 }
 
 void check_python_tensors(const SafeTensors& file) {
@@ -148,12 +148,12 @@ TEST_CASE("a header that is not the expected JSON is refused") {
   const std::string header = R"({"__metadata__":{"k":"\u00e9\n"},)" + entry("a", "4", "0,4") + '}';
   CHECK(from_bytes(framed(header, "1234")).contains("a"));
   for (std::size_t length = 1; length < header.size(); ++length)
-    check_refused(framed(header.substr(0, length), "1234"), "expected");
-  check_refused(framed(header + 'x', "1234"), "expected the end");
-  check_refused(std::string(8, '\xff') + "{}", "truncated within its header");
-  check_refused("crim,zn,indus\n1,2,3\n", "it has no header");
-  check_refused(framed(R"({"a":)" + std::string(100000, '[')), "expected '{'");
-  check_refused(framed(R"({"\q":{}})"), "expected an escape");
+    check_bad_file(framed(header.substr(0, length), "1234"), "expected");
+  check_bad_file(framed(header + 'x', "1234"), "expected the end");
+  check_bad_file(std::string(8, '\xff') + "{}", "truncated within its header");
+  check_bad_file("crim,zn,indus\n1,2,3\n", "it has no header");
+  check_bad_file(framed(R"({"a":)" + std::string(100000, '[')), "expected '{'");
+  check_bad_file(framed(R"({"\q":{}})"), "expected an escape");
   check_entries_refused(R"("a":{"dtype":"C64"})", "the element type 'C64'");
   check_entries_refused(R"("a":{"stride":[1]})", "unknown field 'stride'");
   check_entries_refused(R"("a":{"dtype":"F32","data_offsets":[0,4]})", "'a' lacks");

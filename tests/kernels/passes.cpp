@@ -179,7 +179,7 @@ TEST_CASE("a radius graph joins each near pair once, and propagating equals gath
     for (Index b = 0; b < a; ++b)
       unmatched(a, b) -= segments(a) == segments(b) && squared(a, b) < 0.16 ? 1 : 0;
   }
-  CHECK(max(abs(unmatched + permute(unmatched, {1, 0}))).item() == 0);
+  CHECK(amax(abs(unmatched + permute(unmatched, {1, 0}))).item() == 0);
   CHECK(graph.segment_count == 3);
 
   const Graph twice = batch_graphs({graph, graph});
@@ -189,7 +189,7 @@ TEST_CASE("a radius graph joins each near pair once, and propagating equals gath
   const auto weights = Tensor<float>::normal({twice.edges(), 37}, random);
   const auto serial = propagate(x, weights, twice);
   const auto one_way = [&](const auto& from, const auto& to) {
-    return scatter_add(index_select(x, 0, from) * weights, 0, to, 600);
+    return index_sum(index_select(x, 0, from) * weights, 0, to, 600);
   };
   CHECK(test::gap(serial, one_way(twice.sources, twice.destinations) +
                               one_way(twice.destinations, twice.sources)) < 1e-5);

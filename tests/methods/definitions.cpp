@@ -130,11 +130,11 @@ TEST_CASE("a deep ensemble's members agree on the noise, and disagree away from 
   CHECK(model.members() == 5);
   check_finds_the_curve(model.predict(probes));
   CHECK(model.predict(Doubles({1, 1}, {4})).epistemic_sigma.item() >
-        10 * max(model.predict(probes).epistemic_sigma).item());
+        10 * amax(model.predict(probes).epistemic_sigma).item());
 
   const Prediction spread_alone =
       train(small, curve, DeepEnsemble{.deterministic = true}, {.epochs = 3}).predict(probes);
-  CHECK(max(spread_alone.aleatoric_sigma()).item() < 1e-3);
+  CHECK(amax(spread_alone.aleatoric_sigma()).item() < 1e-3);
   CHECK(test::gap(spread_alone.mean, tanh(2 * probes)) < 0.15);
 }
 

@@ -150,6 +150,7 @@ TEST_CASE("a damaged model file is named, with the damage") {
   CHECK(refused_after(setting("posta.method", "guess"), "guess"));
   CHECK(refused_after(setting("posta.architecture.hidden", "3,3"), "'trunk.3.weight' is missing"));
   CHECK(refused_after(setting("posta.architecture.hidden", "-3"), "-3"));
+  CHECK(refused_after(setting("posta.architecture.hidden", "90000,90000"), "far more weights than it holds"));
   CHECK(refused_after(tensor("head.bias", Doubles::ones({5})), "'head.bias' has shape [5]"));
   CHECK(refused_after(tensor("stray", Doubles::ones({1})), "stray"));
   CHECK(refused_after(tensor("posta.target.scale", Doubles::zeros({2})), "posta.target.scale"));

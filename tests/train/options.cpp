@@ -197,7 +197,7 @@ TEST_CASE("unusable options are named") {
                           const posta::Method<>& method = {}) {
     return test::throws([&] { fit_plane(options, method); }, {cause});
   };
-  CHECK(refused("epochs", {.epochs = 0}));
+  CHECK(refused("epochs", {.epochs = -1}));
   CHECK(refused("batch_size", {.batch_size = 0}));
   CHECK(refused("lr", {.lr = test::nan}));
   CHECK(refused("weight_decay", {.weight_decay = -1}));

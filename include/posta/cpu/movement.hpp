@@ -116,7 +116,7 @@ void run(const Gather<T>& gather) {
 template <class T>
 void run(const ScatterAdd<T>& scatter) {
   const Selection& at = scatter.selection;
-  check_indices("scatter_add", at);
+  check_indices("index_sum", at);
   const Index cost = at.outer * at.count * at.inner / std::max<Index>(at.extent, 1);
   for_ranges(at.extent, grain_for(element_grain, cost), [&](Index begin, Index end) {
     for (Index outer = 0; outer < at.outer; ++outer) {

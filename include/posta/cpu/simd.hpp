@@ -194,6 +194,13 @@ class Simd {
       return x.each_lane([](T value) { return std::log(value); });
   }
 
+  friend Simd sin(Simd x) {
+    return x.each_lane([](T value) { return std::sin(value); });
+  }
+  friend Simd cos(Simd x) {
+    return x.each_lane([](T value) { return std::cos(value); });
+  }
+
   friend Simd tanh(Simd x) {
     if constexpr (Traits::HasTanh) {
       return wrap(packets::ptanh(x.packet_));

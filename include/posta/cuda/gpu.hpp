@@ -68,7 +68,7 @@ class Gpu {
     check(cudaStreamSynchronize(stream), "cudaStreamSynchronize");
     if (const char* call = failed_clean_up.exchange(nullptr)) fail("CUDA: an earlier ", call, " failed");
     if (const auto found = std::exchange(*static_cast<IndexFault*>(fault_on_host_.get()), {}); found.raised) {
-      fail<ShapeError>("index_select, scatter_add or propagate on CUDA: index ", found.index,
+      fail<ShapeError>("index_select, index_sum or propagate on CUDA: index ", found.index,
                        " is outside an axis of extent ", found.extent);
     }
   }

@@ -49,8 +49,8 @@ void install_arithmetic() {
   install_movement<T>();
   install<ForEach<Convert<T, OtherFloat>>, ForEach<Convert<T, Index>>, ForEach<Convert<Index, T>>>();
 
-  install_unary<T, Exp, Log, Sqrt, Square, Abs, Clamp, Tanh, Sigmoid, Relu, LeakyRelu, Elu, Softplus, Gelu,
-                Silu>();
+  install_unary<T, Exp, Log, Sqrt, Square, Abs, Sin, Cos, Clamp, Tanh, Sigmoid, Relu, LeakyRelu, Elu,
+                Softplus, Gelu, Silu>();
   install_maps<T, 2, Add, Subtract, Multiply, Divide, Maximum, Power, PowerSlopeInBase, PowerSlopeInExponent,
                Less, LessOrEqual, Equal>();
   install_maps<T, 3, Where>();

@@ -97,6 +97,8 @@ class SafeTensors {
     return all;
   }
 
+  Shape shape(const std::string& name) const { return entry(name).shape; }
+
   /// Stores a copy.
   template <class T>
   void put(const std::string& name, const Tensor<T>& tensor) {
@@ -111,9 +113,7 @@ class SafeTensors {
   /// A copy, converted to `T`.
   template <class T>
   Tensor<T> get(const std::string& name) const {
-    const auto found = entries_.find(name);
-    if (found == entries_.end()) detail::fail_in(origin_, "the tensor '", name, "' is missing");
-    const auto& [type, shape, bytes] = found->second;
+    const auto& [type, shape, bytes] = entry(name);
     auto tensor = Tensor<T>::empty(shape);
     if (type == &detail::stored_type_of<T>()) {
       std::copy(bytes.begin(), bytes.end(), reinterpret_cast<char*>(tensor.data()));
@@ -140,6 +140,12 @@ class SafeTensors {
     Shape shape{};
     std::string bytes{};
   };
+
+  const Entry& entry(const std::string& name) const {
+    const auto found = entries_.find(name);
+    if (found == entries_.end()) detail::fail_in(origin_, "the tensor '", name, "' is missing");
+    return found->second;
+  }
 
   /// Where in the data each tensor's bytes begin and end.
   using Claims = std::map<Index, Index>;

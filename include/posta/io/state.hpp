@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <set>
 #include <string>
 #include <vector>
@@ -12,6 +13,14 @@
 // Modules and optimisers in files: one walk over named tensors, in PyTorch's names and layouts.
 
 namespace posta {
+
+struct LoadStateOptions {
+  /// The module's path in the file, such as "encoder". Tensors outside it are passed over.
+  std::string prefix{};
+  /// Parts to pass over, in the module and in the file alike, such as "head".
+  std::vector<std::string> ignore{};
+};
+
 namespace detail {
 
 template <class T>
@@ -48,19 +57,30 @@ void restore(const SafeTensors& file, const std::string& prefix, const std::vect
 
 /// The same, refusing a file with weights that would go unused.
 template <class T>
-void restore_weights(const SafeTensors& file, const std::vector<NamedTensor<T>>& weights) {
-  std::set<std::string> wanted;
-  for (const auto& weight : weights) {
-    if (!file.contains(weight.name)) fail_in(file.origin(), "the tensor '", weight.name, "' is missing");
-    wanted.insert(weight.name);
-  }
+void restore_weights(const SafeTensors& file, std::vector<NamedTensor<T>> weights,
+                     const LoadStateOptions& options = {}) {
+  const std::string prefix =
+      options.prefix + (options.prefix.empty() || options.prefix.ends_with('.') ? "" : ".");
+  const auto ignored = [&](const std::string& name) {
+    return std::ranges::any_of(options.ignore,
+                               [&](const std::string& part) { return is_within(name, part); });
+  };
+  std::erase_if(weights, [&](const NamedTensor<T>& weight) { return ignored(weight.name); });
+  std::set<std::string> unused;
   for (const std::string& name : file.names()) {
     // PyTorch's batch norm keeps a count that a fixed momentum has no use for.
-    if (wanted.contains(name) || name.starts_with("posta.") || name.ends_with("num_batches_tracked"))
-      continue;
-    fail_in(file.origin(), "the network has no place for the tensor '", name, "'");
+    if (name.starts_with("posta.") || name.ends_with("num_batches_tracked")) continue;
+    if (name.starts_with(prefix) && !ignored(name.substr(prefix.size()))) unused.insert(name);
   }
-  restore(file, "", weights);
+  for (const auto& weight : weights) unused.erase(prefix + weight.name);
+  for (const auto& weight : weights) {
+    if (file.contains(prefix + weight.name)) continue;
+    fail_in(file.origin(), "the tensor '", prefix, weight.name, "' is missing",
+            unused.empty() ? "" : "; the file has others, such as '" + *unused.begin() + "'");
+  }
+  if (!unused.empty())
+    fail_in(file.origin(), "the network has no place for the tensor '", *unused.begin(), "'");
+  restore(file, prefix, weights);
 }
 
 template <class T>
@@ -81,7 +101,7 @@ void restore(const SafeTensors& file, const std::string& prefix, Optimizer<T>& o
 
 /// Writes what PyTorch's `load_state_dict` takes.
 template <class T>
-void save_state(const Module<T>& module, const std::filesystem::path& path) {
+void save_state(const std::filesystem::path& path, const Module<T>& module) {
   SafeTensors file;
   detail::store(file, "", module.state_dict());
   file.save(path);
@@ -89,19 +109,19 @@ void save_state(const Module<T>& module, const std::filesystem::path& path) {
 
 /// Reads such a file, a PyTorch `state_dict` or a saved model's weights. On an error the module is untouched.
 template <class T>
-void load_state(Module<T>& module, const std::filesystem::path& path) {
-  detail::restore_weights(SafeTensors::load(path), module.state_dict());
+void load_state(const std::filesystem::path& path, Module<T>& module, const LoadStateOptions& options = {}) {
+  detail::restore_weights(SafeTensors::load(path), module.state_dict(), options);
 }
 
 template <class T>
-void save_state(const Optimizer<T>& optimizer, const std::filesystem::path& path) {
+void save_state(const std::filesystem::path& path, const Optimizer<T>& optimizer) {
   SafeTensors file;
   detail::store(file, "", optimizer);
   file.save(path);
 }
 
 template <class T>
-void load_state(Optimizer<T>& optimizer, const std::filesystem::path& path) {
+void load_state(const std::filesystem::path& path, Optimizer<T>& optimizer) {
   detail::restore(SafeTensors::load(path), "", optimizer);
 }
 

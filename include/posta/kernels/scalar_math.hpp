@@ -12,10 +12,12 @@
 namespace posta::detail::math {
 
 using std::abs;
+using std::cos;
 using std::exp;
 using std::log;
 using std::log1p;
 using std::pow;
+using std::sin;
 using std::sqrt;
 using std::tanh;
 

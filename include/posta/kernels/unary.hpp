@@ -43,6 +43,16 @@ struct Abs {
   template <class V> POSTA_HOST_DEVICE V slope(V x) const { return sign(x); }
 };
 
+struct Sin {
+  template <class V> POSTA_HOST_DEVICE V operator()(V x) const { return sin(x); }
+  template <class V> POSTA_HOST_DEVICE V slope(V x) const { return cos(x); }
+};
+
+struct Cos {
+  template <class V> POSTA_HOST_DEVICE V operator()(V x) const { return cos(x); }
+  template <class V> POSTA_HOST_DEVICE V slope(V x) const { return -sin(x); }
+};
+
 struct Clamp {
   double low;
   double high;

@@ -1,7 +1,8 @@
 #pragma once
 
 #include <algorithm>
-#include <vector>
+#include <map>
+#include <string>
 
 #include "posta/methods/point_learner.hpp"
 
@@ -44,8 +45,8 @@ class AnchoredLearner final : public PointLearner<T> {
           std::ranges::adjacent_find(initial.values(), std::not_equal_to()) != initial.values().end();
       const Tensor<T> anchor = drawn ? initial * method.prior_scale : initial;
       const Tensor<T> variance = drawn ? mean(square(anchor)) : Tensor<T>::ones({});
-      anchors_.push_back({&this->state().add_buffer("anchor." + name, anchor, file_axes),
-                          &this->state().add_buffer("prior_variance." + name, variance)});
+      anchors_[name] = {&this->state().add_buffer("anchor." + name, anchor, file_axes),
+                        &this->state().add_buffer("prior_variance." + name, variance)};
     }
   }
 
@@ -63,13 +64,14 @@ class AnchoredLearner final : public PointLearner<T> {
     const Tensor<T> error = this->half_squared_error(batch, context);
     this->follow(batch, error);
     Tensor<T> distance = constant_like(error, 0);
-    for (std::size_t i = 0; i < anchors_.size(); ++i)
-      distance = distance +
-                 (sum(square(this->parameters()[i].tensor - *anchors_[i].values)) / *anchors_[i].variance);
+    for (const auto& parameter : this->parameters()) {
+      const Anchor& anchor = anchors_.at(parameter.name);
+      distance = distance + (sum(square(parameter.tensor - *anchor.values)) / *anchor.variance);
+    }
     return error + (distance * square(this->noise()) / (2 * this->budget().targets));
   }
 
-  std::vector<Anchor> anchors_;
+  std::map<std::string, Anchor> anchors_;
 };
 
 template <>

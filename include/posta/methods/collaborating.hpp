@@ -53,11 +53,11 @@ Tensor<T> invert_distributions(const Tensor<T>& grid, const Tensor<T>& shares) {
 /// In the whole batch, to which a borrowed row belongs too.
 template <class T>
 Tensor<T> largest(const Tensor<T>& values, const Share& share) {
-  if (share.ranks == nullptr) return max(values);
+  if (share.ranks == nullptr) return amax(values);
   const auto of_ranks = Tensor<T>::zeros({share.ranks->size()}, values.device());
-  view(of_ranks, {}, share.ranks->rank()).copy_from(max(values));
+  view(of_ranks, {}, share.ranks->rank()).copy_from(amax(values));
   share.ranks->sum(of_ranks);
-  return max(of_ranks);
+  return amax(of_ranks);
 }
 
 template <class T>

@@ -4,6 +4,7 @@
 #include <memory>
 #include <vector>
 
+#include "posta/nn/freeze.hpp"
 #include "posta/ops/reduce.hpp"
 #include "posta/train/method.hpp"
 #include "posta/uncertainty/loss.hpp"
@@ -47,9 +48,7 @@ class NetworkLearner : public Learner<T> {
   }
 
   void start(const FitOptions& options, const Budget& budget) override {
-    auto trained = weights();
-    std::erase_if(trained, [](const NamedTensor<T>& named) { return !named.tensor.requires_grad(); });
-    run_ = std::make_unique<Run>(std::move(trained), options, budget);
+    run_ = std::make_unique<Run>(*this, options, budget);
   }
 
   std::vector<Optimizer<T>*> optimizers() final { return {run_->optimizer.get()}; }
@@ -113,13 +112,15 @@ class NetworkLearner : public Learner<T> {
 
  private:
   struct Run {
-    Run(std::vector<NamedTensor<T>> trained, const FitOptions& options, const Budget& planned)
-        : parameters(std::move(trained)),
+    Run(const NetworkLearner& learner, const FitOptions& options, const Budget& planned)
+        : freeze(learner.network(), options.freeze),
+          parameters(trainable(learner.weights())),
           optimizer(make_optimizer(parameters, options)),
           budget(planned),
           lr{.lr = options.lr, .steps = planned.steps, .warmup_steps = options.warmup_steps},
           context(Mode::train, options.seed, options.device) {}
 
+    Freeze<T> freeze;
     std::vector<NamedTensor<T>> parameters;
     std::unique_ptr<Optimizer<T>> optimizer;
     Budget budget;

@@ -90,8 +90,8 @@ Tensor<T> polar_charges(const Atoms<T>& atoms) {
   const Tensor<T> moved =
       atoms.across_edges(atoms.electronegativities) * sigmoid((1.6 - atoms.distances) * 8);
   const Graph& graph = atoms.graph;
-  return scatter_add(moved, 0, graph.sources, graph.nodes()) -
-         scatter_add(moved, 0, graph.destinations, graph.nodes());
+  return index_sum(moved, 0, graph.sources, graph.nodes()) -
+         index_sum(moved, 0, graph.destinations, graph.nodes());
 }
 
 }  // namespace posta::detail

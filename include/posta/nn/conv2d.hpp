@@ -30,25 +30,33 @@ class Conv2d : public detail::AffineLayer<T> {
   Conv2dOptions options_;
 };
 
+struct ConvTranspose2dLayerOptions {
+  Sides stride = 1;
+  Sides padding = 0;
+  Sides output_padding = 0;
+  Sides dilation = 1;
+  bool bias = true;
+};
+
 template <class T = float>
 class ConvTranspose2d : public detail::AffineLayer<T> {
  public:
   ConvTranspose2d(Index in, Index out, Sides kernel_size, Random& random,
-                  const Conv2dLayerOptions& options = {}, Sides output_padding = 0)
+                  const ConvTranspose2dLayerOptions& options = {})
       : detail::AffineLayer<T>("ConvTranspose2d", {kernel_size.height, kernel_size.width, in, out},
                                {2, 3, 0, 1}, options.bias, random),
-        options_{.stride = options.stride, .padding = options.padding, .dilation = options.dilation},
-        output_padding_(output_padding) {}
+        options_{.stride = options.stride,
+                 .padding = options.padding,
+                 .output_padding = options.output_padding,
+                 .dilation = options.dilation} {}
 
  private:
   Tensor<T> fused(const Tensor<T>& x, const Context& /*context*/, const Fusion<T>& fusion) const override {
-    return detail::finish("ConvTranspose2d",
-                          conv_transpose2d(x, this->weight(), this->bias(), options_, output_padding_),
+    return detail::finish("ConvTranspose2d", conv_transpose2d(x, this->weight(), this->bias(), options_),
                           fusion);
   }
 
-  Conv2dOptions options_;
-  Sides output_padding_;
+  ConvTranspose2dOptions options_;
 };
 
 }  // namespace posta

@@ -11,7 +11,7 @@ class Embedding : public Module<T> {
  public:
   Embedding(Index count, Index width, Random& random)
       : weight_(this->add_parameter(
-            "weight", Tensor<T>::normal(detail::positive_sizes("Embedding", {count, width}), random))) {}
+            "weight", Tensor<T>::normal(detail::weight_shape("Embedding", {count, width}), random))) {}
 
   Tensor<T> operator()(const Tensor<Index>& indices) const { return index_select(weight_, 0, indices); }
 

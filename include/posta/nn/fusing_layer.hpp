@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "posta/nn/allowance.hpp"
 #include "posta/nn/module.hpp"
 #include "posta/ops/fusion.hpp"
 
@@ -37,10 +38,12 @@ class ModelessLayer : public FusingLayer<T> {
   }
 };
 
-inline Shape positive_sizes(const char* layer, const Shape& shape) {
+/// Checks the shape of a new layer's weight.
+inline Shape weight_shape(const char* layer, const Shape& shape) {
   if (std::any_of(shape.begin(), shape.end(), [](Index extent) { return extent < 1; })) {
     fail<ShapeError>(layer, ": sizes must be positive, not ", shape);
   }
+  WeightAllowance::charge(layer, shape);
   return shape;
 }
 
@@ -55,7 +58,7 @@ class AffineLayer : public ModelessLayer<T> {
  protected:
   AffineLayer(const char* layer, const Shape& shape, std::vector<int> file_axes, bool has_bias,
               Random& random) {
-    const Index fan_in = checked_size(positive_sizes(layer, shape)) / shape[file_axes.front()];
+    const Index fan_in = checked_size(weight_shape(layer, shape)) / shape[file_axes.front()];
     const double bound = 1 / std::sqrt(static_cast<double>(fan_in));
     weight_ = &this->add_parameter("weight", Tensor<T>::uniform(shape, random, -bound, bound),
                                    std::move(file_axes));

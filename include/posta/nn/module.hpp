@@ -21,6 +21,24 @@ struct NamedTensor {
   std::vector<int> file_axes{};
 };
 
+namespace detail {
+
+template <class T>
+class Freeze;
+
+/// Whether `name` is `part`, or a path below it.
+inline bool is_within(const std::string& name, const std::string& part) {
+  return name == part || name.starts_with(part + '.');
+}
+
+template <class T>
+std::vector<NamedTensor<T>> trainable(std::vector<NamedTensor<T>> tensors) {
+  std::erase_if(tensors, [](const NamedTensor<T>& named) { return !named.tensor.requires_grad(); });
+  return tensors;
+}
+
+}  // namespace detail
+
 /// Owns named parameters, buffers and other modules. A module keeps references to what it registers; they
 /// stay valid when it is moved.
 template <class T>
@@ -43,11 +61,7 @@ class Module {
   }
 
   /// The tensors that require a gradient: what an optimiser updates.
-  std::vector<NamedTensor<T>> parameters() const {
-    auto all = state_dict();
-    std::erase_if(all, [](const NamedTensor<T>& named) { return !named.tensor.requires_grad(); });
-    return all;
-  }
+  std::vector<NamedTensor<T>> parameters() const { return detail::trainable(state_dict()); }
 
   /// Whether this module, or any registered within it, is a `Kind`.
   template <class Kind>
@@ -93,6 +107,8 @@ class Module {
   }
 
  private:
+  friend class detail::Freeze<T>;
+
   void walk(const std::string& prefix,
             const std::function<void(const std::string&, NamedTensor<T>&)>& visit) const {
     for (const auto& own : tensors_) visit(prefix + own->name, *own);

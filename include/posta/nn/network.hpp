@@ -1,11 +1,12 @@
 #pragma once
 
+#include <cmath>
 #include <concepts>
 #include <optional>
 #include <utility>
-#include <vector>
 
 #include "posta/nn/linear.hpp"
+#include "posta/nn/units.hpp"
 #include "posta/ops/arithmetic.hpp"
 #include "posta/ops/shape.hpp"
 
@@ -61,6 +62,16 @@ class GaussianHead : public Module<T> {
  public:
   GaussianHead(Index in, Index out, Random& random) : GaussianHead(Linear<T>(in, 2 * out, random)) {}
 
+  /// Takes over from a layer that was trained to give the means alone. Sigma starts at 1 everywhere.
+  static GaussianHead with_mean(const Linear<T>& mean) {
+    const NoGradGuard no_grad;
+    const Index out = mean.weight().shape(1);
+    const Tensor<T> bias =
+        mean.bias().defined() ? mean.bias() : Tensor<T>::zeros({out}, mean.weight().device());
+    return {pad(mean.weight(), 1, 0, out),
+            pad(bias, 0, 0, out, std::log(std::expm1(1 - detail::sigma_floor)))};
+  }
+
   Gaussian<T> operator()(const Tensor<T>& features, const Context& context = {}) const {
     const Tensor<T> outputs =
         apply_head([&](const Tensor<T>& x) { return linear(x, weight_, bias_); }, features, context);
@@ -72,9 +83,9 @@ class GaussianHead : public Module<T> {
   }
 
  private:
-  explicit GaussianHead(const Linear<T>& initial)
-      : weight_(this->add_parameter("weight", initial.weight(), {1, 0})),
-        bias_(this->add_parameter("bias", initial.bias())) {}
+  explicit GaussianHead(const Linear<T>& initial) : GaussianHead(initial.weight(), initial.bias()) {}
+  GaussianHead(const Tensor<T>& weight, const Tensor<T>& bias)
+      : weight_(this->add_parameter("weight", weight, {1, 0})), bias_(this->add_parameter("bias", bias)) {}
 
   const Tensor<T>& weight_;
   const Tensor<T>& bias_;
@@ -127,28 +138,6 @@ class TrunkAndHead : public Network<T> {
  private:
   const Layer<T>& trunk_;
   const GaussianHead<T>& head_;
-};
-
-/// How each channel was standardised: a value in the data's units is offset + scale * the network's value.
-/// Both are empty where nothing was.
-struct Units {
-  std::vector<double> offset{};
-  std::vector<double> scale{};
-
-  template <class T>
-  Tensor<T> restore(const Tensor<T>& x) const {
-    return scale.empty() ? x : (x * like(x, scale)) + like(x, offset);
-  }
-  template <class T>
-  Tensor<T> standardize(const Tensor<T>& x) const {
-    return scale.empty() ? x : (x - like(x, offset)) / like(x, scale);
-  }
-
- private:
-  template <class T>
-  static Tensor<T> like(const Tensor<T>& x, const std::vector<double>& values) {
-    return Tensor<double>({std::ssize(values)}, values).to<T>().to(x.device());
-  }
 };
 
 /// What `fit` tells an architecture that is to build a network.

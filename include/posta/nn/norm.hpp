@@ -26,7 +26,7 @@ class LayerNorm : public detail::ModelessLayer<T> {
   explicit LayerNorm(Index channels, const LayerNormOptions& options = {})
       : options_(options),
         weight_(
-            this->add_parameter("weight", Tensor<T>::ones(detail::positive_sizes("LayerNorm", {channels})))),
+            this->add_parameter("weight", Tensor<T>::ones(detail::weight_shape("LayerNorm", {channels})))),
         bias_(this->add_parameter("bias", Tensor<T>::zeros({channels}))) {}
 
  private:
@@ -54,7 +54,7 @@ class GroupNorm : public detail::ModelessLayer<T> {
       : options_(options),
         groups_(groups),
         weight_(
-            this->add_parameter("weight", Tensor<T>::ones(detail::positive_sizes("GroupNorm", {channels})))),
+            this->add_parameter("weight", Tensor<T>::ones(detail::weight_shape("GroupNorm", {channels})))),
         bias_(this->add_parameter("bias", Tensor<T>::zeros({channels}))) {
     if (groups < 1 || channels % groups != 0)
       detail::fail<ShapeError>("GroupNorm: ", channels, " channels do not divide into ", groups, " groups");
@@ -89,7 +89,7 @@ class BatchNorm : public detail::FusingLayer<T> {
   explicit BatchNorm(Index channels, const BatchNormOptions& options = {})
       : options_(options),
         weight_(
-            this->add_parameter("weight", Tensor<T>::ones(detail::positive_sizes("BatchNorm", {channels})))),
+            this->add_parameter("weight", Tensor<T>::ones(detail::weight_shape("BatchNorm", {channels})))),
         bias_(this->add_parameter("bias", Tensor<T>::zeros({channels}))),
         running_mean_(this->add_buffer("running_mean", Tensor<T>::zeros({channels}))),
         running_var_(this->add_buffer("running_var", Tensor<T>::ones({channels}))) {}
@@ -97,7 +97,8 @@ class BatchNorm : public detail::FusingLayer<T> {
  private:
   Tensor<T> fused(const Tensor<T>& x, const Context& context, const Fusion<T>& fusion) const override {
     detail::require_channels("BatchNorm", x.shape(), weight_.size());
-    const bool training = context.mode() == Mode::train;
+    // A frozen layer keeps its statistics too.
+    const bool training = context.mode() == Mode::train && weight_.requires_grad();
     const detail::Share& share = detail::ContextAccess::share(context);
     const double rows = training ? share.total(x.size() / weight_.size()) : 0;
     if (training && rows < 2) {

@@ -9,26 +9,28 @@ namespace posta {
 template <class T = float>
 class MaxPool2d : public Layer<T> {
  public:
-  explicit MaxPool2d(Sides kernel, const PoolOptions& options = {}) : kernel_(kernel), options_(options) {}
+  explicit MaxPool2d(Sides kernel_size, const PoolOptions& options = {})
+      : kernel_size_(kernel_size), options_(options) {}
   Tensor<T> forward(const Tensor<T>& x, const Context& /*context*/) const override {
-    return max_pool2d(x, kernel_, options_);
+    return max_pool2d(x, kernel_size_, options_);
   }
 
  private:
-  Sides kernel_;
+  Sides kernel_size_;
   PoolOptions options_;
 };
 
 template <class T = float>
 class AvgPool2d : public Layer<T> {
  public:
-  explicit AvgPool2d(Sides kernel, const PoolOptions& options = {}) : kernel_(kernel), options_(options) {}
+  explicit AvgPool2d(Sides kernel_size, const PoolOptions& options = {})
+      : kernel_size_(kernel_size), options_(options) {}
   Tensor<T> forward(const Tensor<T>& x, const Context& /*context*/) const override {
-    return avg_pool2d(x, kernel_, options_);
+    return avg_pool2d(x, kernel_size_, options_);
   }
 
  private:
-  Sides kernel_;
+  Sides kernel_size_;
   PoolOptions options_;
 };
 

@@ -98,6 +98,23 @@ Tensor<T> where(const Tensor<T>& condition, double a, const Tensor<T>& b) {
   return where(condition, detail::constant_like(b, a), b);
 }
 
+/// NaN wins, and equal values share the gradient.
+template <class T>
+Tensor<T> maximum(const Tensor<T>& a, const Tensor<T>& b) {
+  auto rule = [x = a.detach(), y = b.detach()](const Tensor<T>& gradient, auto& to) {
+    const Tensor<T> of_a = gradient * (((x > y) + (x >= y)) * 0.5);
+    if (to.wants(0)) to.give_summed(0, of_a);
+    if (to.wants(1)) to.give_summed(1, gradient - of_a);
+  };
+  return detail::record("maximum", detail::map("maximum", detail::math::Maximum{}, a, b), {a, b},
+                        std::move(rule));
+}
+
+template <class T>
+Tensor<T> minimum(const Tensor<T>& a, const Tensor<T>& b) {
+  return -maximum(-a, -b);
+}
+
 // Comparisons give 1 or 0, and have no gradient.
 // clang-format off
 template <class T> Tensor<T> operator<(const Tensor<T>& a, const Tensor<T>& b)  { return detail::map("compare", detail::math::Less{}, a, b); }

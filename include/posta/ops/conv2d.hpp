@@ -23,6 +23,14 @@ struct Conv2dOptions {
   Sides dilation = 1;
 };
 
+struct ConvTranspose2dOptions {
+  Sides stride = 1;
+  Sides padding = 0;
+  /// Rows and columns added at the far edges, fewer than the stride.
+  Sides output_padding = 0;
+  Sides dilation = 1;
+};
+
 namespace detail {
 
 inline void require_images(const char* operation, const Shape& shape) {
@@ -102,14 +110,14 @@ Tensor<T> conv2d(const Tensor<T>& x, const Tensor<T>& weight, const Tensor<T>& b
 /// (side - 1) * stride - 2 * padding + dilation * (kernel - 1) + 1 + output_padding.
 template <class T>
 Tensor<T> conv_transpose2d(const Tensor<T>& x, const Tensor<T>& weight, const Tensor<T>& bias = {},
-                           const Conv2dOptions& options = {}, Sides output_padding = 0) {
+                           const ConvTranspose2dOptions& options = {}) {
   const char* name = "conv_transpose2d";
   detail::require_image_weight(name, x.shape(), weight.shape());
   if (bias.defined())
     detail::require_same_shape(name, "bias", bias.shape(), "an output row", {weight.shape(3)});
   const Sides taps{weight.shape(0), weight.shape(1)};
   const auto side = [&](Index input, Index Sides::* axis) {
-    const Index spare = output_padding.*axis;
+    const Index spare = options.output_padding.*axis;
     const Index grown = ((input - 1) * options.stride.*axis) - (2 * options.padding.*axis) +
                         (options.dilation.*axis * (taps.*axis - 1)) + 1 + spare;
     if (spare < 0 || spare >= options.stride.*axis || input < 1 || grown < 1) {
@@ -120,8 +128,10 @@ Tensor<T> conv_transpose2d(const Tensor<T>& x, const Tensor<T>& weight, const Te
   };
   const Shape shape{x.shape(0), side(x.shape(1), &Sides::height), side(x.shape(2), &Sides::width),
                     weight.shape(3)};
-  const auto geometry = detail::image_geometry(name, shape, taps, x.shape(3), options);
-  if (taps == options.stride && options.padding == 0 && options.dilation == 1 && output_padding == 0) {
+  const auto geometry = detail::image_geometry(name, shape, taps, x.shape(3),
+                                               {options.stride, options.padding, options.dilation});
+  if (taps == options.stride && options.padding == 0 && options.dilation == 1 &&
+      options.output_padding == 0) {
     return detail::spread_into_blocks(x, weight, bias);
   }
   const Tensor<T> result = detail::spread(x, permute(weight, {0, 1, 3, 2}), geometry);

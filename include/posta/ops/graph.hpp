@@ -109,7 +109,7 @@ Tensor<T> propagate(const Tensor<T>& x, const Tensor<T>& weights, const Graph& g
 /// Sums x [nodes, ...] within each segment, in order of the nodes: [segment_count, ...].
 template <class T>
 Tensor<T> segment_sum(const Tensor<T>& x, const Graph& graph) {
-  return scatter_add(x, 0, graph.segments, graph.segment_count);
+  return index_sum(x, 0, graph.segments, graph.segment_count);
 }
 
 /// 0 for a segment without nodes.

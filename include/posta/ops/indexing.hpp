@@ -24,7 +24,7 @@ Tensor<T> gather_from(const Tensor<T>& table, int axis, const Tensor<Index>& ind
 
 template <class T>
 Tensor<T> scatter_into(const Shape& shape, int axis, const Tensor<Index>& indices, const Tensor<T>& picked) {
-  auto table = Tensor<T>::zeros(shape, common_device("scatter_add", picked, indices));
+  auto table = Tensor<T>::zeros(shape, common_device("index_sum", picked, indices));
   launch(table.device(), ScatterAdd<T>{select_along(shape, axis, indices), picked.data(), table.data()});
   return table;
 }
@@ -55,14 +55,14 @@ Tensor<T> reversed(const Tensor<T>& x, int axis) {
 /// Adds slice i of an axis into slice `indices[i]` of zeros whose axis has `extent` slices, in order of i.
 /// PyTorch's `index_add`.
 template <class T>
-Tensor<T> scatter_add(const Tensor<T>& x, int axis, const Tensor<Index>& indices, Index extent) {
-  axis = x.shape().resolve(axis, "scatter_add");
+Tensor<T> index_sum(const Tensor<T>& x, int axis, const Tensor<Index>& indices, Index extent) {
+  axis = x.shape().resolve(axis, "index_sum");
   if (indices.shape() != Shape{x.shape(axis)}) {
-    detail::fail<ShapeError>("scatter_add: indices of shape ", indices.shape(),
+    detail::fail<ShapeError>("index_sum: indices of shape ", indices.shape(),
                              " do not give one position for each slice of axis ", axis, " in ", x.shape());
   }
   const auto table = detail::scatter_into(detail::with_extent(x.shape(), axis, extent), axis, indices, x);
-  return detail::record("scatter_add", table, {x}, [axis, indices](const Tensor<T>& gradient, auto& to) {
+  return detail::record("index_sum", table, {x}, [axis, indices](const Tensor<T>& gradient, auto& to) {
     to.give(0, detail::gather_from(gradient, axis, indices));
   });
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <concepts>
 #include <initializer_list>
 #include <optional>
 #include <vector>
@@ -8,6 +9,9 @@
 #include "posta/ops/shape.hpp"
 
 namespace posta {
+namespace detail {
+struct Reduction;
+}  // namespace detail
 
 /// The axes that a reduction folds: one, a list, or by default all.
 class Axes {
@@ -17,9 +21,12 @@ class Axes {
   Axes(std::initializer_list<int> axes) : listed_(std::vector(axes)) {}
   Axes(std::vector<int> axes) : listed_(std::move(axes)) {}
 
-  const std::optional<std::vector<int>>& listed() const { return listed_; }
+  /// As in `amax(x, 0.5)`, which is more likely a slip for `clamp`.
+  Axes(std::floating_point auto) = delete;
 
  private:
+  friend struct detail::Reduction;
+
   std::optional<std::vector<int>> listed_;
 };
 
@@ -33,7 +40,7 @@ struct Reduction {
   Index count = 1;
 
   Reduction(const char* operation, const Shape& shape, const Axes& axes, bool keepdim) : kept(shape) {
-    const auto& listed = axes.listed();
+    const auto& listed = axes.listed_;
     std::array<bool, Shape::max_rank> folded{};
     folded.fill(!listed);
     for (const int axis : listed.value_or(std::vector<int>())) {
@@ -68,16 +75,27 @@ Tensor<T> mean(const Tensor<T>& x, const Axes& axes = {}, bool keepdim = false) 
 
 /// Equal maxima share the gradient.
 template <class T>
-Tensor<T> max(const Tensor<T>& x, const Axes& axes = {}, bool keepdim = false) {
-  const detail::Reduction reduction("max", x.shape(), axes, keepdim);
-  if (reduction.count == 0) detail::fail<ShapeError>("max: an empty axis of ", x.shape(), " has no maximum");
+Tensor<T> amax(const Tensor<T>& x, const Axes& axes = {}, bool keepdim = false) {
+  const detail::Reduction reduction("amax", x.shape(), axes, keepdim);
+  if (reduction.count == 0) detail::fail<ShapeError>("amax: an empty axis of ", x.shape(), " has no maximum");
   const auto largest = detail::reduce_to<detail::math::Maximum>(x, reduction.kept);
   auto rule = [values = x.detach(), largest](const Tensor<T>& gradient, auto& to) {
-    const auto winners = detail::map("max", detail::math::Equal{}, values, largest);
+    const auto winners = detail::map("amax", detail::math::Equal{}, values, largest);
     to.give(0,
             winners * (detail::view(gradient, largest.shape()) / detail::sum_to(winners, largest.shape())));
   };
-  return detail::record("max", detail::view(largest, reduction.result), {x}, std::move(rule));
+  return detail::record("amax", detail::view(largest, reduction.result), {x}, std::move(rule));
+}
+
+template <class T>
+Tensor<T> amin(const Tensor<T>& x, const Axes& axes = {}, bool keepdim = false) {
+  return -amax(-x, axes, keepdim);
+}
+
+template <class T>
+Tensor<T> softmax(const Tensor<T>& x, int axis) {
+  const Tensor<T> weights = exp(x - amax(x.detach(), axis, true));
+  return weights / sum(weights, axis, true);
 }
 
 /// The sum of squared deviations over their count less `correction`: unbiased by default, as in PyTorch.

@@ -19,14 +19,14 @@ enum class Interpolation : std::uint8_t { nearest, bilinear, bicubic };
 
 namespace detail {
 
-inline ConvGeometry pool_geometry(const char* operation, const Shape& input, Sides kernel,
+inline ConvGeometry pool_geometry(const char* operation, const Shape& input, Sides kernel_size,
                                   const PoolOptions& options) {
   require_images(operation, input);
-  if (2 * options.padding.height > kernel.height || 2 * options.padding.width > kernel.width) {
+  if (2 * options.padding.height > kernel_size.height || 2 * options.padding.width > kernel_size.width) {
     fail<ShapeError>(operation, ": the padding is more than half the kernel");
   }
-  return image_geometry(operation, input, kernel, input[3],
-                        {.stride = options.stride.value_or(kernel), .padding = options.padding});
+  return image_geometry(operation, input, kernel_size, input[3],
+                        {.stride = options.stride.value_or(kernel_size), .padding = options.padding});
 }
 
 inline Mixing averaging(const ConvAxis& axis) {
@@ -65,8 +65,8 @@ inline void require_scale(const char* operation, Index scale) {
 
 /// The gradient goes to the first of equal maxima.
 template <class T>
-Tensor<T> max_pool2d(const Tensor<T>& x, Sides kernel, const PoolOptions& options = {}) {
-  const auto geometry = detail::pool_geometry("max_pool2d", x.shape(), kernel, options);
+Tensor<T> max_pool2d(const Tensor<T>& x, Sides kernel_size, const PoolOptions& options = {}) {
+  const auto geometry = detail::pool_geometry("max_pool2d", x.shape(), kernel_size, options);
   const auto y = Tensor<T>::empty(detail::output_shape(geometry), x.device());
   detail::launch(x.device(), detail::MaxPool<T>{geometry, x.data(), y.data()});
   return detail::record(
@@ -80,8 +80,8 @@ Tensor<T> max_pool2d(const Tensor<T>& x, Sides kernel, const PoolOptions& option
 
 /// Padding counts as zeros.
 template <class T>
-Tensor<T> avg_pool2d(const Tensor<T>& x, Sides kernel, const PoolOptions& options = {}) {
-  const auto geometry = detail::pool_geometry("avg_pool2d", x.shape(), kernel, options);
+Tensor<T> avg_pool2d(const Tensor<T>& x, Sides kernel_size, const PoolOptions& options = {}) {
+  const auto geometry = detail::pool_geometry("avg_pool2d", x.shape(), kernel_size, options);
   return detail::mix("avg_pool2d", detail::mix("avg_pool2d", x, 1, detail::averaging(geometry.y)), 2,
                      detail::averaging(geometry.x));
 }

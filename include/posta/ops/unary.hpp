@@ -25,6 +25,8 @@ template <class T> Tensor<T> log(const Tensor<T>& x)      { return detail::unary
 template <class T> Tensor<T> sqrt(const Tensor<T>& x)     { return detail::unary("sqrt", detail::math::Sqrt{}, x); }
 template <class T> Tensor<T> square(const Tensor<T>& x)   { return detail::unary("square", detail::math::Square{}, x); }
 template <class T> Tensor<T> abs(const Tensor<T>& x)      { return detail::unary("abs", detail::math::Abs{}, x); }
+template <class T> Tensor<T> sin(const Tensor<T>& x)      { return detail::unary("sin", detail::math::Sin{}, x); }
+template <class T> Tensor<T> cos(const Tensor<T>& x)      { return detail::unary("cos", detail::math::Cos{}, x); }
 template <class T> Tensor<T> tanh(const Tensor<T>& x)     { return detail::unary("tanh", detail::math::Tanh{}, x); }
 template <class T> Tensor<T> sigmoid(const Tensor<T>& x)  { return detail::unary("sigmoid", detail::math::Sigmoid{}, x); }
 template <class T> Tensor<T> softplus(const Tensor<T>& x) { return detail::unary("softplus", detail::math::Softplus{}, x); }

@@ -98,7 +98,13 @@ class Optimizer {
     return static_cast<Index>(scalar(detail::StepScalars::skipped_steps).item());
   }
 
- protected:
+ private:
+  template <class>
+  friend class Adam;
+  template <class>
+  friend class Sgd;
+  friend struct detail::OptimizerAccess;
+
   Optimizer(std::vector<NamedTensor<T>> parameters, std::initializer_list<const char*> moment_names,
             double lr, double max_grad_norm)
       : parameters_(std::move(parameters)),
@@ -121,9 +127,6 @@ class Optimizer {
   void apply(const Rule& rule, std::span<const detail::Trained<T>> parameters) {
     detail::launch(scalars_.device(), detail::Update<T, Rule>{rule, scalars_.data(), parameters});
   }
-
- private:
-  friend struct detail::OptimizerAccess;
 
   virtual void update(std::span<const detail::Trained<T>> parameters) = 0;
 

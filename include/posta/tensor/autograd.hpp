@@ -191,7 +191,9 @@ std::vector<Tensor<T>> grad(const Tensor<T>& result, const std::vector<Tensor<T>
 template <class T, class Backward>
 Tensor<T> custom_op(const Tensor<T>& value, const std::vector<Tensor<T>>& inputs, Backward backward) {
   auto rule = [backward = std::move(backward), count = inputs.size()](const Tensor<T>& gradient, auto& to) {
-    const std::vector<Tensor<T>> gradients = backward(gradient);
+    // The user may write into it, so it must not be another op's too.
+    const std::vector<Tensor<T>> gradients =
+        backward(detail::TensorAccess::is_sole_owner(gradient) ? gradient : gradient.clone());
     if (gradients.size() != count) {
       detail::fail("custom_op: backward returned ", gradients.size(), " gradients for ", count, " inputs");
     }

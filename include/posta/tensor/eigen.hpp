@@ -8,16 +8,41 @@
 
 namespace posta {
 
-template <class T>
-using MatrixMap = Eigen::Map<Eigen::Matrix<T, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>>;
+namespace detail {
 
-/// The tensor's own values as a matrix, valid while the tensor lives: the last axis is the columns and the
-/// others are the rows. A tensor of one axis is a column.
+template <class T>
+using RowMajorMap = Eigen::Map<Eigen::Matrix<T, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>>;
+
+}  // namespace detail
+
+/// A tensor's own values as a matrix: the last axis is the columns and the others are the rows. A tensor of
+/// one axis is a column. It keeps the values alive.
+template <class T>
+class MatrixMap : public detail::RowMajorMap<T> {
+ public:
+  explicit MatrixMap(const Tensor<T>& tensor)
+      : detail::RowMajorMap<T>(
+            tensor.values().data(),
+            tensor.rank() < 2 ? tensor.size() : detail::axes_of(tensor.shape(), 0, tensor.rank() - 1).size(),
+            tensor.rank() < 2 ? 1 : tensor.shape(-1)),
+        owner_(tensor.detach()) {}
+  MatrixMap(const MatrixMap&) = default;
+  ~MatrixMap() = default;
+
+  /// Assignment copies values, as a map's does.
+  using detail::RowMajorMap<T>::operator=;
+  MatrixMap& operator=(const MatrixMap& other) {
+    if (this != &other) detail::RowMajorMap<T>::operator=(other);
+    return *this;
+  }
+
+ private:
+  Tensor<T> owner_;
+};
+
 template <class T>
 MatrixMap<T> as_matrix(const Tensor<T>& tensor) {
-  const bool is_column = tensor.rank() < 2;
-  const Index rows = is_column ? tensor.size() : detail::axes_of(tensor.shape(), 0, tensor.rank() - 1).size();
-  return MatrixMap<T>(tensor.values().data(), rows, is_column ? 1 : tensor.shape(-1));
+  return MatrixMap<T>(tensor);
 }
 
 namespace detail {
@@ -31,7 +56,7 @@ Shape shape_of(const Eigen::DenseBase<Derived>& matrix) {
 template <class T, class Derived>
 Tensor<T> copy_matrix(const Eigen::DenseBase<Derived>& matrix) {
   auto tensor = Tensor<T>::empty(shape_of(matrix));
-  MatrixMap<T>(tensor.data(), matrix.rows(), matrix.cols()) = matrix.derived().matrix().template cast<T>();
+  RowMajorMap<T>(tensor.data(), matrix.rows(), matrix.cols()) = matrix.derived().matrix().template cast<T>();
   return tensor;
 }
 

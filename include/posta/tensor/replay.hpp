@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <functional>
 #include <memory>
-
 #include <utility>
 #include <vector>
 
@@ -16,9 +15,9 @@ namespace posta {
 /// kernel. The step's C++ then no longer runs: its branches and numbers stay as they were recorded.
 template <class T = float>
 class Replay {
- public:
   using Inputs = std::vector<Tensor<T>>;
 
+ public:
   /// What the step uses besides its inputs must outlive this, and change only in place.
   explicit Replay(std::function<Tensor<T>(const Inputs&)> step) : step_(std::move(step)) {}
   Replay(const Replay&) = delete;

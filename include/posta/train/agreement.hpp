@@ -46,9 +46,15 @@ inline void require_same_task(Ranks& ranks, const Dataset& train, const Dataset&
   Settings own;
   write_setting(own, "options", options);
   const auto note = [&](const char* name, Index value) { own[text("options.", name)] = text(value); };
-  note("epochs", options.epochs.value_or(0));
+  note("epochs", options.epochs.value_or(-1));
   note("members", options.members.value_or(0));
   note("patience", options.patience);
+  own["options.freeze"] = join(options.freeze, ", ");
+  const auto units_text = [](const Units& units) {
+    return text('[', to_text(units.offset), "], [", to_text(units.scale), ']');
+  };
+  own["options.input_units"] = units_text(options.input_units);
+  own["options.target_units"] = units_text(options.target_units);
   own["options.keep_best"] = to_text(options.keep_best);
   own["options.calibrate"] = to_text(options.calibrate);
   own["options.resume"] = to_text(options.resume);
@@ -65,6 +71,7 @@ void require_same_model(Ranks& ranks, const Fitted<T>& model) {
   if (ranks.size() == 1) return;
   Settings own{{"precision", std::same_as<T, float> ? "float" : "double"}};
   for (const auto& [key, value] : model.recipe) own[key.substr(key.find('.') + 1)] = value;
+
   ranks.require_same(own);
   Fingerprint weights;
   for (const auto& weight : model.learner->weights()) weights.add(weight.tensor);

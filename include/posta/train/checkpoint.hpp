@@ -84,12 +84,13 @@ inline void set_aside_earlier_checkpoint(const Path& path) {
 
 inline void require_same_run(const SafeTensors& file, const Settings& identity) {
   if (!file.metadata.contains("posta.run.step")) fail("this is a model, not a checkpoint");
+  const Settings if_absent{{"posta.members", "1"}, {"posta.options.freeze", ""}};
   for (const auto& [key, value] : identity) {
-    const bool implied = key == "posta.members" && !file.metadata.contains(key);
-    const std::string saved = implied ? "1" : setting_text(file.metadata, key);
+    const bool implied = if_absent.contains(key) && !file.metadata.contains(key);
+    const std::string saved = setting_text(implied ? if_absent : file.metadata, key);
     if (saved == value) continue;
-    fail("it is of another run: its ", key.substr(key.find('.') + 1), " is ", saved, " and this run's is ",
-         value);
+    fail("it is of another run: its ", key.substr(key.find('.') + 1), " is ", saved.empty() ? "empty" : saved,
+         " and this run's is ", value.empty() ? "empty" : value);
   }
 }
 

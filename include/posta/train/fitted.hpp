@@ -24,8 +24,11 @@ struct Side {
   void require_fits(std::string_view what, const Shape& batch) const {
     const bool same_axes = batch.rank() > 0 && std::max(batch.rank(), 2) == network_shape().rank() + 1;
     if (same_axes && channels_of(batch) == scaler.channels()) return;
+    const char* advice = shape.rank() > 1 ? "; the axes and channels must match" : "";
+    if (shape.rank() == 1 && batch == shape)
+      advice = "; pass one sample as a row, such as vector.transpose()";
     fail<ShapeError>(what, " have shape ", batch, " but the model takes [rows", shape.rank() > 0 ? ", " : "",
-                     join(shape, ", "), ']', shape.rank() > 1 ? "; the axes and channels must match" : "");
+                     join(shape, ", "), ']', advice);
   }
 
   template <class T>

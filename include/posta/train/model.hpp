@@ -89,10 +89,12 @@ class Model {
           detail::fail("fit: the model has ", members(), " members, and cannot train as ", *options.members);
         const detail::Survey expected{.input = fitted_.input, .target = fitted_.target};
         const detail::Survey data = detail::survey_splits(train, validation, options, ranks, &expected);
+        require_same_units(data, options);
         history = detail::Trainer<T>(fitted_, train, validation, options, data, ranks).run();
       });
       history_ = std::move(history);
     } catch (...) {
+      fitted_.learner->finish();
       fitted_.to(before);
       detail::copy_all(weights, fitted_.learner->weights());
       fitted_.sigma_scale = scale;
@@ -103,6 +105,10 @@ class Model {
   void fit(const Dataset& data, const FitOptions& options = {}) {
     const auto parts = detail::hold_out(data, options);
     fit(parts.train, parts.validation, options);
+  }
+
+  void fit(const Values& inputs, const Values& targets, const FitOptions& options = {}) {
+    fit(TensorDataset(inputs, targets), options);
   }
 
   /// Where it predicts. `fit` leaves a model on the device that trained it, and `load` on the CPU.
@@ -124,10 +130,24 @@ class Model {
   /// Text of your own, such as the target's name, that is saved and loaded with the model.
   std::map<std::string, std::string>& metadata() { return fitted_.metadata; }
   const std::map<std::string, std::string>& metadata() const { return fitted_.metadata; }
+  /// How the network's values stand to the data's.
+  Units input_units() const { return fitted_.network_spec(0).input_units; }
+  Units target_units() const { return fitted_.network_spec(0).target_units; }
   /// It works in standardised units. Of an ensemble, it is the first member's.
   const Network<T>& network() const { return fitted_.learner->network(); }
 
  private:
+  /// Options that ask for other units than the weights have cannot be honoured.
+  void require_same_units(const detail::Survey& data, const FitOptions& options) const {
+    const auto conflicts = [](bool standardize, const Units& given, const detail::Side& asked,
+                              const detail::Side& own) {
+      return (!standardize || !given.scale.empty()) && !detail::nearly_equal(asked.scaler, own.scaler);
+    };
+    if (conflicts(options.standardize_inputs, options.input_units, data.input, fitted_.input) ||
+        conflicts(options.standardize_targets, options.target_units, data.target, fitted_.target))
+      detail::fail("fit: a trained model keeps its units, and the options ask for others");
+  }
+
   const Tensor<double>& checked(std::string_view what, const Values& inputs) const {
     fitted_.input.require_fits(what, inputs.tensor().shape());
     detail::require_finite(what, inputs.tensor());

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -98,6 +99,13 @@ Fitted<T> from_model_file(const SafeTensors& file, const Settings& architecture,
                   .sigma_scale = read_figures(file, "posta.sigma_scale", {}, true).front()};
   for (const std::string_view prefix = metadata_prefix; const auto& [key, value] : file.metadata) {
     if (key.starts_with(prefix)) model.metadata[key.substr(prefix.size())] = value;
+  }
+  std::optional<WeightAllowance> allowance;
+  if (architecture.at("posta.architecture") != "custom") {
+    Index values = 0;
+    const std::vector<std::string> names = file.names();
+    for (const std::string& name : names) values += file.shape(name).size();
+    allowance.emplace(std::ssize(names), values);
   }
   model.build(
       factory, method, 0,

@@ -6,9 +6,12 @@
 #include <filesystem>
 #include <functional>
 #include <optional>
+#include <string>
+#include <vector>
 
 #include "posta/core/device.hpp"
 #include "posta/core/settings.hpp"
+#include "posta/nn/units.hpp"
 #include "posta/train/history.hpp"
 
 namespace posta {
@@ -16,7 +19,7 @@ namespace posta {
 enum class OptimizerKind : std::uint8_t { adamw, adam, sgd };
 
 struct FitOptions {
-  /// By default as many as make 5,000 steps, and at least 10.
+  /// By default as many as make 5,000 steps, and at least 10. With 0, `fit` only calibrates.
   std::optional<Index> epochs{};
   /// The most rows in a batch. An epoch's batches are as equal as they can be.
   Index batch_size = 32;
@@ -34,9 +37,14 @@ struct FitOptions {
   /// Above 1, an ensemble of networks that start from different weights. By default 5 for the methods that
   /// are ensembles, and otherwise 1.
   std::optional<Index> members{};
+  /// Parts of the network to leave as they are, such as "trunk" or "trunk.0.weight".
+  std::vector<std::string> freeze{};
 
   bool standardize_inputs = true;
   bool standardize_targets = true;
+  /// If given, these take the place of the training data's means and deviations.
+  Units input_units{};
+  Units target_units{};
   /// The share of rows held out when `fit` is given no validation set.
   double validation = 0.1;
   /// Ends with the best epoch's weights instead of the last's.
@@ -89,7 +97,7 @@ inline void check(const FitOptions& options) {
   const auto require_count = [](const char* name, Index value, Index least) {
     require_within("fit", name, static_cast<double>(value), static_cast<double>(least), 1e9);
   };
-  require_count("epochs", options.epochs.value_or(1), 1);
+  require_count("epochs", options.epochs.value_or(0), 0);
   require_count("batch_size", options.batch_size, 1);
   require_count("warmup_steps", options.warmup_steps, 0);
   require_count("patience", options.patience, 0);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cmath>
 #include <span>
 #include <string>
 
@@ -24,6 +25,22 @@ inline void check_batch(const char* split, const Batch& batch, std::span<const I
   }
   require_finite(inputs, batch.inputs, {}, rows);
   require_finite(targets, batch.targets, batch.mask, rows);
+}
+
+/// `side` is "input" or "target".
+inline Scaler choose_scaler(const char* side, const Scaler& of_data, bool standardize, const Units& given) {
+  const Index channels = of_data.channels();
+  if (given.offset.empty() && given.scale.empty()) return standardize ? of_data : Scaler::identity(channels);
+  if (!standardize) fail("fit: ", side, "_units are given, but standardize_", side, "s is false");
+  if (std::ssize(given.offset) != channels || std::ssize(given.scale) != channels) {
+    fail<ShapeError>("fit: ", side, "_units have ", given.offset.size(), " offsets and ", given.scale.size(),
+                     " scales for ", channels, " channels");
+  }
+  for (Index channel = 0; channel < channels; ++channel) {
+    if (!std::isfinite(given.offset[channel] + given.scale[channel]) || given.scale[channel] <= 0)
+      fail("fit: ", side, "_units need a finite offset and a positive scale in channel ", channel);
+  }
+  return {given.offset, given.scale};
 }
 
 /// What one pass over a data set shows.
@@ -70,8 +87,10 @@ inline Survey survey(const char* split, const Dataset& data, const FitOptions& o
     fail<DataError>("fit: the ", split, " split is empty: it has no targets, or its mask keeps none");
   found.moments = inputs.scaler();
   found.moments.append(targets.scaler());
-  if (options.standardize_inputs) found.input.scaler = inputs.scaler();
-  if (options.standardize_targets) found.target.scaler = targets.scaler();
+  found.input.scaler =
+      choose_scaler("input", inputs.scaler(), options.standardize_inputs, options.input_units);
+  found.target.scaler =
+      choose_scaler("target", targets.scaler(), options.standardize_targets, options.target_units);
   return found;
 }
 

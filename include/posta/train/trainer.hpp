@@ -37,6 +37,7 @@ class Trainer {
     write_setting(run_.identity, "posta.options.epochs", epochs_);
     write_setting(run_.identity, "posta.options.training_rows", train.size());
     write_setting(run_.identity, "posta.options.validation_rows", validation.size());
+    run_.identity["posta.options.freeze"] = join(options.freeze, ", ");
     run_.identity["posta.options.precision"] = std::same_as<T, float> ? "float" : "double";
   }
 

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <vector>
+
+#include "posta/ops/arithmetic.hpp"
+
+namespace posta {
+
+/// How each channel was standardised: a value in the data's units is offset + scale * the network's value.
+/// Both are empty where nothing was.
+struct Units {
+  std::vector<double> offset{};
+  std::vector<double> scale{};
+
+  template <class T>
+  Tensor<T> restore(const Tensor<T>& x) const {
+    return scale.empty() ? x : (x * like(x, scale)) + like(x, offset);
+  }
+  template <class T>
+  Tensor<T> standardize(const Tensor<T>& x) const {
+    return scale.empty() ? x : (x - like(x, offset)) / like(x, scale);
+  }
+
+ private:
+  template <class T>
+  static Tensor<T> like(const Tensor<T>& x, const std::vector<double>& values) {
+    return Tensor<double>({std::ssize(values)}, values).to<T>().to(x.device());
+  }
+};
+
+}  // namespace posta
