@@ -80,7 +80,7 @@ TEST_CASE("a network trained for the mean, in its own units, gives the same mean
   CHECK(test::gap(prediction.sigma, Tensor<double>::full({70, 1}, rmse)) < 1e-5);
   CHECK(model.sigma_scale() == doctest::Approx(rmse / 5));
 
-  model.fit(data.inputs(), data.targets(), {.epochs = 30, .input_units = model.input_units()});
+  model.fit(data.inputs(), data.targets(), {.epochs = 30, .lr = 0.05, .input_units = model.input_units()});
   CHECK(evaluate(model, data).rmse < rmse / 2);
   CHECK(model.target_units().scale == of_targets.scale);
   CHECK(test::throws([&] { model.fit(data, {.standardize_inputs = false}); }, {"keeps its units"}));
