@@ -13,6 +13,8 @@ endif()
 
 file(GLOB sources CONFIGURE_DEPENDS emulator/*.cpp)
 posta_test_objects(posta_emulator ${sources})
+# The back end must see its libraries only through their headers.
+set_target_properties(posta_emulator PROPERTIES UNITY_BUILD OFF)
 target_include_directories(posta_emulator BEFORE PRIVATE emulator/include)
 target_include_directories(posta_emulator SYSTEM PRIVATE ${POSTA_CUDART_DIR} ${POSTA_CUBLAS_DIR} ${POSTA_CUDNN_DIR})
 target_link_libraries(posta_emulator PUBLIC ${POSTA_CUDNN} ${POSTA_BLAS})

@@ -1,5 +1,6 @@
 // Every op on the GPU against the CPU. These run on the emulator and on a real device alike.
 #include "engine/op_cases.hpp"
+#include "gpu.hpp"
 #include "kernels/naive.hpp"
 #include "posta/nn/dropout.hpp"
 #include "posta/nn/norm.hpp"
@@ -11,8 +12,6 @@ using test::ragged;
 using test::throws;
 
 namespace {
-
-constexpr Device gpu = Device::cuda;
 
 /// The op's value, then its gradient in each input.
 template <class T>

@@ -2,6 +2,7 @@
 // device.
 #include <thread>
 
+#include "gpu.hpp"
 #include "support/checks.hpp"
 #include "support/files.hpp"
 #include "support/tasks.hpp"
@@ -11,8 +12,6 @@ using test::brief_run;
 using test::gap_between;
 
 namespace {
-
-constexpr Device gpu = Device::cuda;
 
 /// A network of a user's, which looks at its inputs on the host.
 class Peeking : public TrunkAndHead<double> {

@@ -26,11 +26,11 @@ void check_same(const TensorDataset& data, const std::function<Model<double>()>&
   }
 }
 
-/// With batch norm, a weight that only some rows reach, and one that none does.
+/// With batch norm, a weight that no row reaches, and one that only some do, which fills a bucket.
 class Branching : public Network<double> {
  public:
   explicit Branching(NetworkSpec spec)
-      : rare_(add_parameter("rare", Tensor<double>::ones({3}))),
+      : rare_(add_parameter("rare", Tensor<double>::uniform({3, 6000}, spec.random))),
         trunk_(add_module("trunk",
                           Sequential<double>(BatchNorm<double>(3), Linear<double>(3, 5, spec.random),
                                              Activation::relu, BatchNorm<double>(5), Dropout<double>(0.3)))),
@@ -40,7 +40,7 @@ class Branching : public Network<double> {
 
   Gaussian<double> forward(const Tensor<double>& x, const Context& context) const override {
     const Tensor<double> is_large = x > 1.2;
-    return head_(trunk_(sum(is_large).item() > 0 ? where(is_large, x * rare_, x) : x, context));
+    return head_(trunk_(sum(is_large).item() > 0 ? where(is_large, x * mean(rare_, 1), x) : x, context));
   }
 
  private:
@@ -100,6 +100,10 @@ TEST_CASE("batch norm has the whole batch's statistics, and the ranks' graphs ma
                  {.epochs = 3, .batch_size = batch_size, .optimizer = OptimizerKind::sgd});
     });
   }
+  check_same(data, [&] {
+    return fit([](const NetworkSpec& spec) { return Branching(spec); }, even, data,
+               {.epochs = 3, .batch_size = 2, .freeze = {"trunk.0"}});
+  });
 }
 
 TEST_CASE("a network of many buckets, early stopping, and training further") {

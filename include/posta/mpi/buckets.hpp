@@ -42,13 +42,29 @@ std::vector<std::uint64_t> first_uses(const Tensor<T>& loss, const std::vector<T
   return births;
 }
 
-/// The leaves that any rank uses, in about the order in which their gradients will be whole. The ranks'
-/// graphs may differ, so they vote.
-inline std::vector<Index> agreed_order(Channel& channel, const std::vector<std::uint64_t>& first_use) {
+/// A number below 2^20 that differs, most likely, between graphs that use their leaves at different moments.
+inline double mark_of(std::uint64_t last_birth, const std::vector<std::uint64_t>& first_use) {
+  std::uint64_t hash = 0;
+  for (const std::uint64_t birth : first_use)
+    hash = random_bits(hash, birth == never_used ? birth : last_birth - birth);
+  return static_cast<double>(hash >> 44U);
+}
+
+struct Agreement {
+  /// The leaves that any rank uses, in about the order in which their gradients will be whole.
+  std::vector<Index> order;
+  bool graphs_are_alike;
+};
+
+/// The ranks' graphs may differ, so they vote.
+inline Agreement agree(Channel& channel, const std::vector<std::uint64_t>& first_use, double mark) {
+  const Index count = std::ssize(first_use);
   std::vector<Index> order(first_use.size());
   std::iota(order.begin(), order.end(), 0);
   std::ranges::stable_sort(order, std::greater(), [&](Index leaf) { return first_use[leaf]; });
-  const auto votes = Tensor<double>::zeros({std::ssize(order)});
+  const auto votes = Tensor<double>::zeros({count + 2});
+  votes(count) = mark;
+  votes(count + 1) = mark * mark;
   for (double place = 1; const Index leaf : order) {
     if (first_use[leaf] != never_used) votes(leaf) = place++;
   }
@@ -56,7 +72,8 @@ inline std::vector<Index> agreed_order(Channel& channel, const std::vector<std::
   channel.finish_sums();
   std::erase_if(order, [&](Index leaf) { return votes(leaf) == 0; });
   std::ranges::sort(order, {}, [&](Index leaf) { return std::pair(votes(leaf), leaf); });
-  return order;
+  // Both hold only if the marks have no variance.
+  return {order, votes(count) == channel.size() * mark && votes(count + 1) == channel.size() * mark * mark};
 }
 
 template <class T>
@@ -98,9 +115,12 @@ std::vector<Bucket<T>> plan_buckets(Channel& channel, const Tensor<T>& loss,
   // Only the last bucket's sum cannot hide behind backward, and a small sum costs as much as a tiny one.
   const Index enough = std::clamp<Index>(total / 8, Index{1} << 14, Index{1} << 22);
   std::vector<Bucket<T>> buckets;
-  for (const Index leaf : agreed_order(channel, first_use)) {
+  const std::uint64_t last_birth = loss.requires_grad() ? TensorAccess::node(loss)->birth : 0;
+  const Agreement agreed = agree(channel, first_use, mark_of(last_birth, first_use));
+  for (const Index leaf : agreed.order) {
     if (buckets.empty() || buckets.back().size() >= enough) buckets.emplace_back();
-    buckets.back().add(leaves[leaf], first_use[leaf]);
+    // Batch norm sums within backward too, and every rank must start all sums in one order.
+    buckets.back().add(leaves[leaf], agreed.graphs_are_alike ? first_use[leaf] : 0);
   }
   return buckets;
 }

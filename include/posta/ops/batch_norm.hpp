@@ -105,8 +105,9 @@ Tensor<T> batch_norm(const Tensor<T>& x, const Tensor<T>& weight, const Tensor<T
     launch_each(gradient.device(), channels,
                 SettleChannelSlopes<T>{sums.data(), sums.data() + channels, inverse_sigma.data(), per_row,
                                        of_weight.data(), of_bias.data(), shift.data(), tilt.data()});
+    // Another rank may want the input's gradient even if this one does not.
+    if (per_row > 0) share.add_others(both);
     if (to.wants(0)) {
-      share.add_others(both);
       // A borrowed row had no part in the statistics.
       if (share.is_borrowed) both.fill(0);
       const std::array vectors{map[0], map[1], map[2], shift, tilt};
