@@ -8,6 +8,12 @@ if(POSTA_SANITIZE)
   add_link_options(${sanitizers})
 endif()
 
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION MATCHES "^12[.][12][.]"
+   AND CMAKE_SYSTEM_PROCESSOR MATCHES x86_64)
+  # See docs/install.md.
+  add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-mmove-max=128;-mstore-max=128>")
+endif()
+
 function(posta_objects name)
   add_library(${name} OBJECT ${ARGN})
   target_link_libraries(${name} PUBLIC posta::posta)

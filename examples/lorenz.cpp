@@ -76,7 +76,9 @@ int main(int argc, char** argv) {
                                     .lr = 0.01,
                                     .warmup_steps = 100,
                                     // A short run cannot wait for Adam to forget the first, large gradients.
-                                    .beta2 = program.by_preset(0.95, 0.999, 0.999)};
+                                    .beta2 = program.by_preset(0.95, 0.999, 0.999),
+                                    // Clipped too, its steps never settle, and magnify every rounding error.
+                                    .max_grad_norm = program.by_preset(0.0, 1.0, 1.0)};
     const auto model = posta::fit<T>(network, windows, validation.whole(), program.fit_options(options),
                                      program.method<T>());
 

@@ -28,6 +28,7 @@ list(APPEND environment POSTA_MPIRUN=${MPIEXEC_EXECUTABLE} OMPI_ALLOW_RUN_AS_ROO
             OMPI_MCA_rmaps_base_oversubscribe=1 OMPI_MCA_hwloc_base_binding_policy=none
             PRTE_MCA_rmaps_default_mapping_policy=:oversubscribe)
 
+# With CONFIGURATIONS Thorough after its command, a test runs only under `ctest -C Thorough`.
 function(posta_add_test name)
   add_test(NAME ${name} COMMAND ${ARGN})
   set_tests_properties(${name} PROPERTIES TIMEOUT 900 ENVIRONMENT "${environment}")
@@ -83,6 +84,9 @@ if(POSTA_BUILD_PROGRAMS)
   add_subdirectory(docs)
 endif()
 
-posta_add_test(headers ${Python3_EXECUTABLE} ${CMAKE_CURRENT_SOURCE_DIR}/headers/test_headers.py ${CMAKE_CXX_COMPILER}
-               "$<TARGET_PROPERTY:Eigen3::Eigen,INTERFACE_INCLUDE_DIRECTORIES>" ${cuda_headers}
-               ${MPI_CXX_INCLUDE_DIRS} "$<TARGET_PROPERTY:stb::stb,INTERFACE_INCLUDE_DIRECTORIES>")
+set(test_headers ${Python3_EXECUTABLE} ${CMAKE_CURRENT_SOURCE_DIR}/headers/test_headers.py)
+set(toolchain ${CMAKE_CXX_COMPILER} "$<TARGET_PROPERTY:Eigen3::Eigen,INTERFACE_INCLUDE_DIRECTORIES>" ${cuda_headers}
+              ${MPI_CXX_INCLUDE_DIRS} "$<TARGET_PROPERTY:stb::stb,INTERFACE_INCLUDE_DIRECTORIES>")
+posta_add_test(headers ${test_headers} Headers ${toolchain})
+posta_add_test(headers_alone ${test_headers} EachHeader ${toolchain} CONFIGURATIONS Thorough)
+set_tests_properties(headers_alone PROPERTIES COST 1000 TIMEOUT 1800)

@@ -92,7 +92,7 @@ class Flags {
   int run(int argc, char** argv, const std::function<void()>& body) const {
     const Job job(program_);
     try {
-      current_ranks().together([&] { read_and_call({argv + 1, argv + argc}, body); });
+      current_ranks().together("main", [&] { read_and_call({argv + 1, argv + argc}, body); });
       return 0;
     } catch (const UsageError& error) {
       std::cerr << program_ << ": " << error.what() << "\nSee " << program_ << " --help.\n";

@@ -23,10 +23,14 @@ inline bool leads() { return current_ranks().rank() == 0; }
 class Job {
  public:
   explicit Job(const std::string& program) {
+    if (!launcher_says("POSTA_NO_MPI").empty()) return;
     // Starting MPI takes a good part of a second, which a program run by hand should not pay.
     if (launcher_says("OMPI_COMM_WORLD_SIZE").empty() && launcher_says("PMI_SIZE").empty() &&
-        launcher_says("PMIX_RANK").empty())
+        launcher_says("PMIX_RANK").empty()) {
+      if (launcher_says("SLURM_PROCID") == "1")
+        std::cerr << program << ": warning: srun was given no --mpi, so each task does all the work alone\n";
       return;
+    }
     if (start_mpi != nullptr) {
       mpi_ = start_mpi();
     } else if (launcher_says("PMIX_RANK") == "1" || launcher_says("PMI_RANK") == "1") {

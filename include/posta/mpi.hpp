@@ -28,9 +28,7 @@ class Mpi {
   int size() const { return ranks_.size(); }
 
   /// Waits for every rank to call it. Unlike MPI's own, it throws if one has left.
-  void barrier() const {
-    ranks_.together([] {});
-  }
+  void barrier() const { ranks_.barrier(); }
 
  private:
   static MPI_Comm usable(MPI_Comm communicator) {

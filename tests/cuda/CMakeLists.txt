@@ -28,7 +28,7 @@ posta_link(test_cuda_emulated test_cuda_objects test_cuda_traffic posta_test_tas
 posta_add_test(cuda_emulated test_cuda_emulated)
 # Now each tensor has its own guard page and starts as NaN, and threads run in the other order.
 posta_add_test(cuda_emulated_strict ${CMAKE_COMMAND} -E env POSTA_NO_CUDA_CACHE=1 EMULATOR_REVERSED=1
-               $<TARGET_FILE:test_cuda_emulated> --test-suite-exclude=traffic)
+               $<TARGET_FILE:test_cuda_emulated> --test-suite-exclude=traffic CONFIGURATIONS Thorough)
 set_tests_properties(cuda_emulated cuda_emulated_strict PROPERTIES LABELS cuda-emulated)
 
 if(POSTA_BUILD_PROGRAMS)

@@ -1,4 +1,4 @@
-"""The headers as a user meets them. Arguments: the compiler, then the dependencies' include folders."""
+"""The headers as a user meets them. Arguments: a test class, the compiler, then the dependencies' include folders."""
 
 import re
 import subprocess
@@ -9,7 +9,7 @@ from pathlib import Path
 
 HERE = Path(__file__).parent
 LIBRARY = HERE.parents[1] / "include/posta"
-COMPILER, *DEPENDENCIES = sys.argv[1:]
+SUITE, COMPILER, *DEPENDENCIES = sys.argv[1:]
 FLAGS = ["-std=c++20", "-Wall", "-Wextra", "-Werror", f"-I{LIBRARY.parent}"]
 FLAGS += [f"-I{path}" for path in DEPENDENCIES if path]
 
@@ -29,7 +29,7 @@ def layer_of(header):
     return next(i for i, folders in enumerate(LAYERS) if header.parent.name in folders.split())
 
 
-class Headers(unittest.TestCase):
+class CompilerTest(unittest.TestCase):
     def setUp(self):
         scratch = tempfile.TemporaryDirectory()
         self.addCleanup(scratch.cleanup)
@@ -40,6 +40,25 @@ class Headers(unittest.TestCase):
         result = subprocess.run(command, cwd=self.folder, input=source, capture_output=True, text=True)
         self.assertEqual(result.returncode, 0, result.stderr[:2000])
 
+
+class EachHeader(CompilerTest):
+    def test_each_header_compiles_alone(self):
+        # Every header from tensor/ up includes the tensor, and parsing that once saves minutes.
+        (self.folder / "shared.hpp").write_text('#include "posta/tensor/tensor.hpp"\n')
+        self.run_compiler("-x", "c++-header", "shared.hpp", "-o", "shared.hpp.gch")
+        for header in sorted(LIBRARY.rglob("*.hpp")):
+            if any(part in str(header.relative_to(LIBRARY)) and not can_include(own) for part, own in OPTIONAL.items()):
+                continue
+            with self.subTest(header=header.name):
+                shortcut = ["-include", "shared.hpp", "-w"] if self.includes_tensor(header) else []
+                self.run_compiler(*shortcut, "-fsyntax-only", "-x", "c++", "-", source=f'#include "{header}"')
+
+    def includes_tensor(self, header):
+        included = re.findall(r'#include "posta/(.*)"', header.read_text())
+        return "tensor/tensor.hpp" in included or any(self.includes_tensor(LIBRARY / name) for name in included)
+
+
+class Headers(CompilerTest):
     def test_folders_keep_to_their_layers(self):
         for header in LIBRARY.rglob("*.hpp"):
             for included in re.findall(r'#include "(posta/.*)"', header.read_text()):
@@ -66,21 +85,6 @@ class Headers(unittest.TestCase):
         few = functions(2)
         self.assertGreater(few, 100)
         self.assertEqual(functions(100), few)
-
-    def test_each_header_compiles_alone(self):
-        # Every header from tensor/ up includes the tensor, and parsing that once saves minutes.
-        (self.folder / "shared.hpp").write_text('#include "posta/tensor/tensor.hpp"\n')
-        self.run_compiler("-x", "c++-header", "shared.hpp", "-o", "shared.hpp.gch")
-        for header in sorted(LIBRARY.rglob("*.hpp")):
-            if any(part in str(header.relative_to(LIBRARY)) and not can_include(own) for part, own in OPTIONAL.items()):
-                continue
-            with self.subTest(header=header.name):
-                shortcut = ["-include", "shared.hpp", "-w"] if self.includes_tensor(header) else []
-                self.run_compiler(*shortcut, "-fsyntax-only", "-x", "c++", "-", source=f'#include "{header}"')
-
-    def includes_tensor(self, header):
-        included = re.findall(r'#include "posta/(.*)"', header.read_text())
-        return "tensor/tensor.hpp" in included or any(self.includes_tensor(LIBRARY / name) for name in included)
 
     def test_files_built_with_different_flags_link_and_agree_beside_the_users_stb(self):
         self.run_compiler("-c", HERE / "both.cpp", "-DFIRST", "-O1", "-march=native", "-o", "first.o")
@@ -116,4 +120,4 @@ class Headers(unittest.TestCase):
 
 
 if __name__ == "__main__":
-    unittest.main(argv=sys.argv[:1])
+    unittest.main(argv=[sys.argv[0], SUITE])

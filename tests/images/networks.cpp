@@ -101,3 +101,23 @@ TEST_CASE("tiles are refused where they would leave seams") {
   CHECK(throws([&] { predict_tiled(local, image); }, {"locality"}));
   CHECK(tiling_gap(local, image, stated) < 1e-5);
 }
+
+TEST_CASE("in tiles, the network never sees more than a tile and its halo") {
+  struct Measuring : TrunkAndHead<float> {
+    Measuring(Random random, Index& largest)
+        : TrunkAndHead(Sequential<float>(), GaussianHead<float>(2, 2, random)), most_values(&largest) {}
+    Gaussian<float> forward(const Tensor<float>& x, const Context& context) const override {
+      *most_values = std::max(*most_values, x.size());
+      return TrunkAndHead::forward(x, context);
+    }
+    Index* most_values;
+  };
+  Index largest = 0;
+  const auto model = trained(Measuring(Random(), largest), 1);
+  largest = 0;
+  Index pixels = 0;
+  for_each_tile(model, random_image(300, 200), {.size = 32, .locality = Locality{.reach = 4}},
+                [&](const Tile& tile) { pixels += tile.prediction.mean.size() / 2; });
+  CHECK(pixels == 300 * 200);
+  CHECK(largest == 40 * 40 * 2);
+}

@@ -151,3 +151,7 @@ TEST_CASE("PSNR and SSIM are scikit-image's, with Wang's settings") {
   CHECK(throws<ShapeError>([&] { psnr(a, mask, 1); }, {"[14, 17, 2]", "[14, 17, 1]"}));
   CHECK(throws<ShapeError>([&] { ssim(slice(a, 0, 0, 10), slice(b, 0, 0, 10), 1); }, {"smaller"}));
 }
+
+template <class Picture>
+constexpr bool guesses_the_range = requires(Picture a) { psnr(a, a); } || requires(Picture a) { ssim(a, a); };
+static_assert(!guesses_the_range<Image>);

@@ -83,8 +83,9 @@ TEST_CASE("calibration spreads quantiles and both parts of sigma alike, for more
 
 TEST_CASE("ttda flips images and flips the outputs back, and tiles keep the epistemic part") {
   const auto task = test::five_tasks<double>()[3];
-  const auto model = task.trained(test::brief_run(Device::cpu),
-                                  Ttda{.noise = 1e-30, .flip_horizontally = true, .flip_vertically = true});
+  const auto model =
+      task.trained(test::brief_run(Device::cpu),
+                   Ttda{.input_noise = 1e-30, .flip_horizontally = true, .flip_vertically = true});
   const Tensor<double> image = slice(task.data.inputs(), 0, 0, 1);
   const Prediction upright = model.predict(image);
   for (const int axis : {1, 2})
@@ -119,4 +120,37 @@ TEST_CASE("what does not suit is refused before training, with the reason") {
   auto model = fit(Plain(Random()), data, data, {.epochs = 1}, CollaboratingNetworks{});
   CHECK(throws([&] { model.input_gradients(data.inputs()); }, {"'collaborating' has none"}));
   CHECK(throws([&] { model.fit(data, data, {.members = 3}); }, {"1 members"}));
+}
+
+TEST_CASE("for every method, the targets' offset moves only the mean, and their scale every part") {
+  const auto task = test::five_tasks<double>().front();
+  const TensorDataset other(task.data.inputs(), 100 + (10 * task.data.targets()));
+  for (const std::string& name : method_names()) {
+    CAPTURE(name);
+    const auto method = method_named<double>(name);
+    Prediction expected = task.trained(test::brief_run(Device::cpu), method).predict(other.inputs());
+    expected = detail::map_parts(expected, [&](auto part) {
+      return (10 * (expected.*part)) +
+             (part == &Prediction::mean || part == &Prediction::quantiles ? 100 : 0);
+    });
+    CHECK(gap_between(task.fit(other, other, test::brief_run(Device::cpu), method).predict(other.inputs()),
+                      expected) < 1e-6);
+  }
+}
+
+TEST_CASE("quantiles that a network crosses come out in order") {
+  const test::Scratch scratch;
+  SafeTensors file = SafeTensors::load(test::fixture("format/models/quantile.safetensors"));
+  // One of the two signs makes the head fall somewhere.
+  for (const double factor : {1000, -1}) {
+    const std::string name = "posta.method.quantile.last.weight";
+    file.put(name, file.get<float>(name) * factor);
+    file.save(scratch / "model");
+    Random random;
+    const Prediction prediction = load(scratch / "model").predict(Tensor<double>::normal({20, 3}, random));
+    for (const auto& row : as_matrix(prediction.quantiles).rowwise())
+      CHECK(std::is_sorted(row.begin(), row.end()));
+    const auto [lower, upper] = prediction.interval(0.5);
+    CHECK(amin(upper - lower).item() >= 0);
+  }
 }

@@ -50,7 +50,7 @@ SafeTensors file_of(const Model<double>& model) {
 /// The means of a network trained by squared error alone. Clipping would couple it to sigma.
 const FitOptions uncoupled{.epochs = 3, .max_grad_norm = 0, .keep_best = false};
 Doubles least_squares_means(const Mlp& network) {
-  return train(network, curve, Ttda{.noise = 1e-30}, uncoupled).predict(probes).mean;
+  return train(network, curve, Ttda{.input_noise = 1e-30}, uncoupled).predict(probes).mean;
 }
 
 /// x, with noise that is exponential, less its mean, times 0.3.
@@ -166,15 +166,16 @@ TEST_CASE(
 TEST_CASE("ttda's sigma is the inputs' noise as the network passes it on, chosen to match the errors") {
   const Doubles row({1, 2}, {0.5, 0.5});
   const FitOptions options{.epochs = 10, .lr = 0.05, .standardize_inputs = false};
-  CHECK(train(linear_model, plane, Ttda{.noise = 0.02, .passes = 3000}, options).predict(row).sigma.item() ==
-        Approx(0.02 * 5).epsilon(0.04).scale(0));
+  CHECK(train(linear_model, plane, Ttda{.input_noise = 0.02, .passes = 3000}, options)
+            .predict(row)
+            .sigma.item() == Approx(0.02 * 5).epsilon(0.04).scale(0));
   CHECK(train(linear_model, plane, Ttda{.passes = 300}, options).predict(row).sigma.item() ==
         Approx(0.5).epsilon(0.15).scale(0));
 }
 
 TEST_CASE("ttda keeps the epoch that fits best without noise") {
   const History open = train(small, curve, Ttda{}, {.epochs = 4}).history();
-  const History noiseless = train(small, curve, Ttda{.noise = 1e-30}, {.epochs = 4}).history();
+  const History noiseless = train(small, curve, Ttda{.input_noise = 1e-30}, {.epochs = 4}).history();
   CHECK(open.best_epoch == noiseless.best_epoch);
   for (std::size_t i = 0; i < 4; ++i)
     CHECK(open.epochs[i].validation_mae == Approx(noiseless.epochs[i].validation_mae));
@@ -200,7 +201,7 @@ TEST_CASE("the quantile methods find a skewed noise's quantiles, and are scored 
 
 TEST_CASE("quantile regression's sharpness narrows its intervals") {
   const auto width = [](double sharpness) {
-    return mean(train(small, curve, QuantileRegression{.sharpness = sharpness},
+    return mean(train(small, curve, QuantileRegression{.sharpness_weight = sharpness},
                       {.epochs = 5, .keep_best = false})
                     .predict(probes)
                     .sigma)

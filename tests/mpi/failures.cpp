@@ -103,6 +103,27 @@ TEST_CASE("ranks that disagree are refused before any step") {
   CHECK(refuses([&] { fit_table(table, {.targets = odd ? "rm" : "medv"}); }, "rank 0's"));
 }
 
+TEST_CASE("ranks in different calls are told so, as is one whose data cannot be used") {
+  const Mpi mpi;
+  for (const bool trains : {is_last_rank(), !is_last_rank()})
+    CHECK(throws([&] { trains ? void(fit(Mlp{}, line())) : mpi.barrier(); }, {"call is", "fit", "barrier"}));
+  CHECK(throws<DataError>([&] { fit(Mlp{}, line(is_last_rank() ? 2 : 24)); }, {"split"}));
+  const Table table = read_table(POSTA_DATA_DIR "/boston.csv");
+  CHECK(throws<FileError>([&] { fit_table(table, {.targets = is_last_rank() ? "price" : "medv"}); },
+                          {"'price'"}));
+}
+
+TEST_CASE("a barrier waits in a callback too") {
+  const Mpi mpi;
+  const auto wait_for_first = [&](const Epoch& /*epoch*/) {
+    // Rank 0 never comes, so no other may pass.
+    if (mpi.rank() == 0) throw Error("absent");
+    mpi.barrier();
+    FAIL("it passed");
+  };
+  CHECK(throws([&] { fit(Mlp{}, line(), {.epochs = 1, .on_epoch = wait_for_first}); }, {"absent"}));
+}
+
 TEST_CASE("a rank that leaves is missed") {
   const Mpi mpi;
   mpi.barrier();

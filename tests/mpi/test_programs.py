@@ -58,6 +58,11 @@ class Ranks(ProgramTest):
         self.launch(*((1, command("boston", "--epochs", 2, "--out", out)) for out in ("first", "second")))
         self.assertEqual([path.name for path in self.scratch.iterdir()], ["first"])
 
+    def test_ranks_can_be_told_to_work_apart(self):
+        apart = [["env", "POSTA_NO_MPI=1", *command("boston", "--epochs", 2, "--seed", n, "--out", n)] for n in "01"]
+        self.launch(*((1, words) for words in apart))
+        self.assertEqual([Run(self.scratch / n, "").metrics["ranks"] for n in "01"], [1, 1])
+
     def test_an_error_on_one_rank_ends_the_job_with_its_message(self):
         shutil.copy(DATA / "boston.csv", self.scratch)
         groups = [(2, command("boston", "--data", "boston.csv")), (1, command("boston", "--data", "lost.csv"))]
@@ -70,7 +75,7 @@ class Ranks(ProgramTest):
         changed = max((self.scratch / "scans").rglob("*.*"), key=lambda path: path.stat().st_size)
         changed.write_bytes(changed.read_bytes()[:-1] + b"?")
         for first, second, what in (
-            (["boston", "--lr", 0.1], ["boston", "--lr", 0.2], "rank 1's --lr is 0.2 and rank 0's is 0.1"),
+            (["boston", "--lr", 0.1], ["boston", "--lr", 0.2], "rank 1: the ranks disagree: this rank's --lr is 0.2 and rank 0's is 0.1"),
             (["boston"], ["lorenz"], "program is lorenz"),
             (["mri", "--data", DATA / "mri"], ["mri", "--data", "scans"], "checksum of --data"),
             (["bench", "mlp"], ["bench", "gnn"], "workloads is gnn"),

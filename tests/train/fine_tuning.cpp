@@ -40,13 +40,13 @@ TEST_CASE("frozen parts keep their weights and statistics, by any method, for th
     CAPTURE(name);
     auto model = fit(normed_network, plane(), {.epochs = 1}, method_named(name));
     const auto before = detail::clone_all(model.network().state_dict());
-    model.fit(plane(1), {.epochs = 2, .freeze = {"trunk", "head.bias"}});
+    model.fit(plane(1), plane(2), {.epochs = 2, .freeze = {"trunk", "head.bias"}});
     CHECK(changes(before, model.network()) == "head.weight");
-    model.fit(plane(1), {.epochs = 2, .freeze = {"trunk.0"}});
+    model.fit(plane(1), plane(2), {.epochs = 2, .freeze = {"trunk.0"}});
     CHECK(changes(before, model.network()) ==
           "trunk.1.weight trunk.1.bias trunk.1.running_mean trunk.1.running_var head.weight head.bias");
-    CHECK(
-        test::throws([&] { model.fit(plane(), {.freeze = {"trunk", "hea"}}); }, {"no 'hea'", "head.weight"}));
+    CHECK(test::throws([&] { model.fit(plane(), plane(2), {.freeze = {"trunk", "hea"}}); },
+                       {"no 'hea'", "head.weight"}));
     CHECK(model.network().parameters().size() == 6);
   }
   CHECK(test::throws([] { fit(normed_network, plane(), {.freeze = {"trunk", "head"}}); }, {"no parameters"}));
@@ -80,11 +80,11 @@ TEST_CASE("a network trained for the mean, in its own units, gives the same mean
   CHECK(test::gap(prediction.sigma, Tensor<double>::full({70, 1}, rmse)) < 1e-5);
   CHECK(model.sigma_scale() == doctest::Approx(rmse / 5));
 
-  model.fit(data.inputs(), data.targets(), {.epochs = 30, .lr = 0.05, .input_units = model.input_units()});
+  model.fit(data, data, {.epochs = 30, .lr = 0.05, .input_units = model.input_units()});
   CHECK(evaluate(model, data).rmse < rmse / 2);
   CHECK(model.target_units().scale == of_targets.scale);
-  CHECK(test::throws([&] { model.fit(data, {.standardize_inputs = false}); }, {"keeps its units"}));
-  CHECK(test::throws([&] { model.fit(data, {.target_units = {{0}, {1}}}); }, {"keeps its units"}));
+  CHECK(test::throws([&] { model.fit(data, data, {.standardize_inputs = false}); }, {"keeps its units"}));
+  CHECK(test::throws([&] { model.fit(data, data, {.target_units = {{0}, {1}}}); }, {"keeps its units"}));
 }
 
 TEST_CASE("units that cannot be used are named") {
@@ -107,9 +107,19 @@ TEST_CASE("a part of a file loads into a part of a network") {
   load_state(scratch / "state", trunk, {.prefix = "trunk"});
   CHECK(changes(saved.state_dict(), trunk).empty());
 
+  CHECK(test::throws<FileError>(
+      [&] { load_state(scratch / "state", trunk, {.prefix = "trunk", .ignore = {"trunk.0"}}); },
+      {"no 'trunk.trunk.0' to ignore"}));
+
   TrunkAndHead wider(normed_trunk(random), GaussianHead(6, 3, random));
   load_state(scratch / "state", wider, {.ignore = {"head"}});
   CHECK(changes(saved.state_dict(), wider) == "head.weight head.bias");
+
+  const auto ensemble = fit(normed_network, plane(), {.epochs = 1}, AnchoredEnsemble{});
+  ensemble.save(scratch / "ensemble");
+  auto member = normed_network({});
+  load_state(scratch / "ensemble", member, {.prefix = "members.0"});
+  CHECK(changes(ensemble.network().state_dict(), member).empty());
 }
 
 TEST_CASE("a data set is scored as its predictions are, without what its mask hides") {
@@ -121,5 +131,7 @@ TEST_CASE("a data set is scored as its predictions are, without what its mask hi
   const Metrics found = evaluate(model, TensorDataset(data.inputs(), data.targets(), mask));
   CHECK(found.count == sum(mask).item());
   CHECK(found.crps == doctest::Approx(expected.result().crps));
+  CHECK(evaluate(model, TensorDataset(data.inputs(), reshape(data.targets(), {70}))).mae ==
+        evaluate(model, data).mae);
   CHECK(test::throws<ShapeError>([&] { model.predict(Eigen::Vector2d(1, 2)); }, {"transpose()"}));
 }

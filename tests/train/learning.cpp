@@ -199,14 +199,15 @@ TEST_CASE("training further starts from the weights, and a failure leaves them")
   const TensorDataset data = noisy_curve(300);
   auto model = posta::fit(small(), data, {.epochs = 2});
   const double brief = curve_error(model);
-  model.fit(data, {.epochs = 1, .lr = 0});
+  model.fit(data, data, {.epochs = 1, .lr = 0});
   CHECK(curve_error(model) == brief);
-  model.fit(data, {.epochs = 60});
+  model.fit(data, data, {.epochs = 60});
   CHECK(curve_error(model) < brief / 2);
 
   const auto before = to_vector(model.predict(grid()).sigma);
-  CHECK_THROWS_AS(model.fit(data, {.lr = 1e30}), posta::DivergenceError);
-  CHECK_THROWS_AS(model.fit(TensorDataset(Doubles::ones({20, 2}), Doubles::ones({20}))), posta::ShapeError);
+  CHECK_THROWS_AS(model.fit(data, data, {.lr = 1e30}), posta::DivergenceError);
+  CHECK_THROWS_AS(model.fit(TensorDataset(Doubles::ones({20, 2}), Doubles::ones({20})), data),
+                  posta::ShapeError);
   CHECK(to_vector(model.predict(grid()).sigma) == before);
   CHECK(model.history().epochs.size() == 60);
 }

@@ -82,6 +82,7 @@ TEST_CASE("metric options change the level, the bins and the recalibration") {
 TEST_CASE("a wrong constant sigma has a UCE, and a correlation of 0") {
   const Metrics metrics = posta::evaluate(means, std::array{0.1, 0.1, 0.1}, targets);
   CHECK(metrics.uce == about(0.74));
+  CHECK(metrics.ence > 4);
   CHECK(metrics.corr == 0);
 }
 

@@ -55,6 +55,9 @@ TEST_CASE("the conformal bound is the score of rank ceil((n + 1) level)") {
   CHECK(conformal.interval(next, 0.51).upper.item() == 100 + (2 * 11));
   CHECK(test::throws<posta::DataError>([&] { conformal.interval(next, 0.96); },
                                        {"at least 24", "there are 19"}));
+  CHECK(test::throws<posta::DataError>(
+      [&] { Conformal(standard({18}), Doubles::ones({18})).interval(next, 0.95); },
+      {"at least 19", "there are 18"}));
   CHECK(test::throws([&] { conformal.interval(next, 1); }, {"level"}));
 }
 
@@ -94,4 +97,14 @@ TEST_CASE("isotonic recalibration finds the quantiles of skewed errors") {
   CHECK(posta::evaluate(isotonic.recalibrated(standard({3000})), truth).ece < 0.02);
   CHECK(
       test::throws<posta::DataError>([] { Isotonic().interval(standard({1})); }, {"no calibration points"}));
+}
+
+TEST_CASE("calibration and AUSE never broadcast a column against a vector") {
+  const auto refuses = [](const auto& use) {
+    return test::throws<posta::ShapeError>([&] { use(standard({30, 1}), Doubles::ones({30})); },
+                                           {"[30, 1]", "[30]"});
+  };
+  CHECK(refuses([](const auto&... both) { return posta::ause(both...); }));
+  CHECK(refuses([](const auto&... both) { return Conformal(both...); }));
+  CHECK(refuses([](const auto&... both) { return Isotonic(both...); }));
 }

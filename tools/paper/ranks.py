@@ -9,7 +9,7 @@ from typing import TextIO
 
 from tasks import UserError
 
-LAUNCHER_PREFIXES = ("OMPI_", "PMIX_", "PMI_")
+
 
 
 def launcher_says(*names: str, otherwise: int) -> int:
@@ -31,7 +31,7 @@ def count_cores() -> int:
 
 def environment_of_a_run(device: str) -> dict[str, str]:
     """A run is one process on this rank's GPU, and must not take itself for a rank."""
-    environment = {name: value for name, value in os.environ.items() if not name.startswith(LAUNCHER_PREFIXES)}
+    environment = os.environ | {"POSTA_NO_MPI": "1"}
     if device == "cuda" and IS_LAUNCHED:
         visible = environment.get("CUDA_VISIBLE_DEVICES", str(LOCAL_RANK)).split(",")
         environment["CUDA_VISIBLE_DEVICES"] = visible[LOCAL_RANK % len(visible)]

@@ -58,7 +58,7 @@ def methods(task: Task) -> list[Row]:
     ]
     if task.predicts_one_number:
         rows += [
-            row("quantile", "--method quantile", "", "--set sharpness=0.02"),
+            row("quantile", "--method quantile", "", "--set sharpness_weight=0.02"),
             row("collaborating", "--method collaborating"),
         ]
     return rows

@@ -19,6 +19,8 @@ class Task:
     other_rates: tuple[float, float]
     other_beta2: float = 0.95
     predicts_one_number: bool = False
+    # For every run, unless its row says otherwise.
+    flags: str = ""
     preset: str = "quick"
     data: Path | None = None
     test: Path | None = None
@@ -81,7 +83,7 @@ def read_splits(path: Path) -> list[tuple[list[str], list[str]]]:
 
 TASKS = (
     Task("boston", "Boston housing", 20, 400, (0.0025, 0.01), predicts_one_number=True),
-    Task("lorenz", "Lorenz denoising", 3, 20, (0.005, 0.02), other_beta2=0.999),
+    Task("lorenz", "Lorenz denoising", 3, 20, (0.005, 0.02), other_beta2=0.999, flags="--fit max_grad_norm=1"),
     Task("molecules", "Molecules", 1, 8, (0.001, 0.004), predicts_one_number=True),
     Task("super_resolution", "Super-resolution", 1, 30, (0.001, 0.004)),
     Task("mri", "MRI translation", 1, 40, (0.0015, 0.006)),

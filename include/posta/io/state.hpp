@@ -17,7 +17,7 @@ namespace posta {
 struct LoadStateOptions {
   /// The module's path in the file, such as "encoder". Tensors outside it are passed over.
   std::string prefix{};
-  /// Parts to pass over, in the module and in the file alike, such as "head".
+  /// Parts to pass over, such as "head", in the module and below the prefix in the file.
   std::vector<std::string> ignore{};
 };
 
@@ -65,12 +65,22 @@ void restore_weights(const SafeTensors& file, std::vector<NamedTensor<T>> weight
     return std::ranges::any_of(options.ignore,
                                [&](const std::string& part) { return is_within(name, part); });
   };
+  for (const std::string& part : options.ignore) {
+    const bool found =
+        std::ranges::any_of(weights,
+                            [&](const NamedTensor<T>& weight) { return is_within(weight.name, part); }) ||
+        std::ranges::any_of(file.names(),
+                            [&](const std::string& name) { return is_within(name, prefix + part); });
+    if (!found) fail_in(file.origin(), "there is no '", prefix, part, "' to ignore, here or in the network");
+  }
   std::erase_if(weights, [&](const NamedTensor<T>& weight) { return ignored(weight.name); });
   std::set<std::string> unused;
   for (const std::string& name : file.names()) {
+    if (!name.starts_with(prefix)) continue;
+    const std::string own = name.substr(prefix.size());
     // PyTorch's batch norm keeps a count that a fixed momentum has no use for.
-    if (name.starts_with("posta.") || name.ends_with("num_batches_tracked")) continue;
-    if (name.starts_with(prefix) && !ignored(name.substr(prefix.size()))) unused.insert(name);
+    if (!own.starts_with("posta.") && !own.ends_with("num_batches_tracked") && !ignored(own))
+      unused.insert(name);
   }
   for (const auto& weight : weights) unused.erase(prefix + weight.name);
   for (const auto& weight : weights) {

@@ -14,7 +14,7 @@ struct CollaboratingNetworks {
   /// The share of the steps in which g's thresholds are instead spread over the targets' whole range.
   double pretraining = 0.5;
   /// How many levels each step draws for each row.
-  Index levels = 16;
+  Index levels_per_step = 16;
 };
 
 namespace detail {
@@ -25,7 +25,7 @@ struct Fields<CollaboratingNetworks> {
 
   static void each(auto& self, const auto& visit) {
     visit("pretraining", self.pretraining);
-    visit("levels", self.levels);
+    visit("levels_per_step", self.levels_per_step);
   }
 };
 
@@ -73,7 +73,7 @@ class CollaboratingLearner final : public NetworkLearner<T> {
             "f", ShapeHead<T>(Placement<T>::feature_count(spec), spec.random.fork(0).fork(0)))) {
     require_single_target("collaborating", spec);
     require_within("collaborating", "pretraining", method.pretraining, 0, 1);
-    require_within("collaborating", "levels", static_cast<double>(method.levels), 1, 1e4);
+    require_within("collaborating", "levels_per_step", static_cast<double>(method.levels_per_step), 1, 1e4);
   }
 
   bool is_differentiable() const override { return false; }
@@ -109,7 +109,7 @@ class CollaboratingLearner final : public NetworkLearner<T> {
     const Tensor<T>& targets = batch.targets;
     const Placement<T> rows(this->fitted_to(batch, context), batch.inputs);
     const Tensor<T> logits =
-        draw(Distribution::logistic, {targets.shape(0), method_.levels}, targets, context);
+        draw(Distribution::logistic, {targets.shape(0), method_.levels_per_step}, targets, context);
     const Tensor<T> levels = sigmoid(logits);
     const Tensor<T> features = rows.features.detach();
     const Tensor<T> proposed = f_(features, logits / logistic_over_normal);

@@ -10,9 +10,9 @@ namespace posta {
 /// learns to have that share of each batch below it.
 struct QuantileRegression {
   /// The weight of the intervals' width in the loss, from 0 to 1.
-  double sharpness = 0;
+  double sharpness_weight = 0;
   /// How many levels each step draws.
-  Index levels = 30;
+  Index levels_per_step = 30;
 };
 
 namespace detail {
@@ -22,8 +22,8 @@ struct Fields<QuantileRegression> {
   static constexpr const char* name = "quantile";
 
   static void each(auto& self, const auto& visit) {
-    visit("sharpness", self.sharpness);
-    visit("levels", self.levels);
+    visit("sharpness_weight", self.sharpness_weight);
+    visit("levels_per_step", self.levels_per_step);
   }
 };
 
@@ -37,8 +37,8 @@ class QuantileLearner final : public NetworkLearner<T> {
         head_(this->state().add_module(
             "quantile", ShapeHead<T>(Placement<T>::feature_count(spec), spec.random.fork(0)))) {
     require_single_target("quantile", spec);
-    require_within("quantile", "sharpness", method.sharpness, 0, 1);
-    require_within("quantile", "levels", static_cast<double>(method.levels), 1, 1e4);
+    require_within("quantile", "sharpness_weight", method.sharpness_weight, 0, 1);
+    require_within("quantile", "levels_per_step", static_cast<double>(method.levels_per_step), 1, 1e4);
   }
 
   Estimate<T> predict(const Tensor<T>& inputs, Effort /*effort*/) const override {
@@ -56,7 +56,8 @@ class QuantileLearner final : public NetworkLearner<T> {
 
   Tensor<T> loss(const ReadyBatch<T>& batch, Context& context) const override {
     const Placement<T> rows(this->fitted_to(batch, context), batch.inputs);
-    const Tensor<T> logits = draw_once(Distribution::logistic, {1, method_.levels}, batch.targets, context);
+    const Tensor<T> logits =
+        draw_once(Distribution::logistic, {1, method_.levels_per_step}, batch.targets, context);
     const Tensor<T> levels = sigmoid(logits);
     const Tensor<T> quantiles = quantiles_at(logits, rows);
     const auto over_rows = [shares = mean_weights(batch.targets, batch.mask)](const Tensor<T>& x) {
@@ -71,15 +72,15 @@ class QuantileLearner final : public NetworkLearner<T> {
     const Tensor<T> excess = batch.targets - quantiles;
     Tensor<T> losses = abs(below - levels) * over_rows(relu(where(too_low, excess, -excess))) /
                        where(too_low, 1 - below, below);
-    if (method_.sharpness > 0) {
+    if (method_.sharpness_weight > 0) {
       const Tensor<T> mirrored = quantiles_at(-logits, rows);
       const Tensor<T> upper = where(logits > 0, quantiles, mirrored);
       const Tensor<T> lower = where(logits > 0, mirrored, quantiles);
       const Tensor<T> too_wide =
           batch.mean_of_all(over_rows((lower <= batch.targets) * (batch.targets <= upper))) >
           abs((2 * levels) - 1);
-      losses = ((1 - method_.sharpness) * losses) +
-               (method_.sharpness * too_wide * over_rows(relu(upper - lower)));
+      losses = ((1 - method_.sharpness_weight) * losses) +
+               (method_.sharpness_weight * too_wide * over_rows(relu(upper - lower)));
     }
     return mean(losses);
   }

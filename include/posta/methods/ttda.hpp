@@ -10,7 +10,7 @@ namespace posta {
 /// outputs for copies of an input with Gaussian noise.
 struct Ttda {
   /// The sigma of the inputs' noise, in standardised units. 0 chooses it on validation data.
-  double noise = 0;
+  double input_noise = 0;
   Index passes = 32;
   /// From image to image: half the copies are also flipped, and their outputs flipped back.
   bool flip_horizontally = false;
@@ -24,7 +24,7 @@ struct Fields<Ttda> {
   static constexpr const char* name = "ttda";
 
   static void each(auto& self, const auto& visit) {
-    visit("noise", self.noise);
+    visit("input_noise", self.input_noise);
     visit("passes", self.passes);
     visit("flip_horizontally", self.flip_horizontally);
     visit("flip_vertically", self.flip_vertically);
@@ -35,7 +35,7 @@ template <class T>
 class TtdaLearner final : public PointLearner<T> {
  public:
   TtdaLearner(const Ttda& method, std::unique_ptr<Network<T>> network, const NetworkSpec& spec)
-      : PointLearner<T>("ttda", std::move(network), method.noise, 1),
+      : PointLearner<T>("ttda", std::move(network), method.input_noise, 1),
         method_(method),
         noisy_channels_(Tensor<T>::empty({spec.input_shape[-1]})) {
     require_passes("ttda", method.passes);

@@ -43,16 +43,21 @@ class Lookout {
     check(MPI_Comm_set_errhandler(ring_, MPI_ERRORS_RETURN), "MPI_Comm_set_errhandler");
     rank_ = rank_in(ring_);
     size_ = size_of(ring_);
+    // A program may end MPI while this lives. MPI then first deletes the attributes of MPI_COMM_SELF.
+    const auto on_delete = [](MPI_Comm /*self*/, int /*key*/, void* lookout, void* /*state*/) {
+      static_cast<Lookout*>(lookout)->leave();
+      return MPI_SUCCESS;
+    };
+    check(MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, on_delete, &key_, nullptr), "MPI_Comm_create_keyval");
+    check(MPI_Comm_set_attr(MPI_COMM_SELF, key_, this), "MPI_Comm_set_attr");
   }
   Lookout(const Lookout&) = delete;
   Lookout& operator=(const Lookout&) = delete;
 
   ~Lookout() {
-    send(text(round_), farewell);
-    // After a failure the others may be anywhere, so nothing is waited for and nothing freed.
-    if (has_failed_ || std::uncaught_exceptions() > 0) return;
-    while (last_round_of_previous_ < 0 && receive_farewell()) pause(std::chrono::seconds(1));
-    if (last_round_of_previous_ == round_) MPI_Comm_free(&ring_);
+    if (has_ended()) return;
+    MPI_Comm_delete_attr(MPI_COMM_SELF, key_);
+    MPI_Comm_free_keyval(&key_);
   }
 
   /// Returns a communicator for this round alone, so that what a failure leaves unfinished harms no later
@@ -98,6 +103,8 @@ class Lookout {
  private:
   using Clock = std::chrono::steady_clock;
   static constexpr int farewell = 0;
+  /// A notice starts with a letter for its exception's class.
+  static constexpr char plain_error = 'E';
   /// Short enough to be sent without waiting for the receiver.
   static constexpr std::size_t longest_notice = 2000;
 
@@ -107,20 +114,27 @@ class Lookout {
     std::this_thread::sleep_for(std::chrono::microseconds(200));
   }
 
+  void leave() noexcept {
+    send(text(round_), farewell);
+    // After a failure the others may be anywhere, so nothing is waited for and nothing freed.
+    if (has_failed_ || std::uncaught_exceptions() > 0) return;
+    while (!previous_has_left()) pause(std::chrono::seconds(1));
+    if (last_round_of_previous_ == round_) MPI_Comm_free(&ring_);
+  }
+
   int tag_of_round() const { return 1 + (round_ % 32'000); }
   int previous() const { return (rank_ + size_ - 1) % size_; }
 
   void listen() {
     if (std::string heard = receive(tag_of_round()); !heard.empty()) return pass_on(std::move(heard));
-    receive_farewell();
-    if (last_round_of_previous_ >= 0 && last_round_of_previous_ < round_)
-      pass_on(text("Erank ", previous(), " has left without joining this call; every rank must make it"));
+    if (previous_has_left() && last_round_of_previous_ < round_)
+      pass_on(text(plain_error, "rank ", previous(),
+                   " has left without joining this call; every rank must make it"));
   }
 
-  /// Whether it is still to come.
-  bool receive_farewell() {
+  bool previous_has_left() {
     if (const auto round = parse_number<int>(receive(farewell))) last_round_of_previous_ = *round;
-    return last_round_of_previous_ < 0;
+    return last_round_of_previous_ >= 0;
   }
 
   /// Empty if nothing has come.
@@ -153,7 +167,6 @@ class Lookout {
     send(notice_, tag_of_round());
   }
 
-  /// A letter for its class, and its message.
   std::string describe_exception() const {
     const auto describe = [&](char kind, const char* message) {
       return text(kind, "rank ", rank_, ": ", message);
@@ -169,9 +182,9 @@ class Lookout {
     } catch (const DivergenceError& error) {
       return describe('V', error.what());
     } catch (const std::exception& error) {
-      return describe('E', error.what());
+      return describe(plain_error, error.what());
     } catch (...) {
-      return describe('E', "an exception that is no std::exception");
+      return describe(plain_error, "an exception that is no std::exception");
     }
   }
 
@@ -187,6 +200,7 @@ class Lookout {
   }
 
   MPI_Comm ring_ = MPI_COMM_NULL;
+  int key_ = MPI_KEYVAL_INVALID;
   int rank_ = 0;
   int size_ = 1;
   int round_ = 0;

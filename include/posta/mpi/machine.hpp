@@ -15,9 +15,7 @@ namespace posta::detail::mpi {
 class Runtime {
  public:
   Runtime() {
-    int ended = 0;
-    MPI_Finalized(&ended);
-    if (ended != 0)
+    if (has_ended())
       fail("Mpi: MPI has ended, and cannot start again; make one posta::Mpi at the top of main");
     MPI_Initialized(&was_started_);
     int threading = 0;
@@ -25,7 +23,7 @@ class Runtime {
       check(MPI_Init_thread(nullptr, nullptr, MPI_THREAD_FUNNELED, &threading), "MPI_Init_thread");
   }
   ~Runtime() {
-    if (was_started_ == 0) MPI_Finalize();
+    if (was_started_ == 0 && !has_ended()) MPI_Finalize();
   }
   Runtime(const Runtime&) = delete;
   Runtime& operator=(const Runtime&) = delete;
@@ -49,6 +47,12 @@ class MachineShare {
       // NOLINTNEXTLINE(concurrency-mt-unsafe): the library never writes the environment
       if (std::getenv("OMP_NUM_THREADS") == nullptr)
         ranks_on_same_cores = static_cast<int>(std::ranges::count(cores, own));
+    }
+    // The launcher knows of the ranks outside the communicator too.
+    for (const char* name : {"SLURM_LOCALID", "MPI_LOCALRANKID", "OMPI_COMM_WORLD_LOCAL_RANK"}) {
+      const char* said = std::getenv(name);  // NOLINT(concurrency-mt-unsafe): as above
+      if (const auto number = parse_number<int>(said != nullptr ? said : ""); number >= 0)
+        local_rank = number.value_or(0);
     }
     MPI_Comm_free(&local);
   }

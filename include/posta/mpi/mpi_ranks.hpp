@@ -16,10 +16,11 @@ class MpiRanks final : public Ranks {
   int rank() const override { return rank_; }
   int size() const override { return size_; }
 
-  void together(FunctionRef<void()> work) override {
+  void together(const char* call, FunctionRef<void()> work) override {
     if (channel_) return work();
     try {
       const Round round(*this);
+      require_same({{"call", call}});
       work();
       // So that no rank goes on from a round that fails.
       channel_->meet();
@@ -27,6 +28,10 @@ class MpiRanks final : public Ranks {
       lookout_.announce_failure();
       throw;
     }
+  }
+
+  void barrier() {
+    together("barrier", [&] { channel_->meet(); });
   }
 
   void require_same(const Settings& settings) override {
@@ -39,7 +44,7 @@ class MpiRanks final : public Ranks {
     for (const auto& [key, expected] : both) {
       const std::string own = settings.contains(key) ? settings.at(key) : "not given";
       if (own != expected)
-        fail("the ranks disagree: rank ", rank_, "'s ", key, " is ", own, " and rank 0's is ", expected);
+        fail("the ranks disagree: this rank's ", key, " is ", own, " and rank 0's is ", expected);
     }
     channel_->meet();
   }

@@ -23,6 +23,12 @@ inline void check(int status, const char* call) {
   fail("MPI: ", call, " failed: ", reason.data());
 }
 
+inline bool has_ended() {
+  int ended = 0;
+  MPI_Finalized(&ended);
+  return ended != 0;
+}
+
 inline int rank_in(MPI_Comm communicator) {
   int rank = 0;
   check(MPI_Comm_rank(communicator, &rank), "MPI_Comm_rank");

@@ -28,7 +28,7 @@ class Freeze;
 
 /// Whether `name` is `part`, or a path below it.
 inline bool is_within(const std::string& name, const std::string& part) {
-  return name == part || name.starts_with(part + '.');
+  return (name + '.').starts_with(part.ends_with('.') ? part : part + '.');
 }
 
 template <class T>

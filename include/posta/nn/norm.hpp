@@ -98,7 +98,7 @@ class BatchNorm : public detail::FusingLayer<T> {
   Tensor<T> fused(const Tensor<T>& x, const Context& context, const Fusion<T>& fusion) const override {
     detail::require_channels("BatchNorm", x.shape(), weight_.size());
     // A frozen layer keeps its statistics too.
-    const bool training = context.mode() == Mode::train && weight_.requires_grad();
+    const bool training = context.mode() == Mode::train && (weight_.requires_grad() || bias_.requires_grad());
     const detail::Share& share = detail::ContextAccess::share(context);
     const double rows = training ? share.total(x.size() / weight_.size()) : 0;
     if (training && rows < 2) {

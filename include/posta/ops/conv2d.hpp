@@ -8,12 +8,21 @@ namespace posta {
 
 /// A height and a width, or one number for both.
 struct Sides {
-  Index height;
-  Index width;
+  // Not `Index`: for AVX-512, g++ 12.2 may copy the 64-bit constants {2, 2, 0, 0} as {2, 2, 2, 2}, and so
+  // turn a stride into padding.
+  int height;
+  int width;
 
-  constexpr Sides(Index both) : height(both), width(both) {}
-  constexpr Sides(Index rows, Index columns) : height(rows), width(columns) {}
+  constexpr Sides(Index both) : Sides(both, both) {}
+  constexpr Sides(Index rows, Index columns) : height(narrowed(rows)), width(narrowed(columns)) {}
   bool operator==(const Sides&) const = default;
+
+ private:
+  static constexpr int narrowed(Index side) {
+    if (side < -1'000'000'000 || side > 1'000'000'000)
+      detail::fail<ShapeError>("a side of ", side, " is out of range");
+    return static_cast<int>(side);
+  }
 };
 
 struct Conv2dOptions {
@@ -116,10 +125,10 @@ Tensor<T> conv_transpose2d(const Tensor<T>& x, const Tensor<T>& weight, const Te
   if (bias.defined())
     detail::require_same_shape(name, "bias", bias.shape(), "an output row", {weight.shape(3)});
   const Sides taps{weight.shape(0), weight.shape(1)};
-  const auto side = [&](Index input, Index Sides::* axis) {
+  const auto side = [&](Index input, int Sides::* axis) {
     const Index spare = options.output_padding.*axis;
-    const Index grown = ((input - 1) * options.stride.*axis) - (2 * options.padding.*axis) +
-                        (options.dilation.*axis * (taps.*axis - 1)) + 1 + spare;
+    const Index grown = ((input - 1) * options.stride.*axis) - (Index{2} * options.padding.*axis) +
+                        (options.dilation.*axis * (Index{taps.*axis} - 1)) + 1 + spare;
     if (spare < 0 || spare >= options.stride.*axis || input < 1 || grown < 1) {
       detail::fail<ShapeError>(
           name, ": output_padding must be below the stride, and padding must leave something of ", x.shape());

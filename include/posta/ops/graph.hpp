@@ -78,7 +78,7 @@ inline Graph batch_graphs(const std::vector<Graph>& graphs) {
 }
 
 /// Gather, multiply and scatter in one pass: each node sums x[source] * weights[edge] over the edges into
-/// it, in their order. x is [nodes, ..., width] and weights are [edges, width].
+/// it, in their order. x is [nodes, ..., channels] and weights are [edges, channels].
 template <class T>
 Tensor<T> propagate(const Tensor<T>& x, const Tensor<T>& weights, const Graph& graph) {
   detail::check("propagate", graph);

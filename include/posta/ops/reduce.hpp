@@ -21,8 +21,9 @@ class Axes {
   Axes(std::initializer_list<int> axes) : listed_(std::vector(axes)) {}
   Axes(std::vector<int> axes) : listed_(std::move(axes)) {}
 
-  /// As in `amax(x, 0.5)`, which is more likely a slip for `clamp`.
+  /// As in `amax(x, 0.5)` or `var(x, false)`, which mean something else.
   Axes(std::floating_point auto) = delete;
+  Axes(std::same_as<bool> auto) = delete;
 
  private:
   friend struct detail::Reduction;

@@ -28,7 +28,7 @@ inline void compress_long_tail(Feature& feature, std::vector<double>& values) {
   if (high == low || feature.deviation < 1.2 * (high - low)) return;
   const bool spans_magnitudes = low >= 0 && high - feature.median > 4 * (feature.median - low);
   if (spans_magnitudes) std::erase_if(values, [](double value) { return value <= 0; });
-  feature.centre = spans_magnitudes ? 0 : feature.median;
+  feature.center = spans_magnitudes ? 0 : feature.median;
   feature.knee =
       std::max(spans_magnitudes ? quantile_of(values, 0.02) : high - low, 1e-100 * feature.deviation);
 }

@@ -159,9 +159,10 @@ class CrossFit {
   }
 
   void collect(Ranks& ranks) {
-    for (Index job = 0; auto& own : checkpoints_) {
+    for (Index job = 0; job < std::ssize(checkpoints_); ++job) {
+      auto& own = checkpoints_[job];
       const auto root = static_cast<int>(job % ranks.size());
-      const Fitted<T> model = member_of(recipe_.candidates[job++ / members_].network, 0);
+      const Fitted<T> model = member_of(recipe_.candidates[job / members_].network, 0);
       own.resize(broadcast_from(ranks, root, own.size()), {model.learner->weights(), {}});
       for (auto& [weights, of_sample] : own) {
         for (auto& weight : weights) weight.tensor = broadcast_from(ranks, root, weight.tensor);

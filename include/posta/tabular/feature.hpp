@@ -62,9 +62,9 @@ struct Feature {
   double lowest = 0;
   double highest = 0;
   double deviation = 0;
-  /// If `knee` is not 0, the input is asinh((value - centre) / knee): linear near the centre, and logarithmic
+  /// If `knee` is not 0, the input is asinh((value - center) / knee): linear near the center, and logarithmic
   /// beyond.
-  double centre = 0;
+  double center = 0;
   double knee = 0;
 
   Index width() const { return kind == Kind::category ? std::ssize(categories) : 1 + (flags_gaps ? 1 : 0); }
@@ -108,7 +108,7 @@ struct Feature {
     }
     // Further out, a float would overflow.
     inputs[0] = gap ? median : std::clamp(value, lowest - (1e6 * deviation), highest + (1e6 * deviation));
-    if (knee > 0) inputs[0] = std::asinh((inputs[0] - centre) / knee);
+    if (knee > 0) inputs[0] = std::asinh((inputs[0] - center) / knee);
     if (flags_gaps) inputs[1] = gap ? 1 : 0;
   }
 };
@@ -128,7 +128,7 @@ struct Fields<Feature> {
     visit("lowest", self.lowest);
     visit("highest", self.highest);
     visit("deviation", self.deviation);
-    visit("centre", self.centre);
+    visit("center", self.center);
     visit("knee", self.knee);
   }
 };

@@ -69,6 +69,7 @@ void require_same_task(Ranks& ranks, const TrainingTable& data, const TableFitOp
   own["options.members"] = text(options.members);
   own["options.steps"] = text(options.steps.value_or(0));
   own["options.seed"] = text(options.seed);
+  own["options.device"] = text(options.device);
   own["options.conformal"] = to_text(options.conformal);
   own["options.level"] = to_text(options.level);
   own["table's checksum"] = fingerprint_of(data, true);
@@ -85,14 +86,11 @@ TableModel<T> fit_table(const TrainingTable& data, const TableFitOptions& option
   recipe.options.device = options.device;
   Survey scalers = survey("training", Subset(data, rows), recipe.options, alone());
   data.keep_size_of_flags(scalers.input.scaler);
-  typename CrossFit<T>::Result result;
   Ranks& ranks = current_ranks();
-  ranks.together([&] {
-    require_same_task(ranks, data, options, method);
-    result = CrossFit<T>(data, data.targets(), rows, scalers, recipe, method, options.members)
-                 .run(options.progress, ranks);
-  });
-  auto& [ensemble, prediction, predicted] = result;
+  require_same_task(ranks, data, options, method);
+  auto [ensemble, prediction, predicted] =
+      CrossFit<T>(data, data.targets(), rows, scalers, recipe, method, options.members)
+          .run(options.progress, ranks);
 
   TableParts parts{.schema = data.schema(), .conformal = options.conformal, .level = options.level};
   OutOfFold out_of_fold{.targets = rows_of(data.targets(), predicted)};
@@ -124,10 +122,12 @@ TableModel<T> fit_table(const TrainingTable& data, const TableFitOptions& option
 template <class T = float>
 TableModel<T> fit_table(const Table& table, const TableFitOptions& options = {},
                         const std::type_identity_t<Method<T>>& method = {}) {
-  detail::check(options);
-  TableFitOptions own = options;
-  if (detail::current_ranks().rank() > 0) own.log = nullptr;
-  return detail::fit_table(detail::TrainingTable(table, own), own, method);
+  return detail::made_together("fit_table", [&] {
+    detail::check(options);
+    TableFitOptions own = options;
+    if (detail::current_ranks().rank() > 0) own.log = nullptr;
+    return detail::fit_table(detail::TrainingTable(table, own), own, method);
+  });
 }
 
 }  // namespace posta

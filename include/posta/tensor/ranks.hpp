@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <type_traits>
@@ -21,8 +22,9 @@ class Ranks {
   virtual int rank() const { return 0; }
   virtual int size() const { return 1; }
 
-  /// If `work` throws on one rank, it throws on all.
-  virtual void together(FunctionRef<void()> work) { work(); }
+  /// If `work` throws on one rank, or the ranks are in different calls, it throws on all. Within another such
+  /// call it only does the work.
+  virtual void together(const char* /*call*/, FunctionRef<void()> work) { work(); }
   /// Throws, naming the key, unless every rank's settings are rank 0's.
   virtual void require_same(const Settings& /*settings*/) {}
   virtual void broadcast(std::span<char> /*bytes*/, int /*root*/) {}
@@ -49,6 +51,14 @@ inline Ranks& alone() {
 inline thread_local Ranks* joined_ranks = nullptr;
 
 inline Ranks& current_ranks() { return joined_ranks != nullptr ? *joined_ranks : alone(); }
+
+/// What `work` returns, within `together`.
+template <class Work>
+auto made_together(const char* call, const Work& work) {
+  std::optional<decltype(work())> made;
+  current_ranks().together(call, [&] { made.emplace(work()); });
+  return std::move(*made);  // NOLINT(bugprone-unchecked-optional-access): otherwise it has thrown
+}
 
 inline double sum_over(Ranks& ranks, double value) {
   ranks.sum({&value, 1});

@@ -113,7 +113,7 @@ inline void require_same_data(const SafeTensors& file, const Side& input, const 
   };
   const bool same = same_side("posta.input", input) && same_side("posta.target", target) &&
                     nearly_equal(read_scaler(file, "posta.run.data", moments.channels()), moments);
-  if (!same) fail("it is of another run: it was trained or validated on other data");
+  if (!same) fail("it is of another run: it was trained or validated on other data, or in other units");
 }
 
 template <class T>

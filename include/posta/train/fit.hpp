@@ -5,6 +5,7 @@
 #include <type_traits>
 #include <utility>
 
+#include "posta/data/split.hpp"
 #include "posta/train/model.hpp"
 
 namespace posta {
@@ -51,7 +52,7 @@ Model<T> fit_new(const Settings& architecture, const NetworkFactory<T>& factory,
   Ranks& ranks = current_ranks();
   Fitted<T> model{.recipe = architecture};
   History history;
-  ranks.together([&] {
+  ranks.together("fit", [&] {
     check(options);
     const Survey data = survey_splits(train, validation, options, ranks);
     model.input = data.input;
@@ -78,15 +79,18 @@ Model<Scalar> fit(Source network, const Dataset& train, const Dataset& validatio
 template <class T = float, class Source, class Scalar = detail::ScalarOf<T, Source>>
 Model<Scalar> fit(Source network, const Dataset& data, const FitOptions& options = {},
                   const std::type_identity_t<Method<Scalar>>& method = {}) {
-  const auto parts = detail::hold_out(data, options);
-  return fit<T>(std::move(network), parts.train, parts.validation, options, method);
+  return detail::made_together("fit", [&] {
+    const auto parts = split(data, {.validation = options.validation, .test = 0, .seed = options.seed});
+    return fit<T>(std::move(network), parts.train, parts.validation, options, method);
+  });
 }
 
 /// The same for tensors, Eigen matrices and the like, one row a sample.
 template <class T = float, class Source, class Scalar = detail::ScalarOf<T, Source>>
 Model<Scalar> fit(Source network, const Values& inputs, const Values& targets, const FitOptions& options = {},
                   const std::type_identity_t<Method<Scalar>>& method = {}) {
-  return fit<T>(std::move(network), TensorDataset(inputs, targets), options, method);
+  return detail::made_together(
+      "fit", [&] { return fit<T>(std::move(network), TensorDataset(inputs, targets), options, method); });
 }
 
 }  // namespace posta

@@ -5,18 +5,10 @@
 #include <string>
 #include <utility>
 
-#include "posta/data/split.hpp"
 #include "posta/ops/reduce.hpp"
 #include "posta/train/trainer.hpp"
 
 namespace posta {
-namespace detail {
-
-inline Splits<Subset> hold_out(const Dataset& data, const FitOptions& options) {
-  return split(data, {.validation = options.validation, .test = 0, .seed = options.seed});
-}
-
-}  // namespace detail
 
 /// How one output of each sample changes with that sample's inputs. Both have the inputs' shape.
 struct PredictionGradients {
@@ -75,7 +67,8 @@ class Model {
   }
 
   /// Trains further from the present weights, with the same scalers and method and fresh schedules.
-  /// If it throws, the model is as it was.
+  /// If it throws, the model is as it was. It holds nothing out by itself, since it cannot know which rows
+  /// the weights have seen.
   void fit(const Dataset& train, const Dataset& validation, const FitOptions& options = {}) {
     const auto weights = detail::clone_all(fitted_.learner->weights());
     const double scale = fitted_.sigma_scale;
@@ -83,7 +76,7 @@ class Model {
     detail::Ranks& ranks = detail::current_ranks();
     try {
       History history;
-      ranks.together([&] {
+      ranks.together("Model::fit", [&] {
         detail::check(options);
         if (options.members.value_or(members()) != members())
           detail::fail("fit: the model has ", members(), " members, and cannot train as ", *options.members);
@@ -100,15 +93,6 @@ class Model {
       fitted_.sigma_scale = scale;
       throw;
     }
-  }
-
-  void fit(const Dataset& data, const FitOptions& options = {}) {
-    const auto parts = detail::hold_out(data, options);
-    fit(parts.train, parts.validation, options);
-  }
-
-  void fit(const Values& inputs, const Values& targets, const FitOptions& options = {}) {
-    fit(TensorDataset(inputs, targets), options);
   }
 
   /// Where it predicts. `fit` leaves a model on the device that trained it, and `load` on the CPU.

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <set>
 #include <vector>
 
 #include "posta/tensor/replay.hpp"
@@ -37,7 +38,7 @@ class Trainer {
     write_setting(run_.identity, "posta.options.epochs", epochs_);
     write_setting(run_.identity, "posta.options.training_rows", train.size());
     write_setting(run_.identity, "posta.options.validation_rows", validation.size());
-    run_.identity["posta.options.freeze"] = join(options.freeze, ", ");
+    run_.identity["posta.options.freeze"] = join(std::set(options.freeze.begin(), options.freeze.end()), ",");
     run_.identity["posta.options.precision"] = std::same_as<T, float> ? "float" : "double";
   }
 
