@@ -65,7 +65,9 @@ class Headers(CompilerTest):
                 self.assertLessEqual(layer_of(Path(included)), layer_of(header), f"{header} includes {included}")
 
     def test_only_one_header_goes_beyond_standard_cpp_and_its_dependencies(self):
-        allowed = re.compile(r"\w+|Eigen/\w+|(omp|zlib|mpi|nccl|cudnn|cublas_v2|cuda_runtime\w*|stb_\w+|[a-z]+intrin)\.h")
+        allowed = re.compile(
+            r"\w+|Eigen/\w+|(omp|zlib|mpi|nccl|cudnn|cublas_v2|cuda_runtime\w*|stb_\w+|[a-z]+intrin)\.h"
+        )
         beyond = {
             header.name
             for header in LIBRARY.rglob("*.hpp")

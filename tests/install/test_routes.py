@@ -76,7 +76,11 @@ class Routes(unittest.TestCase):
             """#include <posta/mpi.hpp>
                int main() { return posta::Mpi().size() == 1 && posta::detail::gpu_network != nullptr ? 0 : 1; }"""
         )
-        options = ["-DCOMPONENTS=mpi;cuda", "-DLIBRARIES=posta::mpi;posta::nccl", "-DCMAKE_CUDA_ARCHITECTURES=80-virtual"]
+        options = [
+            "-DCOMPONENTS=mpi;cuda",
+            "-DLIBRARIES=posta::mpi;posta::nccl",
+            "-DCMAKE_CUDA_ARCHITECTURES=80-virtual",
+        ]
         self.call("cmake", "-S.", "-Bb", "-DROUTE=find_package", f"-DCMAKE_PREFIX_PATH={self.installed()}", *options)
         self.call("cmake", "--build", "b")
         self.call(self.folder / "b/main")

@@ -75,7 +75,11 @@ class Ranks(ProgramTest):
         changed = max((self.scratch / "scans").rglob("*.*"), key=lambda path: path.stat().st_size)
         changed.write_bytes(changed.read_bytes()[:-1] + b"?")
         for first, second, what in (
-            (["boston", "--lr", 0.1], ["boston", "--lr", 0.2], "rank 1: the ranks disagree: this rank's --lr is 0.2 and rank 0's is 0.1"),
+            (
+                ["boston", "--lr", 0.1],
+                ["boston", "--lr", 0.2],
+                "rank 1: the ranks disagree: this rank's --lr is 0.2 and rank 0's is 0.1",
+            ),
             (["boston"], ["lorenz"], "program is lorenz"),
             (["mri", "--data", DATA / "mri"], ["mri", "--data", "scans"], "checksum of --data"),
             (["bench", "mlp"], ["bench", "gnn"], "workloads is gnn"),

@@ -24,10 +24,9 @@ import rows
 import surfaces
 from convergence import Curve, speed_up, still_falling
 from markdown import estimate, refreshed
+from runs import Study
 from scores import score_table
 from tasks import TASKS
-
-from runs import Study
 
 
 def cells(table):

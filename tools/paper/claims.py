@@ -5,10 +5,9 @@ from statistics import fmean
 from convergence import common_level, mean_curve, speed_up, speed_up_range
 from markdown import MISSING, estimate, signed, table
 from rows import FULL_PRESET, SCHEDULES, Row, duels_on, methods, row, tuned
+from runs import Run, Study, at_full_preset
 from scores import mark_of, scores
 from tasks import Task
-
-from runs import Run, Study, at_full_preset
 
 CURVES = ("validation_mae", "validation_nll_raw")
 OWN_SCHEDULE = row("Each task's own", "")

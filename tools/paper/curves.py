@@ -9,10 +9,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FormatStrFormatter, LogLocator, NullFormatter
 from rows import methods
+from runs import Run, Study
 from scores import scores
 from tasks import Task
-
-from runs import Run, Study
 
 NOISE_LEVELS = (0.0, 0.05, 0.1)
 

@@ -9,10 +9,9 @@ import pictures
 import surfaces
 from matplotlib.figure import Figure
 from rows import ABLATIONS, FULL_PRESET, SCHEDULES, Row, duels_on, methods, tuned
+from runs import Run, Study, at_full_preset
 from scores import score_table
 from tasks import Task
-
-from runs import Run, Study, at_full_preset
 
 
 @dataclass(frozen=True)

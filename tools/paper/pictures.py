@@ -7,7 +7,6 @@ from typing import TypeAlias
 import numpy as np
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
-
 from runs import Run
 
 Array: TypeAlias = NDArray[np.float64]

@@ -10,8 +10,6 @@ from typing import TextIO
 from tasks import UserError
 
 
-
-
 def launcher_says(*names: str, otherwise: int) -> int:
     return next((int(os.environ[name]) for name in names if os.environ.get(name, "").isdecimal()), otherwise)
 

@@ -10,9 +10,8 @@ from experiments import EXPERIMENTS, QUICK, Part
 from markdown import refreshed
 from ranks import RANK, count_cores, one_at_a_time
 from runner import Runner, claim_folder
-from tasks import QUICK_BUDGETS, TASKS, Task, UserError
-
 from runs import Study
+from tasks import QUICK_BUDGETS, TASKS, Task, UserError
 
 PROGRAMS = [task.program for task in TASKS]
 

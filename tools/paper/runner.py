@@ -11,9 +11,8 @@ from pathlib import Path
 from typing import TextIO
 
 from ranks import count_cores, environment_of_a_run, lock, one_at_a_time
-from tasks import Task, UserError
-
 from runs import Run
+from tasks import Task, UserError
 
 
 def build(programs: set[str], device: str) -> Path:

@@ -10,9 +10,8 @@ from convergence import still_falling
 from markdown import estimate, signed, table
 from published import published
 from rows import Row
-from tasks import Task
-
 from runs import Run, Study
+from tasks import Task
 
 
 @dataclass(frozen=True)
