@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from clang.cindex import AccessSpecifier, Cursor, CursorKind, Index, TranslationUnit  # type: ignore[import-not-found]
+from clang.cindex import AccessSpecifier, Cursor, CursorKind, Index, TranslationUnit
 
 ROOT = Path(__file__).resolve().parents[2]
 SOURCE = "".join(f"#include <posta/{name}.hpp>\n" for name in ("images", "io/xyz", "mpi"))

@@ -61,7 +61,7 @@ inline Agreement agree(Channel& channel, const std::vector<std::uint64_t>& first
   const Index count = std::ssize(first_use);
   std::vector<Index> order(first_use.size());
   std::iota(order.begin(), order.end(), 0);
-  std::ranges::stable_sort(order, std::greater(), [&](Index leaf) { return first_use[leaf]; });
+  std::ranges::sort(order, std::greater(), [&](Index leaf) { return std::pair(first_use[leaf], -leaf); });
   const auto votes = Tensor<double>::zeros({count + 2});
   votes(count) = mark;
   votes(count + 1) = mark * mark;

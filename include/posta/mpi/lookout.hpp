@@ -22,6 +22,7 @@ struct Pending {
 
   /// A collective cannot be cancelled, and may still write. Its memory is then never freed.
   ~Pending() {
+    // NOLINTNEXTLINE(bugprone-unhandled-exception-at-new): ending is better than freeing it
     static thread_local auto* const abandoned = new std::vector<std::shared_ptr<void>>;
     if (request != MPI_REQUEST_NULL) abandoned->push_back(memory);
   }
