@@ -51,25 +51,27 @@ double measure(const bench::Recipe& recipe, const Options& options) {
   return milliseconds;
 }
 
-void run(Options options) {
-  posta::set_num_threads(options.threads);
-  posta::set_allow_tf32(options.tf32);
-  if (options.device == "cuda") {
-    if (options.measure != "step" && options.measure != "forward")
-      throw cli::UsageError("--device cuda measures a step or a forward pass");
-    options.sizes.device = posta::Device::cuda;
-  }
+void check(const Options& options) {
+  if (options.device == "cuda" && options.measure != "step" && options.measure != "forward")
+    throw cli::UsageError("--device cuda measures a step or a forward pass");
   if (cli::current_ranks().size() > 1 && options.measure != "step")
     throw cli::UsageError("several ranks measure a step");
   cli::current_ranks().require_same({{"list of workloads", posta::detail::join(options.workloads, " ")}});
+  if (options.measure == "memory" && options.workloads.size() != 1)
+    throw cli::UsageError("a process has one peak of memory, so name one workload");
+  for (const std::string& name : options.workloads) find_recipe(name);
+}
+
+void run(Options options) {
+  check(options);
+  posta::set_num_threads(options.threads);
+  posta::set_allow_tf32(options.tf32);
+  if (options.device == "cuda") options.sizes.device = posta::Device::cuda;
   std::vector<std::string> members;
   const auto report = [&](const std::string& name, double value, const char* unit) {
     members.push_back(cli::text('"', name, "\": ", value));
     if (!options.json) std::cout << name << ": " << value << ' ' << unit << std::endl;
   };
-  if (options.measure == "memory" && options.workloads.size() != 1)
-    throw cli::UsageError("a process has one peak of memory, so name one workload");
-  for (const std::string& name : options.workloads) find_recipe(name);
 
   if (options.measure == "peak") {
     report("peak", bench::peak_gflops(options.seconds), "GFLOP/s on one core");
