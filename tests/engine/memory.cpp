@@ -47,7 +47,9 @@ TEST_CASE("memory stays flat over 10,000 steps") {
       annealed_loss(mean, sigma, y, {.t2 = 1, .t3 = 1}).backward();
       adam.step();
     }
-    return std::pair(live_allocations.load(), detail::block_cache(Device::cpu).idle_bytes());
+    // First, since this may be what makes the cache.
+    const std::size_t idle = detail::block_cache(Device::cpu).idle_bytes();
+    return std::pair(live_allocations.load(), idle);
   };
   const auto early = held_after(3);
   const auto late = held_after(10'000);

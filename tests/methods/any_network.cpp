@@ -148,8 +148,8 @@ TEST_CASE("quantiles that a network crosses come out in order") {
     file.save(scratch / "model");
     Random random;
     const Prediction prediction = load(scratch / "model").predict(Tensor<double>::normal({20, 3}, random));
-    for (const auto& row : as_matrix(prediction.quantiles).rowwise())
-      CHECK(std::is_sorted(row.begin(), row.end()));
+    const auto quantiles = as_matrix(prediction.quantiles);
+    for (const auto& row : quantiles.rowwise()) CHECK(std::is_sorted(row.begin(), row.end()));
     const auto [lower, upper] = prediction.interval(0.5);
     CHECK(amin(upper - lower).item() >= 0);
   }
