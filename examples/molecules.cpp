@@ -1,5 +1,5 @@
 // A molecule's dipole moment from its atoms' elements and positions, by a message-passing network.
-#include <posta/io/xyz.hpp>
+#include <posta/chemistry/xyz.hpp>
 #include <posta/posta.hpp>
 
 #include "support/molecules/apply.hpp"

@@ -5,7 +5,7 @@
 #include <filesystem>
 #include <iostream>
 #include <posta/images.hpp>
-#include <posta/io/xyz.hpp>
+#include <posta/chemistry/xyz.hpp>
 #include <posta/posta.hpp>
 
 #include "support/scratch.hpp"

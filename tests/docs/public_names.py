@@ -8,7 +8,7 @@ from pathlib import Path
 from clang.cindex import AccessSpecifier, Cursor, CursorKind, Index, TranslationUnit
 
 ROOT = Path(__file__).resolve().parents[2]
-SOURCE = "".join(f"#include <posta/{name}.hpp>\n" for name in ("images", "io/xyz", "mpi"))
+SOURCE = "".join(f"#include <posta/{name}.hpp>\n" for name in ("images", "chemistry/xyz", "mpi"))
 FLAGS = ["-std=c++20", f"-I{ROOT}/include", "-I/usr/include/eigen3"]
 FLAGS += [f"-I{header.parent}" for header in Path("/usr/lib").glob("*/openmpi/include/mpi.h")]
 SCOPES = {

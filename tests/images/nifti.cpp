@@ -1,5 +1,5 @@
 #include <numeric>
-#include <posta/io/nifti.hpp>
+#include <posta/imaging/nifti.hpp>
 
 #include "support/checks.hpp"
 #include "support/files.hpp"

@@ -1,5 +1,5 @@
 #include <future>
-#include <posta/io/paired_images.hpp>
+#include <posta/imaging/paired_images.hpp>
 
 #include "support/checks.hpp"
 #include "support/files.hpp"

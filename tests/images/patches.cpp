@@ -4,7 +4,7 @@
 
 #include <set>
 
-#include "posta/io/downscaled_images.hpp"
+#include "posta/imaging/downscaled_images.hpp"
 #include "posta/metrics/image.hpp"
 #include "posta/ops/reduce.hpp"
 #include "posta/ops/resample.hpp"

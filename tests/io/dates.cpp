@@ -1,4 +1,4 @@
-#include "posta/io/date.hpp"
+#include "posta/csv/date.hpp"
 #include "support/checks.hpp"
 
 namespace {

@@ -1,4 +1,4 @@
-#include "posta/io/table.hpp"
+#include "posta/csv/table.hpp"
 
 #include <string>
 #include <vector>

@@ -1,4 +1,4 @@
-#include "posta/io/xyz.hpp"
+#include "posta/chemistry/xyz.hpp"
 
 #include "support/checks.hpp"
 #include "support/files.hpp"

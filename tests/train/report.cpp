@@ -1,5 +1,5 @@
 #include "posta/report/report.hpp"
-#include "posta/io/cell.hpp"
+#include "posta/csv/cell.hpp"
 
 #include <iterator>
 #include <sstream>

@@ -1,7 +1,7 @@
 #pragma once
 
 #include <iostream>
-#include <posta/io/csv.hpp>
+#include <posta/csv/csv.hpp>
 
 #include "command.hpp"
 #include "output.hpp"

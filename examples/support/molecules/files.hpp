@@ -5,7 +5,7 @@
 #include <iostream>
 #include <optional>
 #include <posta/data/split.hpp>
-#include <posta/io/xyz.hpp>
+#include <posta/chemistry/xyz.hpp>
 #include <set>
 #include <string>
 #include <utility>

@@ -6,7 +6,7 @@
 #include <filesystem>
 #include <map>
 #include <optional>
-#include <posta/io/xyz.hpp>
+#include <posta/chemistry/xyz.hpp>
 #include <set>
 #include <string>
 #include <string_view>

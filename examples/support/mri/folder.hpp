@@ -5,7 +5,7 @@
 #include <iostream>
 #include <map>
 #include <optional>
-#include <posta/io/paired_files.hpp>
+#include <posta/imaging/paired_files.hpp>
 #include <string>
 #include <utility>
 #include <vector>

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <memory>
-#include <posta/io/paired_images.hpp>
+#include <posta/imaging/paired_images.hpp>
 #include <string>
 #include <utility>
 #include <vector>

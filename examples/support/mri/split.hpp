@@ -6,7 +6,7 @@
 #include <map>
 #include <optional>
 #include <posta/core/random.hpp>
-#include <posta/io/delimited.hpp>
+#include <posta/csv/delimited.hpp>
 #include <posta/io/unicode.hpp>
 #include <string>
 #include <vector>

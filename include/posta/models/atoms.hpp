@@ -4,7 +4,7 @@
 #include <cmath>
 #include <vector>
 
-#include "posta/data/elements.hpp"
+#include "posta/chemistry/elements.hpp"
 #include "posta/ops/radius_graph.hpp"
 #include "posta/ops/reduce.hpp"
 

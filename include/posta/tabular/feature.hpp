@@ -8,8 +8,8 @@
 #include <vector>
 
 #include "posta/core/settings.hpp"
-#include "posta/io/date.hpp"
-#include "posta/io/table.hpp"
+#include "posta/csv/date.hpp"
+#include "posta/csv/table.hpp"
 
 namespace posta::detail {
 

@@ -5,7 +5,7 @@
 #include <optional>
 
 #include "posta/core/device.hpp"
-#include "posta/io/table.hpp"
+#include "posta/csv/table.hpp"
 
 namespace posta {
 

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "posta/data/dataset.hpp"
-#include "posta/io/table_reader.hpp"
+#include "posta/csv/table_reader.hpp"
 
 namespace posta {
 

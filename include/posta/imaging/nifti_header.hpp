@@ -6,8 +6,8 @@
 #include <string>
 #include <utility>
 
-#include "posta/io/nifti_fields.hpp"
-#include "posta/io/volume.hpp"
+#include "posta/imaging/nifti_fields.hpp"
+#include "posta/imaging/volume.hpp"
 
 // The headers of NIfTI-1, NIfTI-2 and their ancestor Analyze 7.5.
 

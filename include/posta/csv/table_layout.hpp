@@ -7,9 +7,9 @@
 #include <utility>
 #include <vector>
 
-#include "posta/io/delimited.hpp"
+#include "posta/csv/delimited.hpp"
 #include "posta/io/file.hpp"
-#include "posta/io/names.hpp"
+#include "posta/csv/names.hpp"
 
 // Finds a table's header and columns among the first records of its file.
 

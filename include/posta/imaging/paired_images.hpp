@@ -8,8 +8,8 @@
 #include <vector>
 
 #include "posta/data/image_dataset.hpp"
-#include "posta/io/image_store.hpp"
-#include "posta/io/paired_files.hpp"
+#include "posta/imaging/image_store.hpp"
+#include "posta/imaging/paired_files.hpp"
 
 // Needs zlib and stb_image.
 

@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "posta/data/dataset.hpp"
-#include "posta/data/elements.hpp"
+#include "posta/chemistry/elements.hpp"
 
 namespace posta {
 

@@ -8,8 +8,8 @@
 #include <utility>
 #include <vector>
 
-#include "posta/data/molecule.hpp"
-#include "posta/io/xyz_comment.hpp"
+#include "posta/chemistry/molecule.hpp"
+#include "posta/chemistry/xyz_comment.hpp"
 
 // Not part of posta.hpp, because it needs zlib.
 

@@ -8,9 +8,9 @@
 #include <string_view>
 
 #include "posta/io/folder.hpp"
-#include "posta/io/nifti_header.hpp"
-#include "posta/io/volume.hpp"
-#include "posta/io/volume_resample.hpp"
+#include "posta/imaging/nifti_header.hpp"
+#include "posta/imaging/volume.hpp"
+#include "posta/imaging/volume_resample.hpp"
 
 // NIfTI files. Needs zlib.
 

@@ -4,9 +4,9 @@
 #include <string>
 #include <vector>
 
-#include "posta/io/delimited.hpp"
-#include "posta/io/names.hpp"
-#include "posta/io/table_column.hpp"
+#include "posta/csv/delimited.hpp"
+#include "posta/csv/names.hpp"
+#include "posta/csv/table_column.hpp"
 
 namespace posta::detail {
 

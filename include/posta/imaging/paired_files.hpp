@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "posta/io/folder.hpp"
-#include "posta/io/image.hpp"
-#include "posta/io/nifti.hpp"
+#include "posta/imaging/image.hpp"
+#include "posta/imaging/nifti.hpp"
 #include "posta/io/npy.hpp"
 
 // Files of any image format as stacks of slices, and folders of them matched by name.

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "posta/io/image_store.hpp"
+#include "posta/imaging/image_store.hpp"
 #include "posta/ops/mixing.hpp"
 
 namespace posta {

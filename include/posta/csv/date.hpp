@@ -7,7 +7,7 @@
 #include <utility>
 #include <vector>
 
-#include "posta/io/cell.hpp"
+#include "posta/csv/cell.hpp"
 
 // Dates and times of day as numbers.
 namespace posta::detail {

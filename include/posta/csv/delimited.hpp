@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "posta/core/shape.hpp"
-#include "posta/io/cell.hpp"
+#include "posta/csv/cell.hpp"
 
 // Splits text into rows and cells.
 

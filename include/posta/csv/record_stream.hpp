@@ -5,7 +5,7 @@
 #include <string>
 
 #include "posta/core/function_ref.hpp"
-#include "posta/io/delimited.hpp"
+#include "posta/csv/delimited.hpp"
 #include "posta/io/file.hpp"
 #include "posta/io/unicode.hpp"
 

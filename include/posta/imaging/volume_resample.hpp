@@ -4,7 +4,7 @@
 #include <array>
 #include <cmath>
 
-#include "posta/io/volume.hpp"
+#include "posta/imaging/volume.hpp"
 
 namespace posta {
 namespace detail {

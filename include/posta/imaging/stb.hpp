@@ -3,7 +3,7 @@
 // stb_image's PNG and JPEG decoders, static so that they link beside a user's own copy.
 
 #ifdef STBI_INCLUDE_STB_IMAGE_H
-#error "posta/io/image.hpp has its own stb_image; include yours in another source file"
+#error "posta/imaging/image.hpp has its own stb_image; include yours in another source file"
 #endif
 
 #ifdef __GNUC__

@@ -5,9 +5,9 @@
 #include <vector>
 
 #include "posta/core/function_ref.hpp"
-#include "posta/io/record_stream.hpp"
-#include "posta/io/table_footer.hpp"
-#include "posta/io/table_layout.hpp"
+#include "posta/csv/record_stream.hpp"
+#include "posta/csv/table_footer.hpp"
+#include "posta/csv/table_layout.hpp"
 
 namespace posta::detail {
 

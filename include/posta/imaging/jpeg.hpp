@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-#include "posta/io/png.hpp"
+#include "posta/imaging/png.hpp"
 
 // JPEG's segments. stb_image decodes the pixels, but ignores the orientation and fills in a missing end.
 

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "posta/core/shape.hpp"
-#include "posta/io/date.hpp"
+#include "posta/csv/date.hpp"
 
 namespace posta::detail {
 

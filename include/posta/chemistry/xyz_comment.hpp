@@ -8,7 +8,7 @@
 #include <string>
 #include <string_view>
 
-#include "posta/io/xyz_text.hpp"
+#include "posta/chemistry/xyz_text.hpp"
 
 // The second line of an XYZ record: QM9's properties, extended XYZ's key=value pairs, or free text.
 

@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "posta/io/cell.hpp"
+#include "posta/csv/cell.hpp"
 
 namespace posta::detail {
 

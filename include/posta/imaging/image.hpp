@@ -5,9 +5,9 @@
 #include <memory>
 #include <string>
 
-#include "posta/io/jpeg.hpp"
-#include "posta/io/png.hpp"
-#include "posta/io/stb.hpp"
+#include "posta/imaging/jpeg.hpp"
+#include "posta/imaging/png.hpp"
+#include "posta/imaging/stb.hpp"
 #include "posta/tensor/tensor.hpp"
 
 // PNG and JPEG files. Needs zlib and stb_image.
