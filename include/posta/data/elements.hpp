@@ -1,0 +1,1 @@
+#include "posta/chemistry/elements.hpp"  // This path is from release 1.0.

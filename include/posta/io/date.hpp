@@ -1,0 +1,1 @@
+#include "posta/csv/date.hpp"  // This path is from release 1.0.

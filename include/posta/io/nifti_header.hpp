@@ -1,0 +1,1 @@
+#include "posta/imaging/nifti_header.hpp"  // This path is from release 1.0.
