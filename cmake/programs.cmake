@@ -62,7 +62,7 @@ if(NOT POSTA_BUILD_PROGRAMS)
 endif()
 
 if(POSTA_MPI)
-  posta_objects(posta_job examples/support/mpi.cpp)
+  posta_objects(posta_job tools/cli/mpi.cpp)
   target_link_libraries(posta_job PUBLIC posta::mpi)
 endif()
 

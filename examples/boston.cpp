@@ -3,7 +3,7 @@
 #include <iostream>
 #include <posta/posta.hpp>
 
-#include "support/task.hpp"
+#include "../tools/tasks/task.hpp"
 
 namespace {
 

@@ -3,8 +3,8 @@
 #include <iostream>
 #include <posta/posta.hpp>
 
-#include "support/series.hpp"
-#include "support/task.hpp"
+#include "../tools/tasks/series.hpp"
+#include "../tools/tasks/task.hpp"
 
 namespace {
 

@@ -2,7 +2,7 @@
 #include <posta/chemistry/xyz.hpp>
 #include <posta/posta.hpp>
 
-#include "support/molecules/apply.hpp"
+#include "../tools/tasks/molecules/apply.hpp"
 
 namespace {
 

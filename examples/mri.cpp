@@ -1,9 +1,9 @@
 // Predicts a T2-weighted MRI scan from a T1-weighted one with a U-Net, or any target image from its input.
 #include <posta/images.hpp>
 
-#include "support/image_task.hpp"
-#include "support/mri/apply.hpp"
-#include "support/mri/patches.hpp"
+#include "../tools/tasks/image_task.hpp"
+#include "../tools/tasks/mri/apply.hpp"
+#include "../tools/tasks/mri/patches.hpp"
 
 namespace {
 

@@ -1,8 +1,8 @@
 // Enlarges photographs four times with a residual network, with a sigma for each pixel and colour.
 #include <posta/images.hpp>
 
-#include "support/image_task.hpp"
-#include "support/photos.hpp"
+#include "../tools/tasks/image_task.hpp"
+#include "../tools/tasks/photos.hpp"
 
 namespace {
 

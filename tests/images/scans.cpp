@@ -1,4 +1,4 @@
-#include "../../examples/support/mri/scans.hpp"
+#include "../../tools/tasks/mri/scans.hpp"
 
 #include <numeric>
 #include <set>

@@ -1,6 +1,6 @@
 #include "support/files.hpp"
 
-#include "../../examples/support/molecules/files.hpp"
+#include "../../tools/tasks/molecules/files.hpp"
 #include "support/checks.hpp"
 
 namespace {

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "../../examples/support/flags.hpp"
+#include "../cli/flags.hpp"
 #include "measure.hpp"
 #include "workloads.hpp"
 

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "../../examples/support/flags.hpp"
+#include "../cli/flags.hpp"
 
 // The tables that the command reads: text or .npy, gzipped or not, from a file or standard input.
 namespace command {

@@ -6,7 +6,7 @@
 #include <posta/posta.hpp>
 #include <string>
 
-#include "flags.hpp"
+#include "../cli/flags.hpp"
 
 // The flags that every task takes.
 
