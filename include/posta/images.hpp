@@ -4,6 +4,6 @@
 #include "posta/imaging/downscaled_images.hpp"
 #include "posta/imaging/image.hpp"
 #include "posta/imaging/nifti.hpp"
-#include "posta/io/npy.hpp"
 #include "posta/imaging/paired_images.hpp"
+#include "posta/io/npy.hpp"
 #include "posta/posta.hpp"

@@ -1,12 +1,12 @@
 #pragma once
 
-#include "posta/data/dataset.hpp"
 #include "posta/chemistry/molecule.hpp"
+#include "posta/csv/table.hpp"
+#include "posta/data/dataset.hpp"
 #include "posta/data/patches.hpp"
 #include "posta/data/split.hpp"
 #include "posta/io/safetensors.hpp"
 #include "posta/io/state.hpp"
-#include "posta/csv/table.hpp"
 #include "posta/load.hpp"
 #include "posta/methods/by_name.hpp"
 #include "posta/metrics/image.hpp"

@@ -4,8 +4,8 @@
 
 #include <filesystem>
 #include <iostream>
-#include <posta/images.hpp>
 #include <posta/chemistry/xyz.hpp>
+#include <posta/images.hpp>
 #include <posta/posta.hpp>
 
 #include "support/scratch.hpp"

@@ -4,10 +4,10 @@
 #include <cstdlib>
 #include <fstream>
 #include <map>
+#include <posta/chemistry/xyz.hpp>
 #include <posta/imaging/nifti.hpp>
 #include <posta/io/npy.hpp>
 #include <posta/io/safetensors.hpp>
-#include <posta/chemistry/xyz.hpp>
 #include <posta/tabular/training_table.hpp>
 
 #include "support/scratch.hpp"

@@ -1,7 +1,7 @@
 // Compiled twice, with and without FIRST and the machine's vector instructions, and linked with itself.
 #include <iostream>
-#include <posta/images.hpp>
 #include <posta/chemistry/xyz.hpp>
+#include <posta/images.hpp>
 #include <posta/posta.hpp>
 
 namespace {

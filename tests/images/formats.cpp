@@ -1,6 +1,6 @@
 #include <numeric>
-#include <posta/io/folder.hpp>
 #include <posta/imaging/image.hpp>
+#include <posta/io/folder.hpp>
 #include <posta/io/npy.hpp>
 
 #include "support/checks.hpp"

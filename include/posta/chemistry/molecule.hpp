@@ -9,8 +9,8 @@
 #include <utility>
 #include <vector>
 
-#include "posta/data/dataset.hpp"
 #include "posta/chemistry/elements.hpp"
+#include "posta/data/dataset.hpp"
 
 namespace posta {
 

@@ -5,8 +5,8 @@
 #include <utility>
 #include <vector>
 
-#include "posta/data/dataset.hpp"
 #include "posta/csv/table_reader.hpp"
+#include "posta/data/dataset.hpp"
 
 namespace posta {
 

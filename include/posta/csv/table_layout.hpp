@@ -8,8 +8,8 @@
 #include <vector>
 
 #include "posta/csv/delimited.hpp"
-#include "posta/io/file.hpp"
 #include "posta/csv/names.hpp"
+#include "posta/io/file.hpp"
 
 // Finds a table's header and columns among the first records of its file.
 

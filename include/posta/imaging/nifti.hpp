@@ -7,10 +7,10 @@
 #include <string>
 #include <string_view>
 
-#include "posta/io/folder.hpp"
 #include "posta/imaging/nifti_header.hpp"
 #include "posta/imaging/volume.hpp"
 #include "posta/imaging/volume_resample.hpp"
+#include "posta/io/folder.hpp"
 
 // NIfTI files. Needs zlib.
 

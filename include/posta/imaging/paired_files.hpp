@@ -5,9 +5,9 @@
 #include <string>
 #include <vector>
 
-#include "posta/io/folder.hpp"
 #include "posta/imaging/image.hpp"
 #include "posta/imaging/nifti.hpp"
+#include "posta/io/folder.hpp"
 #include "posta/io/npy.hpp"
 
 // Files of any image format as stacks of slices, and folders of them matched by name.

@@ -4,8 +4,8 @@
 #include <cstdint>
 #include <iostream>
 #include <optional>
-#include <posta/data/split.hpp>
 #include <posta/chemistry/xyz.hpp>
+#include <posta/data/split.hpp>
 #include <set>
 #include <string>
 #include <utility>
