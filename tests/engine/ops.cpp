@@ -98,6 +98,20 @@ TEST_CASE("shapes that do not fit are refused by name") {
   CHECK(throws([&] { Tensor<float>() + a; }, {"undefined"}));
 }
 
+TEST_CASE("an op that is built on another is refused by its own name") {
+  using test::throws;
+  const auto a = Tensor<float>::zeros({2, 3});
+  const auto none = Tensor<float>::zeros({0, 3});
+  const Graph three_nodes{.segments = Tensor<Index>::zeros({3})};
+  CHECK(throws<ShapeError>([&] { minimum(a, none); }, {"minimum: cannot broadcast"}));
+  CHECK(throws<ShapeError>([&] { amin(a, 2); }, {"amin: no axis 2"}));
+  CHECK(throws<ShapeError>([&] { amin(none); }, {"amin: an empty axis", "no minimum"}));
+  CHECK(throws<ShapeError>([&] { softmax(a, 2); }, {"softmax: no axis 2"}));
+  CHECK(throws<ShapeError>([&] { softmax(none, 0); }, {"softmax: an empty axis"}));
+  CHECK(throws<ShapeError>([&] { segment_sum(a, three_nodes); }, {"segment_sum: ", "[3]", "[2, 3]"}));
+  CHECK(throws<ShapeError>([&] { segment_mean(a, three_nodes); }, {"segment_mean: ", "[3]", "[2, 3]"}));
+}
+
 TEST_CASE("empty tensors pass through") {
   const auto none = Tensor<float>::zeros({0, 3}).set_requires_grad();
   const auto weight = Tensor<float>::ones({3, 2}).set_requires_grad();

@@ -98,21 +98,29 @@ Tensor<T> where(const Tensor<T>& condition, double a, const Tensor<T>& b) {
   return where(condition, detail::constant_like(b, a), b);
 }
 
-/// NaN wins, and equal values share the gradient.
+namespace detail {
+
 template <class T>
-Tensor<T> maximum(const Tensor<T>& a, const Tensor<T>& b) {
+Tensor<T> larger_of(const char* operation, const Tensor<T>& a, const Tensor<T>& b) {
   auto rule = [x = a.detach(), y = b.detach()](const Tensor<T>& gradient, auto& to) {
     const Tensor<T> of_a = gradient * (((x > y) + (x >= y)) * 0.5);
     if (to.wants(0)) to.give_summed(0, of_a);
     if (to.wants(1)) to.give_summed(1, gradient - of_a);
   };
-  return detail::record("maximum", detail::map("maximum", detail::math::Maximum{}, a, b), {a, b},
-                        std::move(rule));
+  return record(operation, map(operation, math::Maximum{}, a, b), {a, b}, std::move(rule));
+}
+
+}  // namespace detail
+
+/// NaN wins, and equal values share the gradient.
+template <class T>
+Tensor<T> maximum(const Tensor<T>& a, const Tensor<T>& b) {
+  return detail::larger_of("maximum", a, b);
 }
 
 template <class T>
 Tensor<T> minimum(const Tensor<T>& a, const Tensor<T>& b) {
-  return -maximum(-a, -b);
+  return -detail::larger_of("minimum", -a, -b);
 }
 
 // Comparisons give 1 or 0, and have no gradient.

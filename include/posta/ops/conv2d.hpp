@@ -70,9 +70,8 @@ inline Shape output_shape(const ConvGeometry& geometry) {
 /// The gradient of a convolution's input, as an op. `weight` is that convolution's.
 template <class T>
 Tensor<T> spread(const Tensor<T>& x, const Tensor<T>& weight, const ConvGeometry& geometry) {
-  const auto result =
-      Tensor<T>::empty({geometry.batch, geometry.y.input, geometry.x.input, geometry.in_channels},
-                       common_device("conv_transpose2d", x, weight));
+  const auto result = Tensor<T>::empty(
+      {geometry.batch, geometry.y.input, geometry.x.input, geometry.in_channels}, x.device());
   launch(x.device(), ConvBackwardInput<T>{geometry, x.data(), weight.data(), result.data()});
   auto rule = [input = x.detach(), w = weight.detach(), geometry](const Tensor<T>& gradient, auto& to) {
     if (to.wants(1)) {
@@ -139,6 +138,7 @@ Tensor<T> conv_transpose2d(const Tensor<T>& x, const Tensor<T>& weight, const Te
                     weight.shape(3)};
   const auto geometry = detail::image_geometry(name, shape, taps, x.shape(3),
                                                {options.stride, options.padding, options.dilation});
+  detail::common_device(name, x, weight, bias);
   if (taps == options.stride && options.padding == 0 && options.dilation == 1 &&
       options.output_padding == 0) {
     return detail::spread_into_blocks(x, weight, bias);

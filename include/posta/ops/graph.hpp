@@ -109,13 +109,13 @@ Tensor<T> propagate(const Tensor<T>& x, const Tensor<T>& weights, const Graph& g
 /// Sums x [nodes, ...] within each segment, in order of the nodes: [segment_count, ...].
 template <class T>
 Tensor<T> segment_sum(const Tensor<T>& x, const Graph& graph) {
-  return index_sum(x, 0, graph.segments, graph.segment_count);
+  return detail::sum_by_index("segment_sum", x, 0, graph.segments, graph.segment_count);
 }
 
 /// 0 for a segment without nodes.
 template <class T>
 Tensor<T> segment_mean(const Tensor<T>& x, const Graph& graph) {
-  const Tensor<T> sums = segment_sum(x, graph);
+  const Tensor<T> sums = detail::sum_by_index("segment_mean", x, 0, graph.segments, graph.segment_count);
   Shape column{graph.nodes()};
   while (column.rank() < x.rank()) column.push_back(1);
   const Tensor<T> counts = segment_sum(Tensor<T>::ones(column, x.device()), graph);

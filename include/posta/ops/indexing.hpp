@@ -50,21 +50,29 @@ Tensor<T> reversed(const Tensor<T>& x, int axis) {
   return index_select(x, axis, backwards.to(x.device()));
 }
 
+/// `index_sum` on behalf of `operation`.
+template <class T>
+Tensor<T> sum_by_index(const char* operation, const Tensor<T>& x, int axis, const Tensor<Index>& indices,
+                       Index extent) {
+  axis = x.shape().resolve(axis, operation);
+  if (indices.shape() != Shape{x.shape(axis)}) {
+    fail<ShapeError>(operation, ": indices of shape ", indices.shape(),
+                     " do not give one position for each slice of axis ", axis, " in ", x.shape());
+  }
+  common_device(operation, x, indices);
+  const auto table = scatter_into(with_extent(x.shape(), axis, extent), axis, indices, x);
+  return record(operation, table, {x}, [axis, indices](const Tensor<T>& gradient, auto& to) {
+    to.give(0, gather_from(gradient, axis, indices));
+  });
+}
+
 }  // namespace detail
 
 /// Adds slice i of an axis into slice `indices[i]` of zeros whose axis has `extent` slices, in order of i.
 /// PyTorch's `index_add`.
 template <class T>
 Tensor<T> index_sum(const Tensor<T>& x, int axis, const Tensor<Index>& indices, Index extent) {
-  axis = x.shape().resolve(axis, "index_sum");
-  if (indices.shape() != Shape{x.shape(axis)}) {
-    detail::fail<ShapeError>("index_sum: indices of shape ", indices.shape(),
-                             " do not give one position for each slice of axis ", axis, " in ", x.shape());
-  }
-  const auto table = detail::scatter_into(detail::with_extent(x.shape(), axis, extent), axis, indices, x);
-  return detail::record("index_sum", table, {x}, [axis, indices](const Tensor<T>& gradient, auto& to) {
-    to.give(0, detail::gather_from(gradient, axis, indices));
-  });
+  return detail::sum_by_index("index_sum", x, axis, indices, extent);
 }
 
 }  // namespace posta

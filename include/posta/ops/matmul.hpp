@@ -14,7 +14,7 @@ Tensor<T> multiply_stacks(const Tensor<T>& a, const Tensor<T>& b) {
   const Index columns = b.shape(-1);
   const Index depth = a.shape(-1);
   const Index batches = axes_of(a.shape(), 0, a.rank() - 2).size();
-  const auto product = Tensor<T>::empty(with_extent(a.shape(), -1, columns), common_device("matmul", a, b));
+  const auto product = Tensor<T>::empty(with_extent(a.shape(), -1, columns), a.device());
   launch(a.device(), Gemm<T>{{a.data()}, {b.data()}, product.data(), rows, columns, depth, batches});
   auto rule = [=, left = a.detach(), right = b.detach()](const Tensor<T>& gradient, auto& to) {
     if (to.wants(1)) {
@@ -70,6 +70,7 @@ Tensor<T> matmul(const Tensor<T>& a, const Tensor<T>& b) {
   if (a.rank() < 1 || b.rank() < 1 || a.shape(-1) != b.shape(std::max(b.rank() - 2, 0))) {
     detail::fail<ShapeError>("matmul: cannot multiply ", a.shape(), " by ", b.shape());
   }
+  detail::common_device("matmul", a, b);
   if (b.rank() == 1)
     return reshape(linear(a, reshape(b, {b.size(), 1})), axes_of(a.shape(), 0, a.rank() - 1));
   if (b.rank() == 2) return linear(a, b);

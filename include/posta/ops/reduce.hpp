@@ -56,6 +56,20 @@ struct Reduction {
   }
 };
 
+/// `amax` on behalf of `operation`. `sought` is what an empty axis is said to lack.
+template <class T>
+Tensor<T> largest_along(const char* operation, const char* sought, const Tensor<T>& x, const Axes& axes,
+                        bool keepdim) {
+  const Reduction reduction(operation, x.shape(), axes, keepdim);
+  if (reduction.count == 0) fail<ShapeError>(operation, ": an empty axis of ", x.shape(), " has no ", sought);
+  const auto largest = reduce_to<math::Maximum>(x, reduction.kept);
+  auto rule = [operation, values = x.detach(), largest](const Tensor<T>& gradient, auto& to) {
+    const auto winners = map(operation, math::Equal{}, values, largest);
+    to.give(0, winners * (view(gradient, largest.shape()) / sum_to(winners, largest.shape())));
+  };
+  return record(operation, view(largest, reduction.result), {x}, std::move(rule));
+}
+
 }  // namespace detail
 
 template <class T>
@@ -77,25 +91,17 @@ Tensor<T> mean(const Tensor<T>& x, const Axes& axes = {}, bool keepdim = false) 
 /// Equal maxima share the gradient.
 template <class T>
 Tensor<T> amax(const Tensor<T>& x, const Axes& axes = {}, bool keepdim = false) {
-  const detail::Reduction reduction("amax", x.shape(), axes, keepdim);
-  if (reduction.count == 0) detail::fail<ShapeError>("amax: an empty axis of ", x.shape(), " has no maximum");
-  const auto largest = detail::reduce_to<detail::math::Maximum>(x, reduction.kept);
-  auto rule = [values = x.detach(), largest](const Tensor<T>& gradient, auto& to) {
-    const auto winners = detail::map("amax", detail::math::Equal{}, values, largest);
-    to.give(0,
-            winners * (detail::view(gradient, largest.shape()) / detail::sum_to(winners, largest.shape())));
-  };
-  return detail::record("amax", detail::view(largest, reduction.result), {x}, std::move(rule));
+  return detail::largest_along("amax", "maximum", x, axes, keepdim);
 }
 
 template <class T>
 Tensor<T> amin(const Tensor<T>& x, const Axes& axes = {}, bool keepdim = false) {
-  return -amax(-x, axes, keepdim);
+  return -detail::largest_along("amin", "minimum", -x, axes, keepdim);
 }
 
 template <class T>
 Tensor<T> softmax(const Tensor<T>& x, int axis) {
-  const Tensor<T> weights = exp(x - amax(x.detach(), axis, true));
+  const Tensor<T> weights = exp(x - detail::largest_along("softmax", "maximum", x.detach(), axis, true));
   return weights / sum(weights, axis, true);
 }
 

@@ -24,6 +24,7 @@ Tensor<T> mean_weights(const Tensor<T>& target, const Tensor<T>& mask) {
   if (!mask.defined())
     return constant_like(target, 1 / static_cast<double>(std::max<Index>(target.size(), 1)));
   require_mask_shape("annealed_loss", mask.shape(), target.shape());
+  common_device("annealed_loss", target, mask);
   const Tensor<T> one = constant_like(target, 1);
   const Tensor<T> kept = expand_to(where(mask, one, 0), target.shape());
   return kept / map("annealed_loss", math::Maximum{}, sum_to(kept, {}), one);
