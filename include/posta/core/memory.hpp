@@ -24,7 +24,11 @@ inline void* allocate_block(Device device, std::size_t bytes) {
 }
 
 inline void free_block(Device device, void* block) {
-  device == Device::cuda ? accelerator().free(block) : free_aligned(block);
+  if (device == Device::cuda) {
+    accelerator().free(block);
+  } else {
+    free_aligned(block);
+  }
 }
 
 [[noreturn]] inline void out_of_memory(Device device, std::size_t bytes) {
@@ -35,9 +39,8 @@ inline void free_block(Device device, void* block) {
 /// The two may overlap.
 inline void copy_bytes(void* destination, Device to, const void* source, Device from, std::size_t bytes) {
   if (bytes == 0) return;
-  if (to == Device::cuda)
-    return from == to ? accelerator().copy(destination, source, bytes)
-                      : accelerator().upload(destination, source, bytes);
+  if (to == Device::cuda && from == Device::cuda) return accelerator().copy(destination, source, bytes);
+  if (to == Device::cuda) return accelerator().upload(destination, source, bytes);
   if (from == Device::cuda) return accelerator().download(destination, source, bytes);
   std::memmove(destination, source, bytes);
 }

@@ -73,7 +73,9 @@ class BlockCache {
  private:
   void* take_fresh(std::size_t bytes) {
     // Idle blocks that far outweigh the program's needs are of sizes that it has finished with.
-    if (idle_bytes_ > std::max(most_used_bytes_, used_bytes_ + bytes) + (std::size_t{1} << 26U)) free_all();
+    constexpr std::size_t slack = std::size_t{1} << 26U;
+    const std::size_t peak = std::max(most_used_bytes_, used_bytes_ + bytes);
+    if (idle_bytes_ > peak + slack) free_all();
     if (void* block = allocate_block(device_, bytes)) return block;
     free_all();
     return allocate_block(device_, bytes);

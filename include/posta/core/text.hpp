@@ -29,7 +29,11 @@ class Printable {
   explicit Printable(std::ios_base& (&manipulator)(std::ios_base&)) : manipulator_(&manipulator) {}
 
   void print(std::ostream& stream) const {
-    manipulator_ == nullptr ? print_(stream, value_) : void(manipulator_(stream));
+    if (manipulator_ != nullptr) {
+      manipulator_(stream);
+    } else {
+      print_(stream, value_);
+    }
   }
 
  private:
@@ -95,8 +99,10 @@ inline std::string counted(std::integral auto count, std::string_view noun) {
 
 /// With no control characters, which a terminal would act on.
 inline std::string printable(std::string words) {
-  for (char& letter : words)
-    letter = static_cast<unsigned char>(letter) < ' ' || letter == 127 ? ' ' : letter;
+  for (char& letter : words) {
+    const bool is_control = static_cast<unsigned char>(letter) < ' ' || letter == 127;
+    if (is_control) letter = ' ';
+  }
   return words;
 }
 

@@ -99,12 +99,13 @@ template <class T>
 template <class T>
 void multiply(const Gemm<T>& gemm) {
   const auto& [left, right, output, rows, columns, depth, batches, epilogue] = gemm;
-  if (rows == 1 && !right.transposed && depth * columns < product_grain / 32) {
+  const bool is_small_row = rows == 1 && !right.transposed && depth * columns < product_grain / 32;
+  const bool is_deep = left.transposed && !right.transposed && depth > 2 * depth_chunk;
+  if (is_small_row) {
     const KernelFloatMode mode;
     multiply_vector(gemm);
     if (needs_finishing(epilogue)) finish(epilogue, output, output, std::array{Index{0}}, columns);
-  } else if (left.transposed && !right.transposed && depth > 2 * depth_chunk && epilogue.bias == nullptr &&
-             !needs_finishing(epilogue)) {
+  } else if (is_deep && epilogue.bias == nullptr && !needs_finishing(epilogue)) {
     multiply_deep<T>(matrix_reader<T>({left.data, depth, rows, rows}), rows, {{}, right.data, depth, columns},
                      output);
   } else {

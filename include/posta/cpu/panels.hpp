@@ -62,7 +62,8 @@ class PanelPacker {
   Panels<T> pack(const TapMatrices<T>& right, Index left_rows) {
     constexpr Index width = panel_width<T>;
     // Copying pays only when the panels are read often.
-    if (!right.factor.transposed && right.columns % Simd<T>::lanes == 0 && left_rows <= 2 * block_rows) {
+    const bool readable_in_place = !right.factor.transposed && right.columns % Simd<T>::lanes == 0;
+    if (readable_in_place && left_rows <= 2 * block_rows) {
       return {.data = right.factor.data, .columns = right.columns, .row_stride = right.columns};
     }
     const Index panel_stride = right.taps * right.depth * width;

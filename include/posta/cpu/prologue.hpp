@@ -25,7 +25,11 @@ template <class T>
       transform(link, prologue.of_product + offset, count * columns, whole.gradient + offset,
                 prologue.saved + offset);
     };
-    prologue.saved_relu ? through(math::Chain<math::Relu>{}) : through(math::Multiply{});
+    if (prologue.saved_relu) {
+      through(math::Chain<math::Relu>{});
+    } else {
+      through(math::Multiply{});
+    }
   }
   if (bias_sum == nullptr) return;
   const T* rows = whole.result() + offset;

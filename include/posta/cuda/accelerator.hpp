@@ -69,8 +69,8 @@ class CudaAccelerator final : public Accelerator {
     const Gpu::Turn turn;
     const auto* to = static_cast<const std::byte*>(destination);
     const auto* from = static_cast<const std::byte*>(source);
-    if (std::less_equal()(to + bytes, from) || std::less_equal()(from + bytes, to))
-      return queue_copy(destination, source, bytes, cudaMemcpyDeviceToDevice);
+    const bool disjoint = std::less_equal()(to + bytes, from) || std::less_equal()(from + bytes, to);
+    if (disjoint) return queue_copy(destination, source, bytes, cudaMemcpyDeviceToDevice);
     const auto between = detail::allocate<std::byte>(static_cast<Index>(bytes), Device::cuda);
     queue_copy(between.get(), source, bytes, cudaMemcpyDeviceToDevice);
     queue_copy(destination, between.get(), bytes, cudaMemcpyDeviceToDevice);

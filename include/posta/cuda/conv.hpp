@@ -37,9 +37,10 @@ void convolve(ConvDirection direction, const ConvGeometry& geometry, const ConvO
   for (const void* data : {operands.input, operands.weight, operands.output})
     addresses |= reinterpret_cast<std::uintptr_t>(data);
   constexpr bool single = std::same_as<T, float>;
-  execute({direction, geometry, single ? CUDNN_DATA_FLOAT : CUDNN_DATA_DOUBLE,
-           std::int64_t{1} << std::countr_zero(addresses), single && tf32_allowed},
-          operands);
+  const std::int64_t alignment = std::int64_t{1} << std::countr_zero(addresses);
+  execute(
+      {direction, geometry, single ? CUDNN_DATA_FLOAT : CUDNN_DATA_DOUBLE, alignment, single && tf32_allowed},
+      operands);
 }
 
 template <class T>

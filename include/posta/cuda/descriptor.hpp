@@ -81,10 +81,11 @@ class Descriptor {
       raws.push_back(made.emplace_back(type).raw());
       made.back().state_->needed.push_back(state_);
     }
-    if (most > 0)
-      made.erase(
-          made.begin() + read(name, CUDNN_TYPE_BACKEND_DESCRIPTOR, most, static_cast<void*>(raws.data())),
-          made.end());
+    if (most > 0) {
+      const std::int64_t filled =
+          read(name, CUDNN_TYPE_BACKEND_DESCRIPTOR, most, static_cast<void*>(raws.data()));
+      made.erase(made.begin() + filled, made.end());
+    }
     return made;
   }
 

@@ -63,7 +63,11 @@ void multiply(const Gemm<T>& gemm) {
 template <class T>
 void run(const Gemm<T>& gemm) {
   const Index size = gemm.batches * gemm.rows * gemm.columns;
-  size == 0 || gemm.depth == 0 ? for_each(size, Fill<T>{gemm.output, 0}) : multiply(gemm);
+  if (size == 0 || gemm.depth == 0) {
+    for_each(size, Fill<T>{gemm.output, 0});
+  } else {
+    multiply(gemm);
+  }
   finish(gemm.epilogue, gemm.output, size, gemm.columns);
 }
 

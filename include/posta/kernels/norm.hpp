@@ -42,14 +42,14 @@ struct Rescale {
   }
 };
 
-/// About a centre, which is `share` of a sum.
+/// A value's deviation, and its square, from the mean of a sample whose `sum` is given.
 struct DeviationAndSquare {
   static constexpr int terms = 2;
-  double share;
+  double inverse_sample_count;
 
   template <class V>
   POSTA_HOST_DEVICE std::array<V, terms> operator()(V x, V sum) const {
-    const V deviation = x - (V(share) * sum);
+    const V deviation = x - (V(inverse_sample_count) * sum);
     return {deviation, deviation * deviation};
   }
 };
@@ -65,14 +65,15 @@ struct RescaleSlopeInBiasAndScale {
   }
 };
 
-/// `shift` and `tilt` are what reaches the input through the batch's mean and variance.
+/// `mean_term` and `variance_term` are what reaches the input through the batch's mean and variance.
 struct RescaleSlopeInInput {
   Rescale rescale;
 
   template <class V>
-  POSTA_HOST_DEVICE V operator()(V gradient, V x, V mean, V scale, V bias, V shift, V tilt) const {
-    return scale * (RescaleSlopeInBiasAndScale{rescale}(gradient, x, mean, scale, bias)[0] - shift -
-                    (tilt * (x - mean)));
+  POSTA_HOST_DEVICE V operator()(V gradient, V x, V mean, V scale, V bias, V mean_term,
+                                 V variance_term) const {
+    return scale * (RescaleSlopeInBiasAndScale{rescale}(gradient, x, mean, scale, bias)[0] - mean_term -
+                    (variance_term * (x - mean)));
   }
 };
 
@@ -95,7 +96,7 @@ struct SettleChannel {
   double momentum;
   double count;
   /// The arguments and the sums of `DeviationAndSquare`.
-  double share = 0;
+  double inverse_sample_count = 0;
   const T* sum = nullptr;
   const T* deviations = nullptr;
   const T* squares = nullptr;
@@ -106,7 +107,7 @@ struct SettleChannel {
     if (deviations != nullptr) {
       const double offset = deviations[c] / count;
       const double measured = math::Relu{}((squares[c] / count) - (offset * offset));
-      mean[c] = static_cast<T>((static_cast<T>(share) * sum[c]) + offset);
+      mean[c] = static_cast<T>((static_cast<T>(inverse_sample_count) * sum[c]) + offset);
       running_mean[c] = static_cast<T>(((1 - momentum) * running_mean[c]) + (momentum * mean[c]));
       running_variance[c] =
           static_cast<T>(((1 - momentum) * variance) + (momentum * measured * count / (count - 1)));
@@ -118,23 +119,24 @@ struct SettleChannel {
 };
 
 /// From the sums of `RescaleSlopeInBiasAndScale` to the parameters' gradients, and the vectors of
-/// `RescaleSlopeInInput`. `share` is 1 over the count of a channel's values, or 0 for running statistics.
+/// `RescaleSlopeInInput`. `inverse_count` is 1 over the count of a channel's values, or 0 for running
+/// statistics.
 template <class T>
 struct SettleChannelSlopes {
   const T* in_bias;
   const T* in_scale;
   const T* inverse_sigma;
-  T share;
+  T inverse_count;
   T* of_weight;
   T* of_bias;
-  T* shift;
-  T* tilt;
+  T* mean_term;
+  T* variance_term;
 
   POSTA_HOST_DEVICE void operator()(Index c) const {
     of_weight[c] = in_scale[c] * inverse_sigma[c];
     of_bias[c] = in_bias[c];
-    shift[c] = in_bias[c] * share;
-    tilt[c] = of_weight[c] * inverse_sigma[c] * share;
+    mean_term[c] = in_bias[c] * inverse_count;
+    variance_term[c] = of_weight[c] * inverse_sigma[c] * inverse_count;
   }
 };
 

@@ -62,7 +62,8 @@ class IntervalCounts {
     for (int k = 1; k < levels; ++k) {
       const double a = held[k - 1] - level(k - 1);
       const double b = held[k] - level(k);
-      twice += a * b < 0 ? ((a * a) + (b * b)) / std::abs(a - b) : std::abs(a + b);
+      const bool crosses_diagonal = a * b < 0;
+      twice += crosses_diagonal ? ((a * a) + (b * b)) / std::abs(a - b) : std::abs(a + b);
     }
     return twice / (2 * (levels - 1));
   }

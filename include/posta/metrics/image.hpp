@@ -100,7 +100,8 @@ inline double ssim(const Values& image, const Values& truth, double range, const
           [&](Index y) { return LocalMoments::of(a[((top + y) * line) + i], b[((top + y) * line) + i]); });
     }
     for (Index i = 0; i + ((window - 1) * channels) < line; ++i) {
-      if (!kept.keeps((top * line) + i + (window / 2 * (line + channels)))) continue;
+      const Index centre = (top * line) + i + (window / 2 * (line + channels));
+      if (!kept.keeps(centre)) continue;
       total += LocalMoments::blurred([&](Index x) { return columns[i + (x * channels)]; }).similarity(range);
       count += 1;
     }

@@ -55,7 +55,7 @@ class MetricAccumulator {
 
   /// Adds the elements where `mask` is not 0. If one is unusable, it throws and adds none.
   void add(const Values& mean, const Values& sigma, const Values& target, const Values& mask = {}) {
-    detail::for_each_point("metrics", mean, sigma, target, mask, [](double, double) {});
+    detail::require_usable_points("metrics", mean, sigma, target, mask);
     detail::for_each_point("metrics", mean, sigma, target, mask,
                            [&](double residual, double spread) { add_gaussian(residual, spread); });
   }
@@ -64,13 +64,14 @@ class MetricAccumulator {
   void add(const Prediction& prediction, const Values& target, const Values& mask = {}) {
     const Tensor<double>& quantiles = prediction.quantiles;
     if (!quantiles.defined()) return add(prediction.mean, prediction.sigma, target, mask);
-    detail::for_each_point("metrics", prediction.mean, prediction.sigma, target, mask, [](double, double) {});
+    detail::require_usable_points("metrics", prediction.mean, prediction.sigma, target, mask);
     detail::require_quantile_shape("metrics", quantiles, prediction.mean.shape());
     const detail::MaskReader kept("metrics", mask.tensor(), prediction.mean.shape());
     for (Index i = 0; i < prediction.mean.size(); ++i) {
+      if (!kept.keeps(i)) continue;
       const auto values = detail::curve_of(quantiles, i, 1).values;
-      if (kept.keeps(i) &&
-          !(std::ranges::is_sorted(values) && std::isfinite(std::reduce(values.begin(), values.end()))))
+      const bool all_finite = std::isfinite(std::reduce(values.begin(), values.end()));
+      if (!all_finite || !std::ranges::is_sorted(values))
         detail::fail<DataError>("metrics: the quantiles of element ", i, " are not finite and in order");
     }
     for (Index i = 0; i < prediction.mean.size(); ++i) {

@@ -29,9 +29,11 @@ inline ProperScores scores_of_quantiles(std::span<const double> quantiles, doubl
   for (Index k = 0; k < quantile_count; ++k) {
     const double level = quantile_level(k);
     const double pinball = (target - quantiles[k]) * (level - (target < quantiles[k] ? 1 : 0));
+    const bool is_whole_percent = k % 2 == 1;
+    const bool is_median = k == quantile_count / 2;
     sums.add({.crps = 2.0 / (quantile_count + 1),
-              .check = k % 2 == 1 ? 1.0 / 99 : 0,
-              .interval = k == quantile_count / 2 ? 0 : 1 / (99 * std::min(level, 1 - level))},
+              .check = is_whole_percent ? 1.0 / 99 : 0,
+              .interval = is_median ? 0 : 1 / (99 * std::min(level, 1 - level))},
              pinball);
   }
   return sums;
@@ -42,8 +44,9 @@ inline ProperScores scores_of_normal(double z) {
   const auto& knots = normal_quantiles();
   // With one knot more at each end, for the slopes beyond.
   const auto knot = [&](Index i) {
-    return knots[std::clamp<Index>(i - 1, 0, quantile_count - 1)] + (i == 0 ? -1 : 0) +
-           (i > quantile_count ? 1 : 0);
+    if (i == 0) return knots.front() - 1;
+    if (i > quantile_count) return knots.back() + 1;
+    return knots[i - 1];
   };
   static const auto at_knots = [&] {
     std::array<ProperScores, quantile_count + 2> table{};

@@ -151,8 +151,10 @@ class MoleculeNetwork : public Network<T> {
     for (const Interaction<T>* layer : layers_) features = (*layer)(features, basis, atoms);
     const auto outputs =
         split(reshape(apply_head(last_, head_(features.scalars, context), context), {count, 2}), 1, {1, 1});
-    const Tensor<T> mean = read_out(outputs[0], dropout_(features.vectors, context), atoms);
-    const Gaussian<T> learned = to_gaussian(concat({mean, segment_mean(outputs[1], atoms.graph)}, 1));
+    const Tensor<T>& values = outputs[0];
+    const Tensor<T>& raw_scales = outputs[1];
+    const Tensor<T> mean = read_out(values, dropout_(features.vectors, context), atoms);
+    const Gaussian<T> learned = to_gaussian(concat({mean, segment_mean(raw_scales, atoms.graph)}, 1));
     return options_.references.empty() ? learned : with_references(learned, atoms);
   }
 
@@ -167,9 +169,9 @@ class MoleculeNetwork : public Network<T> {
                            .to(atoms.kinds.device());
     const Tensor<T> baseline =
         target_units_.standardize(segment_sum(index_select(table, 0, atoms.kinds), atoms.graph));
-    const double share =
+    const double scale =
         options_.residual_sigma / (target_units_.scale.empty() ? 1 : target_units_.scale.front());
-    return {baseline + (share * residual.mean), share * residual.sigma};
+    return {baseline + (scale * residual.mean), scale * residual.sigma};
   }
 
   Tensor<T> read_out(const Tensor<T>& values, const Tensor<T>& vectors, const Atoms<T>& atoms) const {

@@ -48,9 +48,10 @@ struct Mlp {
     Sequential<T> trunk;
     Index width = spec.input_shape.size();
     for (const Index next : hidden) {
-      trunk.append(Linear<T>(std::exchange(width, next), next, spec.random));
+      trunk.append(Linear<T>(width, next, spec.random));
       trunk.append(activation);
       trunk.append(Dropout<T>(dropout));
+      width = next;
     }
     return {std::move(trunk), GaussianHead<T>(width, spec.target_shape.size(), spec.random), spec};
   }

@@ -55,12 +55,12 @@ class UNetwork : public Network<T> {
     const std::vector<Index>& channels = options.channels;
     for (std::size_t level = 0; level < channels.size(); ++level) {
       const Index width = channels[level];
-      const auto add_level = [&](const char* name, Index channels) {
-        Sequential<T> layers = double_conv(channels, width, random);
+      const auto add_level = [&](const char* name, Index level_in) {
+        Sequential<T> layers = double_conv(level_in, width, random);
         if (level > 0) layers.append(ChannelDropout<T>(options.dropout));
         return &this->add_module(text(name, level), std::move(layers));
       };
-      down_.push_back(add_level("down.", std::exchange(in, width)));
+      down_.push_back(add_level("down.", level == 0 ? in : channels[level - 1]));
       if (level + 1 == channels.size()) break;
       enlarge_.push_back(&this->add_module(
           text("enlarge.", level), ConvTranspose2d<T>(channels[level + 1], width, 2, random, {.stride = 2})));
@@ -79,11 +79,12 @@ class UNetwork : public Network<T> {
       std::iota(sources.data(), sources.data() + x.shape(axis), 0);
       features = index_select(features, axis, sources.to(x.device()));
     }
-    const bool averaged = mirror_ != UNet::Mirror::none && context.mode() == Mode::predict;
-    // The head is linear, so averaging its features averages the means and raw scales.
-    features = averaged
-                   ? (descend(features, 0, context) + mirrored(descend(mirrored(features), 0, context))) / 2
-                   : descend(features, 0, context);
+    if (mirror_ != UNet::Mirror::none && context.mode() == Mode::predict) {
+      // The head is linear, so averaging its features averages the means and raw scales.
+      features = (descend(features, 0, context) + mirrored(descend(mirrored(features), 0, context))) / 2;
+    } else {
+      features = descend(features, 0, context);
+    }
     for (const int axis : {1, 2}) {
       if (features.shape(axis) != x.shape(axis)) features = slice(features, axis, 0, x.shape(axis));
     }

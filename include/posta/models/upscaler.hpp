@@ -28,7 +28,8 @@ struct Upscaler {
   detail::UpscalerNetwork<T> build(NetworkSpec spec) const {
     const Shape& input = spec.input_shape;
     const Shape& target = spec.target_shape;
-    const Index scale = input.rank() == 3 && target.rank() == 3 && input[0] > 0 ? target[0] / input[0] : 0;
+    const bool are_images = input.rank() == 3 && target.rank() == 3 && input[0] > 0;
+    const Index scale = are_images ? target[0] / input[0] : 0;
     if (scale < 1 || target != Shape{input[0] * scale, input[1] * scale, input[2]}) {
       detail::fail<ShapeError>("Upscaler: a sample's target ", target, " must be its input ", input,
                                " with both sides multiplied by a whole number");
@@ -66,10 +67,10 @@ class UpscalerNetwork : public Network<T> {
       const Tensor<T> hidden = (*first)(features, {.activation = Activation::relu});
       features = (*second)(dropout_(hidden, context), {.residual = features});
     }
-    const auto [detail, sigma] = to_gaussian(apply_head(head_, features, context));
+    const auto [correction, sigma] = to_gaussian(apply_head(head_, features, context));
     const Tensor<T> smooth =
         upsample(target_units_.standardize(input_units_.restore(x)), scale_, Interpolation::bicubic);
-    return {smooth + pixel_shuffle(detail, scale_), pixel_shuffle(sigma, scale_)};
+    return {smooth + pixel_shuffle(correction, scale_), pixel_shuffle(sigma, scale_)};
   }
 
   std::optional<Locality> locality() const override {

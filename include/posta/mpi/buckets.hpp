@@ -43,7 +43,7 @@ std::vector<std::uint64_t> first_uses(const Tensor<T>& loss, const std::vector<T
 }
 
 /// A number below 2^20 that differs, most likely, between graphs that use their leaves at different moments.
-inline double mark_of(std::uint64_t last_birth, const std::vector<std::uint64_t>& first_use) {
+inline double graph_fingerprint(std::uint64_t last_birth, const std::vector<std::uint64_t>& first_use) {
   std::uint64_t hash = 0;
   for (const std::uint64_t birth : first_use)
     hash = random_bits(hash, birth == never_used ? birth : last_birth - birth);
@@ -57,14 +57,17 @@ struct Agreement {
 };
 
 /// The ranks' graphs may differ, so they vote.
-inline Agreement agree(Channel& channel, const std::vector<std::uint64_t>& first_use, double mark) {
+inline Agreement agree(Channel& channel, const std::vector<std::uint64_t>& first_use, double fingerprint) {
   const Index count = std::ssize(first_use);
   std::vector<Index> order(first_use.size());
   std::iota(order.begin(), order.end(), 0);
   std::ranges::sort(order, std::greater(), [&](Index leaf) { return std::pair(first_use[leaf], -leaf); });
+  // A vote for each leaf's place, and two more slots to compare the fingerprints.
+  const Index sum_slot = count;
+  const Index squares_slot = count + 1;
   const auto votes = Tensor<double>::zeros({count + 2});
-  votes(count) = mark;
-  votes(count + 1) = mark * mark;
+  votes(sum_slot) = fingerprint;
+  votes(squares_slot) = fingerprint * fingerprint;
   for (double place = 1; const Index leaf : order) {
     if (first_use[leaf] != never_used) votes(leaf) = place++;
   }
@@ -72,8 +75,10 @@ inline Agreement agree(Channel& channel, const std::vector<std::uint64_t>& first
   channel.finish_sums();
   std::erase_if(order, [&](Index leaf) { return votes(leaf) == 0; });
   std::ranges::sort(order, {}, [&](Index leaf) { return std::pair(votes(leaf), leaf); });
-  // Both hold only if the marks have no variance.
-  return {order, votes(count) == channel.size() * mark && votes(count + 1) == channel.size() * mark * mark};
+  // Both sums match only if every rank has this fingerprint.
+  const bool alike = votes(sum_slot) == channel.size() * fingerprint &&
+                     votes(squares_slot) == channel.size() * fingerprint * fingerprint;
+  return {order, alike};
 }
 
 template <class T>
@@ -116,7 +121,7 @@ std::vector<Bucket<T>> plan_buckets(Channel& channel, const Tensor<T>& loss,
   const Index enough = std::clamp<Index>(total / 8, Index{1} << 14, Index{1} << 22);
   std::vector<Bucket<T>> buckets;
   const std::uint64_t last_birth = loss.requires_grad() ? TensorAccess::node(loss)->birth : 0;
-  const Agreement agreed = agree(channel, first_use, mark_of(last_birth, first_use));
+  const Agreement agreed = agree(channel, first_use, graph_fingerprint(last_birth, first_use));
   for (const Index leaf : agreed.order) {
     if (buckets.empty() || buckets.back().size() >= enough) buckets.emplace_back();
     // Batch norm sums within backward too, and every rank must start all sums in one order.

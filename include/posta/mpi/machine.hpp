@@ -41,8 +41,9 @@ class MachineShare {
     const int own = first_allowed_core();
     std::vector<int> cores(size_of(local));
     check(MPI_Allgather(&own, 1, MPI_INT, cores.data(), 1, MPI_INT, local), "MPI_Allgather");
-    // A wider communicator knows the machine better than a part of it does.
-    if (cores.size() > 1 && rank_before_ == 0 && sharers_before_ == 1) {
+    // An enclosing `MachineShare` has the wider communicator, and so knows the machine better.
+    const bool already_shared = rank_before_ != 0 || sharers_before_ != 1;
+    if (cores.size() > 1 && !already_shared) {
       local_rank = rank_in(local);
       // NOLINTNEXTLINE(concurrency-mt-unsafe): the library never writes the environment
       if (std::getenv("OMP_NUM_THREADS") == nullptr)

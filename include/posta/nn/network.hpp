@@ -68,14 +68,15 @@ class GaussianHead : public Module<T> {
     const Index out = mean.weight().shape(1);
     const Tensor<T> bias =
         mean.bias().defined() ? mean.bias() : Tensor<T>::zeros({out}, mean.weight().device());
-    return {pad(mean.weight(), 1, 0, out),
-            pad(bias, 0, 0, out, std::log(std::expm1(1 - detail::sigma_floor)))};
+    const double raw_scale_of_one = std::log(std::expm1(1 - detail::sigma_floor));
+    return {pad(mean.weight(), 1, 0, out), pad(bias, 0, 0, out, raw_scale_of_one)};
   }
 
   Gaussian<T> operator()(const Tensor<T>& features, const Context& context = {}) const {
     const Tensor<T> outputs =
         apply_head([&](const Tensor<T>& x) { return linear(x, weight_, bias_); }, features, context);
-    if (outputs.size() != bias_.size() || outputs.requires_grad()) return to_gaussian(outputs);
+    const bool is_one_row = outputs.size() == bias_.size();
+    if (!is_one_row || outputs.requires_grad()) return to_gaussian(outputs);
     // One row's halves need no copy, which a simulation that asks a row at a time would notice.
     const Shape half = detail::with_extent(outputs.shape(), -1, outputs.size() / 2);
     return detail::with_positive_sigma(detail::view(outputs, half), detail::view(outputs, half, half.size()),

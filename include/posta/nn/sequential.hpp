@@ -39,8 +39,11 @@ class Sequential : public Layer<T> {
     Tensor<T> y;
     const Tensor<T>* input = &x;
     for (const auto& [layer, activation] : steps_) {
-      y = layer != nullptr ? layer->forward_activated(*input, context, activation)
-                           : activate(*input, activation);
+      if (layer != nullptr) {
+        y = layer->forward_activated(*input, context, activation);
+      } else {
+        y = activate(*input, activation);
+      }
       input = &y;
     }
     if (steps_.empty()) return x;

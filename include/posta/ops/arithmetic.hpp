@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cstdint>
+
 #include "posta/kernels/binary.hpp"
 #include "posta/ops/unary.hpp"
 #include "posta/tensor/autograd.hpp"
@@ -80,12 +82,13 @@ Tensor<T> pow(double base, const Tensor<T>& exponent) {
 template <class T>
 Tensor<T> where(const Tensor<T>& condition, const Tensor<T>& a, const Tensor<T>& b) {
   const auto chosen = detail::map("where", detail::math::Where{}, condition, a, b);
-  return detail::record("where", chosen, {a, b},
-                        [mask = condition.detach()](const Tensor<T>& gradient, auto& to) {
-                          const Tensor<T> zero = detail::constant_like(gradient, 0);
-                          if (to.wants(0)) to.give_summed(0, where(mask, gradient, zero));
-                          if (to.wants(1)) to.give_summed(1, where(mask, zero, gradient));
-                        });
+  enum : std::uint8_t { a_input, b_input };
+  auto rule = [mask = condition.detach()](const Tensor<T>& gradient, auto& to) {
+    const Tensor<T> zero = detail::constant_like(gradient, 0);
+    if (to.wants(a_input)) to.give_summed(a_input, where(mask, gradient, zero));
+    if (to.wants(b_input)) to.give_summed(b_input, where(mask, zero, gradient));
+  };
+  return detail::record("where", chosen, {a, b}, std::move(rule));
 }
 
 template <class T>
@@ -103,6 +106,7 @@ namespace detail {
 template <class T>
 Tensor<T> larger_of(const char* operation, const Tensor<T>& a, const Tensor<T>& b) {
   auto rule = [x = a.detach(), y = b.detach()](const Tensor<T>& gradient, auto& to) {
+    // The factor is 1 where `a` is larger, and a half in a tie.
     const Tensor<T> of_a = gradient * (((x > y) + (x >= y)) * 0.5);
     if (to.wants(0)) to.give_summed(0, of_a);
     if (to.wants(1)) to.give_summed(1, gradient - of_a);

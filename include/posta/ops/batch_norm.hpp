@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <cstdint>
 #include <limits>
 
 #include "posta/kernels/columns.hpp"
@@ -52,32 +53,39 @@ struct RunningStatistics {
   Share share;
 };
 
-/// Each channel's mean, 1 over its sigma, and that times its weight.
 template <class T>
-std::array<Tensor<T>, 3> settle_channels(const Tensor<T>& x, const Tensor<T>& weight,
-                                         const RunningStatistics<T>& running) {
+struct ChannelStatistics {
+  Tensor<T> mean;
+  Tensor<T> inverse_sigma;
+  /// `inverse_sigma` times the weight.
+  Tensor<T> scale;
+};
+
+template <class T>
+ChannelStatistics<T> channel_statistics(const Tensor<T>& x, const Tensor<T>& weight,
+                                        const RunningStatistics<T>& running) {
   const Index channels = weight.size();
   const Index rows = x.size() / channels;
-  std::array found{empty_like(weight), empty_like(weight), empty_like(weight)};
-  SettleChannel<T> settle{weight.data(),   running.mean.data(), running.variance.data(),
-                          found[0].data(), found[1].data(),     found[2].data(),
-                          running.eps,     running.momentum,    running.rows};
+  ChannelStatistics<T> found{empty_like(weight), empty_like(weight), empty_like(weight)};
+  SettleChannel<T> task{weight.data(),     running.mean.data(),        running.variance.data(),
+                        found.mean.data(), found.inverse_sigma.data(), found.scale.data(),
+                        running.eps,       running.momentum,           running.rows};
   Tensor<T> sum;
   Tensor<T> sums;
   if (running.training) {
     // Squares about any centre give the variance, but lose precision with its distance from the mean. The
     // mean of a sixteenth of the values is within four sigmas of it.
     const Index sampled = ceil_div(rows, 16);
-    settle.share = 1 / running.share.total(sampled);
+    task.inverse_sample_count = 1 / running.share.total(sampled);
     sum = sum_to(view(x, {sampled, channels}), {channels}).clone();
     running.share.add_others(sum);
-    sums = sum_columns(math::DeviationAndSquare{settle.share}, std::array{x}, std::array{sum});
+    sums = sum_columns(math::DeviationAndSquare{task.inverse_sample_count}, std::array{x}, std::array{sum});
     running.share.add_others(sums);
-    settle.sum = sum.data();
-    settle.deviations = sums.data();
-    settle.squares = sums.data() + channels;
+    task.sum = sum.data();
+    task.deviations = sums.data();
+    task.squares = sums.data() + channels;
   }
-  launch_each(x.device(), channels, settle);
+  launch_each(x.device(), channels, task);
   return found;
 }
 
@@ -86,38 +94,41 @@ Tensor<T> batch_norm(const Tensor<T>& x, const Tensor<T>& weight, const Tensor<T
                      const RunningStatistics<T>& running, bool relu) {
   common_device("BatchNorm", x, weight);
   const math::Rescale rescale{relu ? 0 : -std::numeric_limits<double>::infinity()};
-  const auto settled = settle_channels(x, weight, running);
-  const std::array map{settled[0], settled[2], bias.detach()};
+  const auto statistics = channel_statistics(x, weight, running);
+  const std::array coefficients{statistics.mean, statistics.scale, bias.detach()};
   const T per_row = running.training ? 1 / static_cast<T>(running.rows) : 0;
 
-  auto rule = [input = x.detach(), rescale, map, inverse_sigma = settled[1], per_row, share = running.share](
-                  const Tensor<T>& gradient, auto& to) {
-    // First, since a copy of the gradient would make it count as shared.
-    Tensor<T> of_input = to.wants(0) ? room_of(gradient) : Tensor<T>();
+  enum : std::uint8_t { x_input, weight_input, bias_input };
+  auto rule = [input = x.detach(), rescale, coefficients, inverse_sigma = statistics.inverse_sigma, per_row,
+               share = running.share](const Tensor<T>& gradient, auto& to) {
+    // Before `operands`, whose copy of the gradient would make it count as shared.
+    Tensor<T> of_input = to.wants(x_input) ? room_of(gradient) : Tensor<T>();
     const std::array operands{gradient, input};
-    const auto sums = sum_columns(math::RescaleSlopeInBiasAndScale{rescale}, operands, map);
+    const auto sums = sum_columns(math::RescaleSlopeInBiasAndScale{rescale}, operands, coefficients);
     const Index channels = inverse_sigma.size();
     Tensor<T> of_weight = empty_like(inverse_sigma);
     Tensor<T> of_bias = empty_like(inverse_sigma);
-    const Tensor<T> both = empty_like(sums);
-    const Tensor<T> shift = view(both, {channels});
-    const Tensor<T> tilt = view(both, {channels}, channels);
-    launch_each(gradient.device(), channels,
-                SettleChannelSlopes<T>{sums.data(), sums.data() + channels, inverse_sigma.data(), per_row,
-                                       of_weight.data(), of_bias.data(), shift.data(), tilt.data()});
+    const Tensor<T> terms = empty_like(sums);
+    const Tensor<T> mean_term = view(terms, {channels});
+    const Tensor<T> variance_term = view(terms, {channels}, channels);
+    launch_each(
+        gradient.device(), channels,
+        SettleChannelSlopes<T>{sums.data(), sums.data() + channels, inverse_sigma.data(), per_row,
+                               of_weight.data(), of_bias.data(), mean_term.data(), variance_term.data()});
     // Another rank may want the input's gradient even if this one does not.
-    if (per_row > 0) share.add_others(both);
-    if (to.wants(0)) {
+    if (per_row > 0) share.add_others(terms);
+    if (to.wants(x_input)) {
       // A borrowed row had no part in the statistics.
-      if (share.is_borrowed) both.fill(0);
-      const std::array vectors{map[0], map[1], map[2], shift, tilt};
-      to.give(0, map_columns(math::RescaleSlopeInInput{rescale}, operands, vectors, std::move(of_input)));
+      if (share.is_borrowed) terms.fill(0);
+      const std::array vectors{coefficients[0], coefficients[1], coefficients[2], mean_term, variance_term};
+      to.give(x_input,
+              map_columns(math::RescaleSlopeInInput{rescale}, operands, vectors, std::move(of_input)));
     }
-    to.give(1, std::move(of_weight));
-    to.give(2, std::move(of_bias));
+    to.give(weight_input, std::move(of_weight));
+    to.give(bias_input, std::move(of_bias));
   };
-  return record("BatchNorm", map_columns(rescale, std::array{x}, map, empty_like(x)), {x, weight, bias},
-                std::move(rule));
+  return record("BatchNorm", map_columns(rescale, std::array{x}, coefficients, empty_like(x)),
+                {x, weight, bias}, std::move(rule));
 }
 
 }  // namespace posta::detail

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cstdint>
+
 #include "posta/ops/arithmetic.hpp"
 #include "posta/ops/conv.hpp"
 #include "posta/ops/matmul.hpp"
@@ -69,20 +71,21 @@ inline Shape output_shape(const ConvGeometry& geometry) {
 
 /// The gradient of a convolution's input, as an op. `weight` is that convolution's.
 template <class T>
-Tensor<T> spread(const Tensor<T>& x, const Tensor<T>& weight, const ConvGeometry& geometry) {
+Tensor<T> transposed_convolution(const Tensor<T>& x, const Tensor<T>& weight, const ConvGeometry& geometry) {
   const auto result = Tensor<T>::empty(
       {geometry.batch, geometry.y.input, geometry.x.input, geometry.in_channels}, x.device());
   launch(x.device(), ConvBackwardInput<T>{geometry, x.data(), weight.data(), result.data()});
+  enum : std::uint8_t { x_input, weight_input };
   auto rule = [input = x.detach(), w = weight.detach(), geometry](const Tensor<T>& gradient, auto& to) {
-    if (to.wants(1)) {
+    if (to.wants(weight_input)) {
       auto of_w = Tensor<T>::empty(w.shape(), w.device());
       launch(w.device(), ConvBackwardWeight<T>{geometry, gradient.data(), input.data(), of_w.data()});
-      to.give(1, std::move(of_w));
+      to.give(weight_input, std::move(of_w));
     }
-    if (to.wants(0)) {
+    if (to.wants(x_input)) {
       auto of_x = Tensor<T>::empty(input.shape(), input.device());
       launch(w.device(), ConvForward<T>{geometry, gradient.data(), w.data(), of_x.data()});
-      to.give(0, std::move(of_x));
+      to.give(x_input, std::move(of_x));
     }
   };
   return record("conv_transpose2d", result, {x, weight}, std::move(rule));
@@ -139,11 +142,10 @@ Tensor<T> conv_transpose2d(const Tensor<T>& x, const Tensor<T>& weight, const Te
   const auto geometry = detail::image_geometry(name, shape, taps, x.shape(3),
                                                {options.stride, options.padding, options.dilation});
   detail::common_device(name, x, weight, bias);
-  if (taps == options.stride && options.padding == 0 && options.dilation == 1 &&
-      options.output_padding == 0) {
-    return detail::spread_into_blocks(x, weight, bias);
-  }
-  const Tensor<T> result = detail::spread(x, permute(weight, {0, 1, 3, 2}), geometry);
+  const bool blocks_tile_output =
+      taps == options.stride && options.padding == 0 && options.dilation == 1 && options.output_padding == 0;
+  if (blocks_tile_output) return detail::spread_into_blocks(x, weight, bias);
+  const Tensor<T> result = detail::transposed_convolution(x, permute(weight, {0, 1, 3, 2}), geometry);
   return bias.defined() ? result + bias : result;
 }
 

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cstdint>
+
 #include "posta/kernels/activation.hpp"
 #include "posta/tensor/autograd.hpp"
 
@@ -53,24 +55,33 @@ class FusedProduct {
   Tensor<T> recorded(LaunchWeight launch_weight, LaunchInput launch_input) {
     if (!is_recorded(*x_, *weight_, *bias_, fusion_->residual)) return std::move(output_);
     const bool saved_relu = fusion_->activation == Activation::relu && !slope_.defined();
-    auto rule = [launch_weight, launch_input, x = x_->detach(), weight = weight_->detach(), saved_relu,
+    enum : std::uint8_t { input, weight, bias, residual };
+    auto rule = [launch_weight, launch_input, x = x_->detach(), w = weight_->detach(), saved_relu,
                  saved = saved_relu ? output_ : slope_](const Tensor<T>& gradient, auto& to) {
-      to.give(3, gradient);
-      if (!to.wants(0) && !to.wants(1) && !to.wants(2)) return;
-      const auto room = [&](std::size_t input) {
-        return to.wants(input) ? Tensor<T>::empty(to.shape(input), gradient.device()) : Tensor<T>();
+      to.give(residual, gradient);
+      if (!to.wants(input) && !to.wants(weight) && !to.wants(bias)) return;
+      const auto allocate_if_wanted = [&](std::size_t which) {
+        return to.wants(which) ? Tensor<T>::empty(to.shape(which), gradient.device()) : Tensor<T>();
       };
       const Tensor<T> of_product = saved.defined() ? room_of(gradient) : Tensor<T>();
-      std::array found{room(0), room(1), room(2)};
+      Tensor<T> of_input = allocate_if_wanted(input);
+      Tensor<T> of_weight = allocate_if_wanted(weight);
+      Tensor<T> of_bias = allocate_if_wanted(bias);
       const BeginBackward<T> beginning{
-          {data_or_null(saved), saved_relu, data_or_null(of_product), data_or_null(found[2])},
+          {data_or_null(saved), saved_relu, data_or_null(of_product), data_or_null(of_bias)},
           gradient.data(),
           row_count(gradient.shape()),
           gradient.shape(-1)};
-      to.wants(1) ? launch_weight(x, beginning, found[1].data()) : launch(gradient.device(), beginning);
-      if (to.wants(0))
-        launch_input(weight, beginning.result(), data_or_null(to.take_back(0)), found[0].data());
-      for (std::size_t input = 0; input < found.size(); ++input) to.give(input, std::move(found[input]));
+      if (to.wants(weight)) {
+        launch_weight(x, beginning, of_weight.data());
+      } else {
+        launch(gradient.device(), beginning);
+      }
+      if (to.wants(input))
+        launch_input(w, beginning.result(), data_or_null(to.take_back(input)), of_input.data());
+      to.give(input, std::move(of_input));
+      to.give(weight, std::move(of_weight));
+      to.give(bias, std::move(of_bias));
     };
     return record(operation_, std::move(output_), {*x_, *weight_, *bias_, fusion_->residual},
                   std::move(rule));

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <cstdint>
 #include <vector>
 
 #include "posta/kernels/graph.hpp"
@@ -90,17 +91,18 @@ Tensor<T> propagate(const Tensor<T>& x, const Tensor<T>& weights, const Graph& g
       x.shape(), detail::common_device("propagate", x, weights, graph.sources, graph.destinations));
   detail::launch(x.device(), detail::Propagate<T>{detail::edges_of(graph, x.shape()), x.data(),
                                                   weights.data(), sums.data()});
+  enum : std::uint8_t { x_input, weights_input };
   auto rule = [graph, input = x.detach(), w = weights.detach()](const Tensor<T>& gradient, auto& to) {
-    if (to.wants(0)) {
+    if (to.wants(x_input)) {
       Graph reversed = graph;
       std::swap(reversed.sources, reversed.destinations);
-      to.give(0, propagate(gradient, w, reversed));
+      to.give(x_input, propagate(gradient, w, reversed));
     }
-    if (to.wants(1)) {
+    if (to.wants(weights_input)) {
       auto of_w = Tensor<T>::empty(w.shape(), w.device());
       detail::launch(w.device(), detail::MultiplyEnds<T>{detail::edges_of(graph, input.shape()), input.data(),
                                                          gradient.data(), of_w.data()});
-      to.give(1, std::move(of_w));
+      to.give(weights_input, std::move(of_w));
     }
   };
   return detail::record("propagate", sums, {x, weights}, std::move(rule));

@@ -137,7 +137,7 @@ class Plot {
     std::string steps;
     for (int i = 0; i <= 100; ++i) {
       const double value = x_.value_at(i / 100.0);
-      if (y_.can_show(value) && y_.place(value) >= 0 && y_.place(value) <= 1)
+      if (y_.can_show(value) && y_.spans(value))
         steps += detail::text(steps.empty() ? 'M' : 'L', across(value), ' ', down(value));
     }
     return path(steps, R"(stroke="#777" stroke-dasharray="4 4")");

@@ -23,12 +23,14 @@ struct PlottedPoint {
 /// All the points, or `most` at random.
 inline std::vector<PlottedPoint> plotted_points(const Prediction& prediction, const Values& target,
                                                 double level, Index most) {
-  for_each_point("plot", prediction.mean, prediction.sigma, target, {}, [](double, double) {});
+  require_usable_points("plot", prediction.mean, prediction.sigma, target);
   const auto [lower, upper] = prediction.interval(level);
   std::vector<PlottedPoint> points;
   Random random;
   for (Index i = 0, size = lower.size(); i < size; ++i) {
-    if (random.index(size - i) >= most - std::ssize(points)) continue;
+    // Selection sampling: a point's chance is the number still wanted over the number left.
+    const Index still_wanted = most - std::ssize(points);
+    if (random.index(size - i) >= still_wanted) continue;
     points.push_back({prediction.mean.data()[i], prediction.sigma.data()[i], target.tensor().data()[i],
                       lower.data()[i], upper.data()[i]});
   }

@@ -21,6 +21,7 @@ class Scale {
   }
 
   double place(double value) const { return (stretched(value) - low()) / (high() - low()); }
+  bool spans(double value) const { return place(value) >= 0 && place(value) <= 1; }
   double value_at(double share) const { return unstretched(std::lerp(low(), high(), share)); }
 
   /// Round values, about five.
@@ -28,11 +29,11 @@ class Scale {
     if (!logarithmic_ || high() - low() < 1) return even_ticks(value_at(0), value_at(1));
     std::vector<double> found;
     const int step = static_cast<int>(std::ceil((high() - low()) / 7));
+    const bool powers_only = high() - low() >= 2.5;
     for (int power = static_cast<int>(std::floor(low())); power <= high(); power += step) {
       for (const double multiple : {1, 2, 5}) {
         const double value = multiple * std::pow(10, power);
-        if ((multiple == 1 || high() - low() < 2.5) && place(value) >= 0 && place(value) <= 1)
-          found.push_back(value);
+        if ((multiple == 1 || !powers_only) && spans(value)) found.push_back(value);
       }
     }
     return found;
@@ -41,7 +42,10 @@ class Scale {
  private:
   static std::vector<double> even_ticks(double from, double to) {
     double step = std::pow(10, std::floor(std::log10((to - from) / 7)));
-    for (const double factor : {2.0, 2.5, 2.0}) step *= (to - from) / step > 7 ? factor : 1;
+    // From a power of ten to 2, 5 and 10 times it, until at most seven steps fit.
+    for (const double factor : {2.0, 2.5, 2.0}) {
+      if ((to - from) / step > 7) step *= factor;
+    }
     std::vector<double> found;
     for (int k = 0; (std::ceil(from / step) + k) * step <= to; ++k)
       found.push_back((std::ceil(from / step) + k) * step);
@@ -53,11 +57,13 @@ class Scale {
 
   double margin() const {
     const double size = std::max({std::abs(least_), std::abs(most_), 1e-200});
-    return most_ - least_ > 1e-9 * size ? (most_ - least_) / 25
-                                        : std::max(size / 10, logarithmic_ || size < 1e-100 ? 0.5 : 0);
+    if (most_ - least_ > 1e-9 * size) return (most_ - least_) / 25;
+    // The values are all alike, and the axis still needs a length.
+    return std::max(size / 10, logarithmic_ || size < 1e-100 ? 0.5 : 0);
   }
-  double low() const { return least_ > most_ ? 0 : least_ - margin(); }
-  double high() const { return least_ > most_ ? 1 : most_ + margin(); }
+  bool is_empty() const { return least_ > most_; }
+  double low() const { return is_empty() ? 0 : least_ - margin(); }
+  double high() const { return is_empty() ? 1 : most_ + margin(); }
 
   bool logarithmic_;
   double least_ = std::numeric_limits<double>::infinity();

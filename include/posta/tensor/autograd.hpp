@@ -60,13 +60,14 @@ class BackwardPass {
   }
 
   bool wants(const NodePointer& node) const {
-    return node && (node->operation != nullptr || collected_ == nullptr || collected_->contains(node.get()));
+    if (!node) return false;
+    const bool is_leaf = node->operation == nullptr;
+    return !is_leaf || collected_ == nullptr || is_collected(*node);
   }
 
   void deliver(const char* operation, const NodePointer& node, Tensor<T> gradient) {
     require_same_shape(operation, "a gradient", gradient.shape(), "its tensor", node->shape);
-    if (collected_ != nullptr && collected_->contains(node.get()))
-      accumulate(collected_->at(node.get()), gradient);
+    if (is_collected(*node)) accumulate(collected_->at(node.get()), gradient);
     if (node->operation != nullptr) {
       Pending& pending = pending_[node->birth];
       pending.node = node;
@@ -82,8 +83,8 @@ class BackwardPass {
 
   Tensor<T> take_back(const Node<T>& node) {
     const auto found = pending_.find(node.birth);
-    // What was collected has counted it already.
-    if (found == pending_.end() || (collected_ != nullptr && collected_->contains(&node))) return {};
+    // A collected node's gradient is in `collected_` already, and would be counted twice.
+    if (found == pending_.end() || is_collected(node)) return {};
     return std::exchange(found->second.gradient, {});
   }
 
@@ -92,6 +93,10 @@ class BackwardPass {
     NodePointer node;
     Tensor<T> gradient;
   };
+
+  bool is_collected(const Node<T>& node) const {
+    return collected_ != nullptr && collected_->contains(&node);
+  }
 
   void pass_through(Node<T>& node, const Tensor<T>& gradient) {
     if (!node.rule) {
@@ -173,7 +178,7 @@ std::vector<Tensor<T>> grad(const Tensor<T>& result, const std::vector<Tensor<T>
   for (const Tensor<T>& input : inputs) {
     if (!input.requires_grad())
       detail::fail("grad: an input does not require a gradient; call set_requires_grad()");
-    collected[detail::TensorAccess::node(input).get()];
+    collected.try_emplace(detail::TensorAccess::node(input).get());
   }
   detail::BackwardPass<T>(&collected).run(result, {});
   std::vector<Tensor<T>> gradients;

@@ -26,8 +26,8 @@ class Replay {
   /// The step's result, without history. The next call may write over it, and over the step's gradients.
   /// Inputs may be undefined.
   Tensor<T> operator()(const Inputs& inputs) {
-    if (detail::ClearedLeaves<T>::current != nullptr || detail::recording_pool != nullptr)
-      return step_(inputs).detach();
+    const bool is_nested = detail::ClearedLeaves<T>::current != nullptr || detail::recording_pool != nullptr;
+    if (is_nested) return step_(inputs).detach();
     const detail::ClearedLeaves<T> cleared;
     if (!are_on_gpu(inputs)) return step_(inputs).detach();
     const auto known = std::ranges::find_if(cases_, [&](const Case& one) { return one.fits(inputs); });
@@ -74,7 +74,9 @@ class Replay {
   Tensor<T> run_first(const Inputs& inputs) {
     if (cases_.size() == most_cases) return step_(inputs).detach();
     Case fresh{inputs};
-    for (Tensor<T>& input : fresh.inputs) input = input.defined() ? input.clone() : input;
+    for (Tensor<T>& input : fresh.inputs) {
+      if (input.defined()) input = input.clone();
+    }
     Tensor<T> result = step_(fresh.inputs).detach();
     // What the step used now lies idle, and a recording would keep as much for itself. A step that fills
     // the GPU has long kernels, and so little to gain.

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cstdint>
+
 #include "posta/kernels/loss.hpp"
 #include "posta/ops/arithmetic.hpp"
 #include "posta/tensor/eigen.hpp"
@@ -40,16 +42,17 @@ Tensor<T> annealed_loss(const Tensor<T>& mean, const Tensor<T>& sigma, const Ten
   const Tensor<T> weights = mean_weights(target, options.mask);
   const Tensor<T> loss = sum_to(map(name, math::AnnealedLoss{}, mean, sigma, target, t2, t3, weights), {});
 
+  enum : std::uint8_t { mean_input, sigma_input, target_input };
   auto rule = [name, m = mean.detach(), s = sigma.detach(), y = target.detach(), t2, t3, weights,
                detach_residual = options.detach_residual](const Tensor<T>& gradient, auto& to) {
-    if (to.wants(0) || to.wants(2)) {
+    if (to.wants(mean_input) || to.wants(target_input)) {
       Tensor<T> of_mean =
           map(name, math::AnnealedLossSlopeInMean{detach_residual}, m, s, y, t2, t3, weights, gradient);
-      if (to.wants(2)) to.give(2, -of_mean);
-      to.give(0, std::move(of_mean));
+      if (to.wants(target_input)) to.give(target_input, -of_mean);
+      to.give(mean_input, std::move(of_mean));
     }
-    if (to.wants(1))
-      to.give(1, map(name, math::AnnealedLossSlopeInSigma{}, m, s, y, t2, t3, weights, gradient));
+    if (to.wants(sigma_input))
+      to.give(sigma_input, map(name, math::AnnealedLossSlopeInSigma{}, m, s, y, t2, t3, weights, gradient));
   };
   return record(name, loss, {mean, sigma, target}, std::move(rule));
 }

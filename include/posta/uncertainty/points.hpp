@@ -44,4 +44,9 @@ void for_each_point(const char* operation, const Values& mean, const Values& sig
   }
 }
 
+inline void require_usable_points(const char* operation, const Values& mean, const Values& sigma,
+                                  const Values& target, const Values& mask = {}) {
+  for_each_point(operation, mean, sigma, target, mask, [](double /*residual*/, double /*sigma*/) {});
+}
+
 }  // namespace posta::detail
