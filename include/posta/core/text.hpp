@@ -19,11 +19,13 @@ class Printable {
   template <class Value>
     requires(!std::is_function_v<Value>)
   Printable(const Value& value)
-      : value_(static_cast<const void*>(&value)),
-        print_([](std::ostream& stream, const void* own) { stream << *static_cast<const Value*>(own); }) {}
+      : value_(static_cast<const void*>(&value)), print_([](std::ostream& stream, const void* erased) {
+          stream << *static_cast<const Value*>(erased);
+        }) {}
   Printable(const char* words)
       : value_(words),
-        print_([](std::ostream& stream, const void* own) { stream << static_cast<const char*>(own); }) {}
+        print_([](std::ostream& stream, const void* erased) { stream << static_cast<const char*>(erased); }) {
+  }
 
   /// For std::left and the like.
   explicit Printable(std::ios_base& (&manipulator)(std::ios_base&)) : manipulator_(&manipulator) {}

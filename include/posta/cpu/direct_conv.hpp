@@ -81,7 +81,7 @@ void weight_gradient_directly(const ConvBackwardWeight<T>& conv) {
   const ConvGeometry& geometry = conv.geometry;
   const Source input(geometry, false, conv.input);
   multiply_deep([&] { return Unfolder(input); }, geometry.y.taps * geometry.x.taps * geometry.in_channels,
-                conv.beginning(), conv.weight_gradient);
+                conv.prologue_pass(), conv.weight_gradient);
 }
 
 }  // namespace posta::detail::inline POSTA_FLAVOUR::cpu

@@ -40,7 +40,7 @@ void multiply_tall(const MakeReader& make_reader, const TapMatrices<T>& right, T
 /// is long and the output small, as in a weight's gradient. Threads share out the depth.
 /// Readers are as for `multiply_tall`, and read the untransposed left.
 template <class T, class MakeReader>
-void multiply_deep(const MakeReader& make_reader, Index rows, const BeginBackward<T>& right, T* output) {
+void multiply_deep(const MakeReader& make_reader, Index rows, const ProloguePass<T>& right, T* output) {
   const Index columns = right.columns;
   if (right.rows == 0) std::fill_n(output, rows * columns, T(0));
   const Index parts = part_count(right.rows, std::max(depth_chunk, grain_for(product_grain, rows * columns)));
@@ -49,7 +49,7 @@ void multiply_deep(const MakeReader& make_reader, Index rows, const BeginBackwar
   for_parts(right.rows, parts, [&](Index part, Index begin, Index end) {
     auto read_left = make_reader();
     PanelPacker<T> packer;
-    begin_chunks(right, begin, end, of_bias[part], [&](Index first, Index count) {
+    apply_prologue_in_chunks(right, begin, end, of_bias[part], [&](Index first, Index count) {
       Lookahead ahead(tile_count<T>(rows, columns));
       look_ahead_to_rows(ahead, right, first + count, std::min(first + (2 * count), end));
       const LeftRows<T> left = read_left(first, count, ahead);

@@ -14,8 +14,8 @@ inline constexpr Index depth_chunk = 64;
 
 /// Takes `count` rows of a gradient through the prologue, and adds them to `bias_sum` unless that is null.
 template <class T>
-[[gnu::flatten, gnu::noinline]] void begin_rows(const BeginBackward<T>& whole, Index first, Index count,
-                                                T* bias_sum) {
+[[gnu::flatten, gnu::noinline]] void apply_prologue(const ProloguePass<T>& whole, Index first, Index count,
+                                                    T* bias_sum) {
   using V = Simd<T>;
   const Prologue<T> prologue = whole.prologue;
   const Index columns = whole.columns;
@@ -42,30 +42,31 @@ template <class T>
 
 /// Takes the rows from `begin` to `end` through the prologue, calling `use(first, count)` after each chunk.
 template <class T, class Use>
-void begin_chunks(const BeginBackward<T>& whole, Index begin, Index end, T* bias_sum, const Use& use) {
+void apply_prologue_in_chunks(const ProloguePass<T>& whole, Index begin, Index end, T* bias_sum,
+                              const Use& use) {
   if (bias_sum != nullptr) std::fill_n(bias_sum, whole.columns, T(0));
   for (Index first = begin; first < end; first += depth_chunk) {
     const Index count = std::min(depth_chunk, end - first);
-    begin_rows(whole, first, count, bias_sum);
+    apply_prologue(whole, first, count, bias_sum);
     use(first, count);
   }
 }
 
 /// All that the prologue touches in the rows from `begin` to `end`.
 template <class T>
-void look_ahead_to_rows(Lookahead& ahead, const BeginBackward<T>& whole, Index begin, Index end) {
+void look_ahead_to_rows(Lookahead& ahead, const ProloguePass<T>& whole, Index begin, Index end) {
   for (const T* data :
        {whole.gradient, whole.prologue.saved, whole.result() == whole.gradient ? nullptr : whole.result()})
     ahead.add(data, begin * whole.columns, end * whole.columns);
 }
 
 template <class T>
-void run(const BeginBackward<T>& whole) {
+void run(const ProloguePass<T>& whole) {
   if (whole.prologue.saved == nullptr && whole.prologue.bias_gradient == nullptr) return;
   const Index parts = part_count(whole.rows, grain_for(element_grain, whole.columns));
   const PartialSums<T> of_bias(whole.prologue.bias_gradient, whole.columns, parts);
   for_parts(whole.rows, parts, [&](Index part, Index begin, Index end) {
-    begin_chunks(whole, begin, end, of_bias[part], [](Index /*first*/, Index /*count*/) {});
+    apply_prologue_in_chunks(whole, begin, end, of_bias[part], [](Index /*first*/, Index /*count*/) {});
   });
   of_bias.add_up();
 }

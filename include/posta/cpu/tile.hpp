@@ -131,16 +131,18 @@ template <int Vectors, class T>
   const Panels<T> panel = right;
   const Destination<T> to = result;
   // It takes eight sums to hide a multiply-add's latency.
-  constexpr int tall = Vectors == 1 ? 8 : tile_rows;
-  constexpr int low = 4;
+  constexpr int tall_rows = Vectors == 1 ? 8 : tile_rows;
+  constexpr int short_rows = 4;
   Index row = 0;
-  for (; left.rows - row >= tall && (left.rows - row > 2 * low || left.rows - row == tall); row += tall) {
+  for (; left.rows - row >= tall_rows && (left.rows - row > 2 * short_rows || left.rows - row == tall_rows);
+       row += tall_rows) {
     ahead.advance();
-    multiply_tile<tall, Vectors>(left.part(row, tall), panel, to.at(row, 0));
+    multiply_tile<tall_rows, Vectors>(left.part(row, tall_rows), panel, to.at(row, 0));
   }
-  for (; row < left.rows; row += low) {
+  for (; row < left.rows; row += short_rows) {
     ahead.advance();
-    multiply_tile<low, Vectors>(left.part(row, std::min<Index>(left.rows - row, low)), panel, to.at(row, 0));
+    multiply_tile<short_rows, Vectors>(left.part(row, std::min<Index>(left.rows - row, short_rows)), panel,
+                                       to.at(row, 0));
   }
 }
 

@@ -35,7 +35,7 @@ class Convolution {
   void by_blocks_of_tiles() const {
     // Few channels leave room for more tiles, which spread the cost of starting each product.
     const Index block = Axes == 2 && depth_ + padded_ > 64 ? block_rows / 2 : block_rows;
-    const Stack<T> weights(point_count, panels_ * depth_ * width);
+    const MatrixStack<T> weights(point_count, panels_ * depth_ * width);
     for_ranges(panels_, grain_for(element_grain, taps * depth_ * width), [&](Index begin, Index end) {
       for (Index panel = begin; panel < end; ++panel) {
         for (Index row = 0; row < depth_; row += piece_rows)
@@ -45,7 +45,7 @@ class Convolution {
     for_ranges(reader_.tiling.count(), grain_for(product_grain, point_count * depth_ * columns_),
                [&](Index begin, Index end) {
                  // Each point's product overwrites the factor of the point before.
-                 const Stack<T> work(point_count + 1, block * std::max(depth_, padded_));
+                 const MatrixStack<T> work(point_count + 1, block * std::max(depth_, padded_));
                  for (Index first = begin; first < end; first += block) {
                    const Index count = std::min(block, end - first);
                    reader_.read_sources(pass_.source.data, depth_, first, first + count, work.from(1),
@@ -63,15 +63,15 @@ class Convolution {
 
   void by_panels() const {
     const Index tiles = reader_.tiling.count();
-    const Stack<T> inputs(point_count, tiles * depth_);
-    const Stack<T> products(point_count, tiles * padded_);
+    const MatrixStack<T> inputs(point_count, tiles * depth_);
+    const MatrixStack<T> products(point_count, tiles * padded_);
     for_ranges(tiles, grain_for(element_grain, point_count * depth_), [&](Index begin, Index end) {
       reader_.read_sources(pass_.source.data, depth_, begin, end, inputs.from() + (begin * depth_), depth_);
     });
     for_ranges(
         panels_, grain_for(product_grain, point_count * tiles * depth_ * width), [&](Index begin, Index end) {
-          const Stack<T> piece(point_count, piece_rows * width);
-          Lookahead nothing;
+          const MatrixStack<T> piece(point_count, piece_rows * width);
+          Lookahead no_lookahead;
           for (Index panel = begin; panel < end; ++panel) {
             for (Index row = 0; row < depth_; row += piece_rows) {
               transform_weights(panel, row, piece.from());
@@ -79,7 +79,7 @@ class Convolution {
                 multiply_rows<T>(
                     {inputs.from()[point] + row, tiles, std::min(piece_rows, depth_ - row), depth_},
                     {piece.from()[point], std::min(width, padded_ - (panel * width)), width},
-                    summing_into(products.from()[point] + (panel * width), padded_, row == 0), nothing);
+                    summing_into(products.from()[point] + (panel * width), padded_, row == 0), no_lookahead);
               }
             }
           }
@@ -89,11 +89,11 @@ class Convolution {
     });
   }
 
-  void transform_weights(Index panel, Index row, Evenly<T> to) const {
+  void transform_weights(Index panel, Index row, Strided<T> to) const {
     const Index rows = std::min(piece_rows, depth_ - row);
     alignas(cache_line) std::array<T, taps * piece_rows * width> packed;
     if (columns_ - (panel * width) < width) packed.fill(0);
-    const Evenly<T> of_taps{packed.data(), piece_rows * width};
+    const Strided<T> of_taps{packed.data(), piece_rows * width};
     for (int tap = 0; tap < taps; ++tap)
       pass_.weights.copy_panel(tap, row, rows, panel * width, of_taps[tap]);
     transform_tile<TapsToPoints, Axes, T>(of_taps, to, rows * width);
@@ -112,7 +112,7 @@ class Convolution {
     return ahead;
   }
 
-  void write_results(Index begin, Index end, Evenly<T> products) const {
+  void write_results(Index begin, Index end, Strided<T> products) const {
     constexpr int pixel_count = places<Axes>(4);
     const bool finishing = needs_finishing(pass_.epilogue);
     const auto scratch = allocate<T>(pixel_count * columns_);

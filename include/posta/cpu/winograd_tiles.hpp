@@ -94,23 +94,23 @@ std::array<T*, Count> point_at(const std::array<Index, Count>& offsets, T* data,
 
 /// Places at equal distances.
 template <class T>
-struct Evenly {
+struct Strided {
   T* first;
   Index stride;
 
   T* operator[](int place) const { return first + (place * stride); }
-  Evenly operator+(Index offset) const { return {first + offset, stride}; }
+  Strided operator+(Index offset) const { return {first + offset, stride}; }
 };
 
 /// Room for `count` matrices of `size` elements.
 template <class T>
-class Stack {
+class MatrixStack {
  public:
   // An odd number of cache lines apart, so that the same element of each falls in a different cache set.
-  Stack(int count, Index size)
+  MatrixStack(int count, Index size)
       : stride_((ceil_div(size, line) | 1) * line), data_(allocate<T>(count * stride_)) {}
 
-  Evenly<T> from(int first = 0) const { return {data_.get() + (first * stride_), stride_}; }
+  Strided<T> from(int first = 0) const { return {data_.get() + (first * stride_), stride_}; }
 
  private:
   static constexpr Index line = cache_line / sizeof(T);
@@ -132,14 +132,14 @@ class TileReader {
     std::fill_n(zeros_.get(), most_channels, T(0));
   }
 
-  void read_sources(const T* images, Index channels, Index begin, Index end, Evenly<T> rows,
+  void read_sources(const T* images, Index channels, Index begin, Index end, Strided<T> rows,
                     Index stride) const {
     for (Index tile = begin; tile < end; ++tile, rows = rows + stride)
       transform_tile<InputToPoints, Axes, T>(
           point_at<const T>(tiling.sources(tile, channels), images, zeros_.get()), rows, channels);
   }
 
-  void read_results(const T* images, Index channels, Index begin, Index end, Evenly<T> rows,
+  void read_results(const T* images, Index channels, Index begin, Index end, Strided<T> rows,
                     Index stride) const {
     for (Index tile = begin; tile < end; ++tile, rows = rows + stride)
       transform_tile<OutputToPoints, Axes, T>(

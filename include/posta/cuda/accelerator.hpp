@@ -40,7 +40,7 @@ class CudaAccelerator final : public Accelerator {
   }
 
   std::size_t free_bytes() override {
-    const Gpu::Turn turn;
+    const Gpu::Lock lock;
     std::size_t unused = 0;
     std::size_t total = 0;
     check(cudaMemGetInfo(&unused, &total), "cudaMemGetInfo");
@@ -48,7 +48,7 @@ class CudaAccelerator final : public Accelerator {
   }
 
   void upload(void* destination, const void* source, std::size_t bytes) override {
-    const Gpu::Turn turn;
+    const Gpu::Lock lock;
     if (gpu().kept_by_recording == nullptr)
       return staging_.upload(static_cast<std::byte*>(destination), static_cast<const std::byte*>(source),
                              bytes);
@@ -60,13 +60,13 @@ class CudaAccelerator final : public Accelerator {
   }
 
   void download(void* destination, const void* source, std::size_t bytes) override {
-    const Gpu::Turn turn;
+    const Gpu::Lock lock;
     if (gpu().kept_by_recording == nullptr) queue_copy(destination, source, bytes, cudaMemcpyDeviceToHost);
     gpu().wait();
   }
 
   void copy(void* destination, const void* source, std::size_t bytes) override {
-    const Gpu::Turn turn;
+    const Gpu::Lock lock;
     const auto* to = static_cast<const std::byte*>(destination);
     const auto* from = static_cast<const std::byte*>(source);
     const bool disjoint = std::less_equal()(to + bytes, from) || std::less_equal()(from + bytes, to);
@@ -77,12 +77,12 @@ class CudaAccelerator final : public Accelerator {
   }
 
   void synchronize() override {
-    const Gpu::Turn turn;
+    const Gpu::Lock lock;
     gpu().wait();
   }
 
   std::function<void()> record(const std::function<void()>& work) override {
-    const Gpu::Turn turn;
+    const Gpu::Lock lock;
     const DelayedFreeing delayed(*this);
     return [recording = std::make_shared<const Recording>(work)] { recording->replay(); };
   }

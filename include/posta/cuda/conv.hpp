@@ -65,12 +65,12 @@ void run(const ConvBackwardInput<T>& conv) {
 template <class T>
 void run(const ConvBackwardWeight<T>& conv) {
   const ConvGeometry& geometry = conv.geometry;
-  run(conv.beginning());
+  run(conv.prologue_pass());
   const bool tf32 = std::same_as<T, float> && tf32_allowed;
   if (!tf32 && is_long_sum_for_small_weight(geometry)) return weight_gradient_by_unfolding(conv);
   const auto of_filters = scratch<T>(geometry.weight_size());
   convolve(ConvDirection::backward_weight, geometry,
-           {conv.input, of_filters.get(), conv.beginning().result()}, of_filters.get(),
+           {conv.input, of_filters.get(), conv.prologue_pass().result()}, of_filters.get(),
            geometry.weight_size());
   transpose(of_filters.get(), geometry.out_channels, filter_size(geometry), conv.weight_gradient);
 }

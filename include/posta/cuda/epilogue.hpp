@@ -45,7 +45,7 @@ struct ThroughActivation {
 };
 
 template <class T>
-void run(const BeginBackward<T>& whole) {
+void run(const ProloguePass<T>& whole) {
   const Prologue<T>& prologue = whole.prologue;
   if (prologue.saved != nullptr)
     for_each(whole.rows * whole.columns, ThroughActivation<T>{prologue, whole.gradient});

@@ -73,7 +73,7 @@ void run(const Gemm<T>& gemm) {
 
 template <class T>
 void run(const LinearBackwardWeight<T>& linear) {
-  const BeginBackward<T>& gradient = linear.beginning;
+  const ProloguePass<T>& gradient = linear.prologue_pass;
   run(gradient);
   run(Gemm<T>{{linear.input, true},
               {gradient.result()},

@@ -54,7 +54,7 @@ class Gpu {
   }
 
   /// The right to queue work and use the libraries' handles. Threads take turns.
-  class Turn {
+  class Lock {
     std::lock_guard<std::recursive_mutex> lock_{get().mutex};
     DeviceScope scope_{get().device};
   };

@@ -17,14 +17,14 @@
 namespace posta::detail::cuda {
 
 template <class Kernel>
-void run_in_turn(const Kernel& kernel) {
-  const Gpu::Turn turn;
+void run_locked(const Kernel& kernel) {
+  const Gpu::Lock lock;
   run(kernel);
 }
 
 template <class... Kernels>
 void install() {
-  ((cuda_kernel<Kernels> = run_in_turn<Kernels>), ...);
+  ((cuda_kernel<Kernels> = run_locked<Kernels>), ...);
 }
 
 template <class T, std::size_t N, class... Functions>
@@ -56,14 +56,15 @@ void install_arithmetic() {
   install_maps<T, 3, Where>();
   install<Reduce<T, Add>, Reduce<T, Maximum>, ForEach<DropoutMask<T>>, ForEach<Noise<T>>>();
 
-  install<Gemm<T>, LinearBackwardWeight<T>, BeginBackward<T>>();
+  install<Gemm<T>, LinearBackwardWeight<T>, ProloguePass<T>>();
   install<ConvForward<T>, ConvBackwardInput<T>, ConvBackwardWeight<T>>();
   install<MaxPool<T>, MaxPoolBackward<T>, MixSlices<T>>();
   install<ScatterAdd<T>, Propagate<T>, MultiplyEnds<T>>();
 
   install<Map<T, SquaredDeviation, 2>, Map<T, Standardize, 3>, Map<T, StandardizeGradient, 5>>();
-  install<SumColumns<T, DeviationAndSquare, 1, 1>, ForEach<SettleChannel<T>>, MapColumns<T, Rescale, 1, 3>>();
-  install<SumColumns<T, RescaleSlopeInBiasAndScale, 2, 3>, ForEach<SettleChannelSlopes<T>>,
+  install<SumColumns<T, DeviationAndSquare, 1, 1>, ForEach<FindChannelStatistics<T>>,
+          MapColumns<T, Rescale, 1, 3>>();
+  install<SumColumns<T, RescaleSlopeInBiasAndScale, 2, 3>, ForEach<FindChannelGradients<T>>,
           MapColumns<T, RescaleSlopeInInput, 2, 5>>();
 
   install<Map<T, AnnealedLoss, 6>, Map<T, AnnealedLossSlopeInMean, 7>, Map<T, AnnealedLossSlopeInSigma, 7>>();

@@ -37,7 +37,7 @@ class NcclSums final : public GpuSums {
   }
 
   NcclSums(const std::string& address, int rank, int ranks) {
-    const Gpu::Turn turn;
+    const Gpu::Lock lock;
     ncclUniqueId id{};
     address.copy(std::begin(id.internal), sizeof id.internal);
     check(ncclCommInitRank(&communicator_, ranks, id, rank), "ncclCommInitRank");
@@ -56,7 +56,7 @@ class NcclSums final : public GpuSums {
   void start(double* values, std::size_t count) override { add(values, count, ncclDouble); }
 
   void finish() override {
-    const Gpu::Turn turn;
+    const Gpu::Lock lock;
     follow(gpu().stream, side_.stream);
   }
 
@@ -64,7 +64,7 @@ class NcclSums final : public GpuSums {
   /// One for the process: sums of different communicators must not overtake each other.
   struct SideStream {
     SideStream() {
-      const Gpu::Turn turn;
+      const Gpu::Lock lock;
       check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "cudaStreamCreateWithFlags");
       check(cudaEventCreateWithFlags(&event, cudaEventDisableTiming), "cudaEventCreateWithFlags");
     }
@@ -84,7 +84,7 @@ class NcclSums final : public GpuSums {
   }
 
   void add(void* values, std::size_t count, ncclDataType_t type) {
-    const Gpu::Turn turn;
+    const Gpu::Lock lock;
     follow(side_.stream, gpu().stream);
     check(ncclAllReduce(values, values, count, type, ncclSum, communicator_, side_.stream), "ncclAllReduce");
   }

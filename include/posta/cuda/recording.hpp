@@ -45,7 +45,7 @@ class Recording {
   Recording& operator=(const Recording&) = delete;
 
   void replay() const {
-    const Gpu::Turn turn;
+    const Gpu::Lock lock;
     check(cudaGraphLaunch(executable_, gpu().stream), "cudaGraphLaunch");
   }
 

@@ -46,7 +46,7 @@ template <class T>
 void weight_gradient_by_unfolding(const ConvBackwardWeight<T>& conv) {
   constexpr Index most_values = Index{1} << 25;
   const ConvGeometry& geometry = conv.geometry;
-  const BeginBackward<T> gradient = conv.beginning();
+  const ProloguePass<T> gradient = conv.prologue_pass();
   const Index depth = geometry.weight_size() / gradient.columns;
   const Index chunk = std::min(ceil_div(most_values, depth), gradient.rows);
   const Index chunks = ceil_div(gradient.rows, chunk);

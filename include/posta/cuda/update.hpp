@@ -72,7 +72,7 @@ void run(const AddSquares<T>& squares) {
 
 /// Powers in double are too slow for every thread to repeat.
 template <class Rule>
-struct WorkOutFactors {
+struct ComputeFactors {
   Rule rule;
   const double* scalars;
   typename Rule::Factors* factors;
@@ -82,7 +82,7 @@ struct WorkOutFactors {
 
 template <class T, class Rule>
 struct UpdateElement {
-  WorkOutFactors<Rule> step;
+  ComputeFactors<Rule> step;
   ParameterTable<T> table;
 
   __device__ void operator()(Index thread) const {
@@ -103,7 +103,7 @@ struct UpdateElement {
 template <class T, class Rule>
 void run(const Update<T, Rule>& update) {
   const auto factors = scratch<typename Rule::Factors>(1);
-  const WorkOutFactors<Rule> step{update.rule, update.scalars, factors.get()};
+  const ComputeFactors<Rule> step{update.rule, update.scalars, factors.get()};
   for_each(1, step);
   for (const auto& table : tables_of(update.parameters, 1))
     for_each(table.threads(), UpdateElement<T, Rule>{step, table});

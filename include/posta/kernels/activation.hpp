@@ -57,7 +57,7 @@ struct Prologue {
 
 /// A prologue alone, on a gradient [rows, columns]. A kernel for a weight's gradient includes its own.
 template <class T>
-struct BeginBackward {
+struct ProloguePass {
   Prologue<T> prologue;
   const T* gradient;
   Index rows;

@@ -62,7 +62,7 @@ struct ConvBackwardWeight {
   T* weight_gradient;
   Prologue<T> prologue{};
 
-  BeginBackward<T> beginning() const {
+  ProloguePass<T> prologue_pass() const {
     return {prologue, output_gradient, geometry.batch * geometry.y.output * geometry.x.output,
             geometry.out_channels};
   }

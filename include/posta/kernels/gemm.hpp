@@ -29,7 +29,7 @@ struct Gemm {
 /// weight_gradient [in, columns] = transposed input [rows, in] times the gradient, after its prologue.
 template <class T>
 struct LinearBackwardWeight {
-  BeginBackward<T> beginning;
+  ProloguePass<T> prologue_pass;
   const T* input;
   Index in;
   T* weight_gradient;

@@ -85,7 +85,7 @@ namespace posta::detail {
 /// Finds a channel's mean and scale: the batch's, which it adds to the running statistics, or without
 /// `deviations` the running ones.
 template <class T>
-struct SettleChannel {
+struct FindChannelStatistics {
   const T* weight;
   T* running_mean;
   T* running_variance;
@@ -122,7 +122,7 @@ struct SettleChannel {
 /// `RescaleSlopeInInput`. `inverse_count` is 1 over the count of a channel's values, or 0 for running
 /// statistics.
 template <class T>
-struct SettleChannelSlopes {
+struct FindChannelGradients {
   const T* in_bias;
   const T* in_scale;
   const T* inverse_sigma;

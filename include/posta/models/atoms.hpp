@@ -36,8 +36,8 @@ struct Atoms {
     const auto host = moved(reshape(padded, {-1, 4}), Device::cpu);
     std::vector<Index> rows;
     std::vector<Index> molecules;
-    std::vector<Index> places;
-    std::vector<T> pulls;
+    std::vector<Index> host_kinds;
+    std::vector<T> host_electronegativities;
     for (Index row = 0; row < host.shape(0); ++row) {
       const auto number = static_cast<int>(std::lround(host.data()[4 * row]));
       if (number == 0) continue;
@@ -48,16 +48,17 @@ struct Atoms {
       }
       rows.push_back(row);
       molecules.push_back(row / padded.shape(1));
-      places.push_back(known - elements.begin());
-      pulls.push_back(static_cast<T>(electronegativity(number)));
+      host_kinds.push_back(known - elements.begin());
+      host_electronegativities.push_back(static_cast<T>(electronegativity(number)));
     }
     for (Index molecule = 0; molecule < padded.shape(0); ++molecule) {
       if (!std::ranges::binary_search(molecules, molecule))
         fail<DataError>("MessagePassing: a molecule has no atoms");
     }
 
-    kinds = index_tensor(places).to(device);
-    electronegativities = Tensor<T>({std::ssize(pulls), 1}, pulls).to(device);
+    kinds = index_tensor(host_kinds).to(device);
+    electronegativities =
+        Tensor<T>({std::ssize(host_electronegativities), 1}, host_electronegativities).to(device);
     positions = slice(index_select(host, 0, index_tensor(rows)), 1, 1, 4);
     graph = radius_graph(positions, cutoff, index_tensor(molecules)).to(device);
     graph.segment_count = padded.shape(0);

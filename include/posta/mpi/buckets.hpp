@@ -118,12 +118,12 @@ std::vector<Bucket<T>> plan_buckets(Channel& channel, const Tensor<T>& loss,
   Index total = 0;
   for (const Tensor<T>& leaf : leaves) total += leaf.size();
   // Only the last bucket's sum cannot hide behind backward, and a small sum costs as much as a tiny one.
-  const Index enough = std::clamp<Index>(total / 8, Index{1} << 14, Index{1} << 22);
+  const Index bucket_size = std::clamp<Index>(total / 8, Index{1} << 14, Index{1} << 22);
   std::vector<Bucket<T>> buckets;
   const std::uint64_t last_birth = loss.requires_grad() ? TensorAccess::node(loss)->birth : 0;
   const Agreement agreed = agree(channel, first_use, graph_fingerprint(last_birth, first_use));
   for (const Index leaf : agreed.order) {
-    if (buckets.empty() || buckets.back().size() >= enough) buckets.emplace_back();
+    if (buckets.empty() || buckets.back().size() >= bucket_size) buckets.emplace_back();
     // Batch norm sums within backward too, and every rank must start all sums in one order.
     buckets.back().add(leaves[leaf], agreed.graphs_are_alike ? first_use[leaf] : 0);
   }

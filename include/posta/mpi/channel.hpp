@@ -107,7 +107,7 @@ class Channel {
   bool connect_gpus() {
     if (std::exchange(has_tried_gpus_, true)) return gpu_sums_ != nullptr;
     const auto gpus = Tensor<double>::zeros({size()});
-    gpus(rank()) = number_of_own_gpu();
+    gpus(rank()) = gpu_fingerprint();
     start_sum(gpus);
     finish_sums();
     const std::set<double> different(gpus.values().begin(), gpus.values().end());
@@ -120,7 +120,7 @@ class Channel {
   }
 
   /// 0 without NCCL.
-  static double number_of_own_gpu() {
+  static double gpu_fingerprint() {
     // NOLINTNEXTLINE(concurrency-mt-unsafe): the library never writes the environment
     if (gpu_network == nullptr || std::getenv("POSTA_NO_NCCL") != nullptr) return 0;
     std::array<char, MPI_MAX_PROCESSOR_NAME + 1> machine{};

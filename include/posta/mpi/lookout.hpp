@@ -103,7 +103,7 @@ class Lookout {
 
  private:
   using Clock = std::chrono::steady_clock;
-  static constexpr int farewell = 0;
+  static constexpr int farewell_tag = 0;
   /// A notice starts with a letter for its exception's class.
   static constexpr char plain_error = 'E';
   /// Short enough to be sent without waiting for the receiver.
@@ -116,7 +116,7 @@ class Lookout {
   }
 
   void leave() noexcept {
-    send(text(round_), farewell);
+    send(text(round_), farewell_tag);
     // After a failure the others may be anywhere, so nothing is waited for and nothing freed.
     if (has_failed_ || std::uncaught_exceptions() > 0) return;
     while (!previous_has_left()) pause(std::chrono::seconds(1));
@@ -134,7 +134,7 @@ class Lookout {
   }
 
   bool previous_has_left() {
-    if (const auto round = parse_number<int>(receive(farewell))) last_round_of_previous_ = *round;
+    if (const auto round = parse_number<int>(receive(farewell_tag))) last_round_of_previous_ = *round;
     return last_round_of_previous_ >= 0;
   }
 

@@ -14,16 +14,16 @@ struct Units {
 
   template <class T>
   Tensor<T> restore(const Tensor<T>& x) const {
-    return scale.empty() ? x : (x * like(x, scale)) + like(x, offset);
+    return scale.empty() ? x : (x * tensor_like(x, scale)) + tensor_like(x, offset);
   }
   template <class T>
   Tensor<T> standardize(const Tensor<T>& x) const {
-    return scale.empty() ? x : (x - like(x, offset)) / like(x, scale);
+    return scale.empty() ? x : (x - tensor_like(x, offset)) / tensor_like(x, scale);
   }
 
  private:
   template <class T>
-  static Tensor<T> like(const Tensor<T>& x, const std::vector<double>& values) {
+  static Tensor<T> tensor_like(const Tensor<T>& x, const std::vector<double>& values) {
     return Tensor<double>({std::ssize(values)}, values).to<T>().to(x.device());
   }
 };

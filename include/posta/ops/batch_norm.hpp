@@ -12,8 +12,9 @@
 namespace posta::detail {
 
 template <class T, class Function, std::size_t N, std::size_t P>
-ColumnExpression<T, Function, N, P> by_columns(Function function, const std::array<Tensor<T>, N>& matrices,
-                                               const std::array<Tensor<T>, P>& vectors) {
+ColumnExpression<T, Function, N, P> column_expression(Function function,
+                                                      const std::array<Tensor<T>, N>& matrices,
+                                                      const std::array<Tensor<T>, P>& vectors) {
   const Shape& shape = matrices[0].shape();
   ColumnExpression<T, Function, N, P> expression{function, {}, {}, row_count(shape), shape[-1]};
   std::ranges::transform(matrices, expression.matrices.begin(), &Tensor<T>::data);
@@ -26,7 +27,7 @@ template <class T, class Function, std::size_t N, std::size_t P>
 Tensor<T> map_columns(Function function, const std::array<Tensor<T>, N>& matrices,
                       const std::array<Tensor<T>, P>& vectors, Tensor<T> output) {
   launch(output.device(),
-         MapColumns<T, Function, N, P>{by_columns(function, matrices, vectors), output.data()});
+         MapColumns<T, Function, N, P>{column_expression(function, matrices, vectors), output.data()});
   return output;
 }
 
@@ -35,7 +36,8 @@ template <class T, class Function, std::size_t N, std::size_t P>
 Tensor<T> sum_columns(Function function, const std::array<Tensor<T>, N>& matrices,
                       const std::array<Tensor<T>, P>& vectors) {
   auto sums = Tensor<T>::empty({Function::terms, matrices[0].shape(-1)}, matrices[0].device());
-  launch(sums.device(), SumColumns<T, Function, N, P>{by_columns(function, matrices, vectors), sums.data()});
+  launch(sums.device(),
+         SumColumns<T, Function, N, P>{column_expression(function, matrices, vectors), sums.data()});
   return sums;
 }
 
@@ -67,9 +69,9 @@ ChannelStatistics<T> channel_statistics(const Tensor<T>& x, const Tensor<T>& wei
   const Index channels = weight.size();
   const Index rows = x.size() / channels;
   ChannelStatistics<T> found{empty_like(weight), empty_like(weight), empty_like(weight)};
-  SettleChannel<T> task{weight.data(),     running.mean.data(),        running.variance.data(),
-                        found.mean.data(), found.inverse_sigma.data(), found.scale.data(),
-                        running.eps,       running.momentum,           running.rows};
+  FindChannelStatistics<T> task{weight.data(),     running.mean.data(),        running.variance.data(),
+                                found.mean.data(), found.inverse_sigma.data(), found.scale.data(),
+                                running.eps,       running.momentum,           running.rows};
   Tensor<T> sum;
   Tensor<T> sums;
   if (running.training) {
@@ -102,7 +104,7 @@ Tensor<T> batch_norm(const Tensor<T>& x, const Tensor<T>& weight, const Tensor<T
   auto rule = [input = x.detach(), rescale, coefficients, inverse_sigma = statistics.inverse_sigma, per_row,
                share = running.share](const Tensor<T>& gradient, auto& to) {
     // Before `operands`, whose copy of the gradient would make it count as shared.
-    Tensor<T> of_input = to.wants(x_input) ? room_of(gradient) : Tensor<T>();
+    Tensor<T> of_input = to.wants(x_input) ? reuse_or_allocate(gradient) : Tensor<T>();
     const std::array operands{gradient, input};
     const auto sums = sum_columns(math::RescaleSlopeInBiasAndScale{rescale}, operands, coefficients);
     const Index channels = inverse_sigma.size();
@@ -113,8 +115,8 @@ Tensor<T> batch_norm(const Tensor<T>& x, const Tensor<T>& weight, const Tensor<T
     const Tensor<T> variance_term = view(terms, {channels}, channels);
     launch_each(
         gradient.device(), channels,
-        SettleChannelSlopes<T>{sums.data(), sums.data() + channels, inverse_sigma.data(), per_row,
-                               of_weight.data(), of_bias.data(), mean_term.data(), variance_term.data()});
+        FindChannelGradients<T>{sums.data(), sums.data() + channels, inverse_sigma.data(), per_row,
+                                of_weight.data(), of_bias.data(), mean_term.data(), variance_term.data()});
     // Another rank may want the input's gradient even if this one does not.
     if (per_row > 0) share.add_others(terms);
     if (to.wants(x_input)) {

@@ -35,9 +35,9 @@ Tensor<T> convolution(const char* operation, const ConvGeometry& geometry, const
   FusedProduct<T> product(operation, shape, x, weight, bias, fusion);
   launch(x.device(), ConvForward<T>{geometry, x.data(), weight.data(), product.output(), product.epilogue()});
   return product.recorded(
-      [geometry](const Tensor<T>& input, const BeginBackward<T>& beginning, T* of_weight) {
-        launch(input.device(), ConvBackwardWeight<T>{geometry, input.data(), beginning.gradient, of_weight,
-                                                     beginning.prologue});
+      [geometry](const Tensor<T>& input, const ProloguePass<T>& prologue_pass, T* of_weight) {
+        launch(input.device(), ConvBackwardWeight<T>{geometry, input.data(), prologue_pass.gradient,
+                                                     of_weight, prologue_pass.prologue});
       },
       [geometry](const Tensor<T>& w, const T* gradient, const T* addend, T* of_input) {
         launch(w.device(), ConvBackwardInput<T>{geometry, gradient, w.data(), of_input, addend});

@@ -93,15 +93,16 @@ Tensor<T> transposed_convolution(const Tensor<T>& x, const Tensor<T>& weight, co
 
 /// Where the kernel is as large as the stride, each input pixel makes a block of its own: one product.
 template <class T>
-Tensor<T> spread_into_blocks(const Tensor<T>& x, const Tensor<T>& weight, const Tensor<T>& bias) {
-  const Index tall = weight.shape(0);
-  const Index wide = weight.shape(1);
+Tensor<T> transposed_convolution_by_blocks(const Tensor<T>& x, const Tensor<T>& weight,
+                                           const Tensor<T>& bias) {
+  const Index height = weight.shape(0);
+  const Index width = weight.shape(1);
   const Index out = weight.shape(3);
-  const auto by_input = reshape(permute(weight, {2, 0, 1, 3}), {x.shape(3), tall * wide * out});
-  const auto repeated = bias.defined() ? reshape(broadcast_to(bias, {tall * wide, out}), {-1}) : bias;
+  const auto by_input = reshape(permute(weight, {2, 0, 1, 3}), {x.shape(3), height * width * out});
+  const auto repeated = bias.defined() ? reshape(broadcast_to(bias, {height * width, out}), {-1}) : bias;
   const auto blocks =
-      reshape(linear(x, by_input, repeated), {x.shape(0) * x.shape(1), x.shape(2), tall, wide * out});
-  return reshape(permute(blocks, {0, 2, 1, 3}), {x.shape(0), x.shape(1) * tall, x.shape(2) * wide, out});
+      reshape(linear(x, by_input, repeated), {x.shape(0) * x.shape(1), x.shape(2), height, width * out});
+  return reshape(permute(blocks, {0, 2, 1, 3}), {x.shape(0), x.shape(1) * height, x.shape(2) * width, out});
 }
 
 }  // namespace detail
@@ -128,10 +129,10 @@ Tensor<T> conv_transpose2d(const Tensor<T>& x, const Tensor<T>& weight, const Te
     detail::require_same_shape(name, "bias", bias.shape(), "an output row", {weight.shape(3)});
   const Sides taps{weight.shape(0), weight.shape(1)};
   const auto side = [&](Index input, int Sides::* axis) {
-    const Index spare = options.output_padding.*axis;
+    const Index extra = options.output_padding.*axis;
     const Index grown = ((input - 1) * options.stride.*axis) - (Index{2} * options.padding.*axis) +
-                        (options.dilation.*axis * (Index{taps.*axis} - 1)) + 1 + spare;
-    if (spare < 0 || spare >= options.stride.*axis || input < 1 || grown < 1) {
+                        (options.dilation.*axis * (Index{taps.*axis} - 1)) + 1 + extra;
+    if (extra < 0 || extra >= options.stride.*axis || input < 1 || grown < 1) {
       detail::fail<ShapeError>(
           name, ": output_padding must be below the stride, and padding must leave something of ", x.shape());
     }
@@ -144,7 +145,7 @@ Tensor<T> conv_transpose2d(const Tensor<T>& x, const Tensor<T>& weight, const Te
   detail::common_device(name, x, weight, bias);
   const bool blocks_tile_output =
       taps == options.stride && options.padding == 0 && options.dilation == 1 && options.output_padding == 0;
-  if (blocks_tile_output) return detail::spread_into_blocks(x, weight, bias);
+  if (blocks_tile_output) return detail::transposed_convolution_by_blocks(x, weight, bias);
   const Tensor<T> result = detail::transposed_convolution(x, permute(weight, {0, 1, 3, 2}), geometry);
   return bias.defined() ? result + bias : result;
 }

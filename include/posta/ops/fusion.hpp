@@ -39,8 +39,8 @@ class FusedProduct {
     require_residual_shape(operation, fusion, shape);
     if (fusion.activation == Activation::none || !is_recorded(x, weight, bias)) return;
     // ReLU's slope is the same function of its output as of its input.
-    const bool output_serves = fusion.activation == Activation::relu && !fusion.residual.defined();
-    if (!output_serves) slope_ = empty_like(output_);
+    const bool slope_from_output = fusion.activation == Activation::relu && !fusion.residual.defined();
+    if (!slope_from_output) slope_ = empty_like(output_);
   }
 
   T* output() const { return output_.data(); }
@@ -49,7 +49,7 @@ class FusedProduct {
     return {data_or_null(*bias_), fusion_->activation, data_or_null(fusion_->residual), data_or_null(slope_)};
   }
 
-  /// The output with its history. `launch_weight(x, beginning, output)` must launch the kernel for the
+  /// The output with its history. `launch_weight(x, prologue_pass, output)` must launch the kernel for the
   /// weight's gradient, and `launch_input(weight, gradient, addend, output)` the one for the input's.
   template <class LaunchWeight, class LaunchInput>
   Tensor<T> recorded(LaunchWeight launch_weight, LaunchInput launch_input) {
@@ -63,22 +63,22 @@ class FusedProduct {
       const auto allocate_if_wanted = [&](std::size_t which) {
         return to.wants(which) ? Tensor<T>::empty(to.shape(which), gradient.device()) : Tensor<T>();
       };
-      const Tensor<T> of_product = saved.defined() ? room_of(gradient) : Tensor<T>();
+      const Tensor<T> of_product = saved.defined() ? reuse_or_allocate(gradient) : Tensor<T>();
       Tensor<T> of_input = allocate_if_wanted(input);
       Tensor<T> of_weight = allocate_if_wanted(weight);
       Tensor<T> of_bias = allocate_if_wanted(bias);
-      const BeginBackward<T> beginning{
+      const ProloguePass<T> prologue_pass{
           {data_or_null(saved), saved_relu, data_or_null(of_product), data_or_null(of_bias)},
           gradient.data(),
           row_count(gradient.shape()),
           gradient.shape(-1)};
       if (to.wants(weight)) {
-        launch_weight(x, beginning, of_weight.data());
+        launch_weight(x, prologue_pass, of_weight.data());
       } else {
-        launch(gradient.device(), beginning);
+        launch(gradient.device(), prologue_pass);
       }
       if (to.wants(input))
-        launch_input(w, beginning.result(), data_or_null(to.take_back(input)), of_input.data());
+        launch_input(w, prologue_pass.result(), data_or_null(to.take_back(input)), of_input.data());
       to.give(input, std::move(of_input));
       to.give(weight, std::move(of_weight));
       to.give(bias, std::move(of_bias));

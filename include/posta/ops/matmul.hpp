@@ -52,9 +52,9 @@ Tensor<T> linear(const Tensor<T>& x, const Tensor<T>& weight, const Tensor<T>& b
       x.device(),
       Gemm<T>{{x.data()}, {weight.data()}, product.output(), rows, out, in, 1, product.epilogue()});
   return product.recorded(
-      [in](const Tensor<T>& input, const detail::BeginBackward<T>& beginning, T* of_weight) {
+      [in](const Tensor<T>& input, const detail::ProloguePass<T>& prologue_pass, T* of_weight) {
         detail::launch(input.device(),
-                       detail::LinearBackwardWeight<T>{beginning, input.data(), in, of_weight});
+                       detail::LinearBackwardWeight<T>{prologue_pass, input.data(), in, of_weight});
       },
       [rows, in, out](const Tensor<T>& w, const T* gradient, const T* addend, T* of_input) {
         detail::launch(

@@ -95,8 +95,8 @@ class Plot {
     return *this;
   }
 
-  double across(double x) const { return std::round(10 * std::lerp(left, right, x_.place(x))) / 10; }
-  double down(double y) const { return std::round(10 * std::lerp(bottom, top, y_.place(y))) / 10; }
+  double pixel_x(double x) const { return std::round(10 * std::lerp(left, right, x_.place(x))) / 10; }
+  double pixel_y(double y) const { return std::round(10 * std::lerp(bottom, top, y_.place(y))) / 10; }
 
   static std::string label(double x, double y, std::string_view words, std::string_view attributes) {
     return detail::text("<text x=\"", x, "\" y=\"", y, "\" ", attributes, '>', detail::escaped(words),
@@ -122,9 +122,9 @@ class Plot {
     bool joined = false;
     for (const auto& [x, low, high] : series.values) {
       const bool shown = x_.can_show(x) && y_.can_show(low) && y_.can_show(high);
-      if (shown) steps += detail::text(joined ? 'L' : 'M', across(x), ' ', down(low));
+      if (shown) steps += detail::text(joined ? 'L' : 'M', pixel_x(x), ' ', pixel_y(low));
       if (shown && series.kind == Kind::points) steps += "h0";
-      if (shown && series.kind == Kind::intervals) steps += detail::text('V', down(high));
+      if (shown && series.kind == Kind::intervals) steps += detail::text('V', pixel_y(high));
       joined = shown && series.kind == Kind::line;
     }
     // A line through one point would be invisible.
@@ -138,7 +138,7 @@ class Plot {
     for (int i = 0; i <= 100; ++i) {
       const double value = x_.value_at(i / 100.0);
       if (y_.can_show(value) && y_.spans(value))
-        steps += detail::text(steps.empty() ? 'M' : 'L', across(value), ' ', down(value));
+        steps += detail::text(steps.empty() ? 'M' : 'L', pixel_x(value), ' ', pixel_y(value));
     }
     return path(steps, R"(stroke="#777" stroke-dasharray="4 4")");
   }
@@ -151,12 +151,12 @@ class Plot {
         label((left + right) / 2.0, bottom + 36, x_label_, centred) +
         label(-(top + bottom) / 2.0, 15, y_label_, text(centred, R"tag( transform="rotate(-90)")tag"));
     for (const double x : x_.ticks()) {
-      grid += text('M', across(x), ' ', top, 'V', bottom);
-      labels += label(across(x), bottom + 16, detail::short_number(x, 10), centred);
+      grid += text('M', pixel_x(x), ' ', top, 'V', bottom);
+      labels += label(pixel_x(x), bottom + 16, detail::short_number(x, 10), centred);
     }
     for (const double y : y_.ticks()) {
-      grid += text('M', left, ' ', down(y), 'H', right);
-      labels += label(left - 6, down(y) + 4, detail::short_number(y, 10), R"(text-anchor="end")");
+      grid += text('M', left, ' ', pixel_y(y), 'H', right);
+      labels += label(left - 6, pixel_y(y) + 4, detail::short_number(y, 10), R"(text-anchor="end")");
     }
     return path(grid, R"(stroke="#e6e6e6")") +
            path(text('M', left, ' ', top, 'V', bottom, 'H', right), R"(stroke="#555")") + labels;

@@ -51,7 +51,7 @@ Tensor<T> empty_like(const Tensor<T>& x) {
 
 /// Where to write what replaces a gradient: over it, which spares memory traffic, unless it is shared.
 template <class T>
-Tensor<T> room_of(const Tensor<T>& gradient) {
+Tensor<T> reuse_or_allocate(const Tensor<T>& gradient) {
   return TensorAccess::is_sole_owner(gradient) ? gradient : empty_like(gradient);
 }
 
