@@ -39,7 +39,7 @@ class Accelerator {
   virtual std::function<void()> record(const std::function<void()>& work) = 0;
 };
 
-/// Set by the CUDA back end when it is linked in. It throws if there is no GPU.
+/// Set by the CUDA back end when it is linked in. The function throws if there is no GPU.
 inline Accelerator& (*open_cuda)() = nullptr;
 
 inline Accelerator& accelerator() {
@@ -52,7 +52,7 @@ inline Accelerator& accelerator() {
 }
 
 inline std::atomic<bool> tf32_allowed{false};
-/// Among the MPI ranks on this machine. It picks the GPU.
+/// This process's number among the MPI ranks on its machine, which picks its GPU.
 inline std::atomic<int> local_rank{0};
 
 }  // namespace detail

@@ -11,8 +11,8 @@ class FunctionRef<Result(Arguments...)> {
  public:
   template <class Callable>
   FunctionRef(const Callable& callable)
-      : callable_(&callable), call_([](const void* own, Arguments... arguments) -> Result {
-          return (*static_cast<const Callable*>(own))(arguments...);
+      : callable_(&callable), call_([](const void* erased, Arguments... arguments) -> Result {
+          return (*static_cast<const Callable*>(erased))(arguments...);
         }) {}
 
   Result operator()(Arguments... arguments) const { return call_(callable_, arguments...); }

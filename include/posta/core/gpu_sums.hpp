@@ -13,7 +13,7 @@ class GpuSums {
  public:
   virtual ~GpuSums() = default;
 
-  /// In place, once the work queued so far is done.
+  /// Sums in place, once the work queued so far is done.
   virtual void start(float* values, std::size_t count) = 0;
   virtual void start(double* values, std::size_t count) = 0;
   /// Makes work that is queued from now on wait for the sums. The host does not wait.
@@ -23,7 +23,7 @@ class GpuSums {
 struct GpuNetwork {
   /// Tells this rank's GPU from the others of its machine.
   std::string (*bus_id)();
-  /// One rank makes it, and all connect with it.
+  /// One rank makes an address, and all ranks pass it to `connect`.
   std::string (*new_address)();
   std::unique_ptr<GpuSums> (*connect)(const std::string& address, int rank, int ranks);
 };

@@ -36,7 +36,7 @@ inline void free_block(Device device, void* block) {
        "; use a smaller batch, image or network");
 }
 
-/// The two may overlap.
+/// The source and the destination may overlap.
 inline void copy_bytes(void* destination, Device to, const void* source, Device from, std::size_t bytes) {
   if (bytes == 0) return;
   if (to == Device::cuda && from == Device::cuda) return accelerator().copy(destination, source, bytes);

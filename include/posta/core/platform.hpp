@@ -51,7 +51,7 @@ inline int first_allowed_core() {
 
 inline constexpr std::size_t huge_page = std::size_t{2} << 20U;
 
-/// Only a hint. A large tensor on ordinary pages keeps missing the cache of page addresses.
+/// Only a hint. A large tensor on ordinary pages keeps missing the TLB.
 inline void prefer_huge_pages([[maybe_unused]] void* block, [[maybe_unused]] std::size_t bytes) {
 #ifdef MADV_HUGEPAGE
   madvise(block, bytes, MADV_HUGEPAGE);

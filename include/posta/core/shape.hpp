@@ -85,7 +85,7 @@ inline Shape axes_of(const Shape& shape, int first, int last = Shape::max_rank) 
   return part;
 }
 
-/// The positions along all axes but the last.
+/// The product of all extents but the last.
 inline Index row_count(const Shape& shape) {
   return std::accumulate(shape.begin(), shape.end() - std::min(shape.rank(), 1), Index{1}, std::multiplies());
 }
@@ -95,7 +95,7 @@ inline Shape with_extent(Shape shape, int axis, Index extent) {
   return shape;
 }
 
-/// `shape.size()` for a shape that may be negative or overflow.
+/// `shape.size()`, having refused negative extents and overflow.
 inline Index checked_size(const Shape& shape) {
   double bound = 1;
   for (const Index extent : shape) {

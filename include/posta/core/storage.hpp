@@ -140,8 +140,8 @@ inline std::shared_ptr<void> allocate_bytes(std::size_t bytes, Device device) {
   return {cache.take(bytes), [&cache, bytes](void* block) { cache.give_back(block, bytes); }};
 }
 
-/// A GPU's memory for recorded work. A replay writes to the same addresses again, so what the pool has lent
-/// comes back to it alone.
+/// A GPU's memory for recorded work. A replay writes to the same addresses again, so a freed block returns to
+/// this pool and not to the shared cache.
 class BlockPool : public std::enable_shared_from_this<BlockPool> {
  public:
   std::shared_ptr<void> take(std::size_t bytes) {
@@ -160,7 +160,7 @@ class BlockPool : public std::enable_shared_from_this<BlockPool> {
   std::mutex mutex_;
 };
 
-/// Set while this thread records.
+/// Set while this thread records a CUDA graph.
 inline thread_local BlockPool* recording_pool = nullptr;
 
 class PoolScope {

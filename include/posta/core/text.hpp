@@ -24,8 +24,7 @@ class Printable {
         }) {}
   Printable(const char* words)
       : value_(words),
-        print_([](std::ostream& stream, const void* erased) { stream << static_cast<const char*>(erased); }) {
-  }
+        print_([](std::ostream& stream, const void* chars) { stream << static_cast<const char*>(chars); }) {}
 
   /// For std::left and the like.
   explicit Printable(std::ios_base& (&manipulator)(std::ios_base&)) : manipulator_(&manipulator) {}
@@ -75,7 +74,7 @@ std::string exact_text(Number number) {
   return {digits.data(), std::to_chars(digits.data(), digits.data() + digits.size(), number).ptr};
 }
 
-/// The same for people to read: 100000, not 1e+05.
+/// As `exact_text`, but for people to read: 100000, not 1e+05.
 inline std::string plain_text(double number) {
   if (std::abs(number) >= 1e15 || std::abs(number) < 1e-5) return exact_text(number);
   std::array<char, 32> digits{};
@@ -99,7 +98,7 @@ inline std::string counted(std::integral auto count, std::string_view noun) {
   return text(count, ' ', noun, count == 1 ? "" : "s");
 }
 
-/// With no control characters, which a terminal would act on.
+/// Turns control characters, which a terminal would act on, into spaces.
 inline std::string printable(std::string words) {
   for (char& letter : words) {
     const bool is_control = static_cast<unsigned char>(letter) < ' ' || letter == 127;

@@ -44,7 +44,7 @@ class Unfolder {
     return axis.taps == 1 && axis.padding == 0 && axis.stride == 1 && axis.spread == 1;
   }
 
-  /// A null line is padding.
+  /// A null `line` stands for a row of padding.
   [[gnu::flatten]] void unfold_line(const T* line, Index first_x, Index length, T* row) const {
     const AxisTaps x = source_.x;
     const Index channels = source_.channels;

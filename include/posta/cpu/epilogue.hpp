@@ -48,7 +48,7 @@ void finish(const Epilogue<T>& epilogue, const T* product, T* output, std::span<
   with_activation(epilogue.activation, apply);
 }
 
-/// All that finishing the output from `begin` to `end` touches.
+/// Has `ahead` fetch all that the epilogue touches from `begin` to `end` of the output.
 template <class T>
 void look_ahead_to_output(Lookahead& ahead, const Epilogue<T>& epilogue, const T* output, Index begin,
                           Index end) {

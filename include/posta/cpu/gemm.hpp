@@ -14,7 +14,7 @@
 namespace posta::detail::inline POSTA_FLAVOUR::cpu {
 
 /// output [rows, columns] = left times right, with an epilogue. Threads share out the rows.
-/// Each calls `make_reader()`, then `reader(first, count, ahead)` for a block of left's rows.
+/// Each thread calls `make_reader()`, then `reader(first, count, ahead)` for a block of left's rows.
 template <class T, class MakeReader>
 void multiply_tall(const MakeReader& make_reader, const TapMatrices<T>& right, T* output, Index rows,
                    const Epilogue<T>& epilogue) {
@@ -74,7 +74,7 @@ auto matrix_reader(const LeftRows<T>& matrix) {
   return [reader] { return reader; };
 }
 
-/// A single row reads each weight once, so they are not worth packing.
+/// A single row reads each weight once, so the weights are not worth packing.
 template <class T>
 [[gnu::flatten]] void multiply_vector(const Gemm<T>& gemm) {
   using V = Simd<T>;

@@ -17,14 +17,14 @@ template <class T>
 }
 
 /// Memory that a kernel will soon need, fetched a few lines at a time while its products keep the core busy.
-/// Without it, the core waits for memory between products, and memory idles during them.
+/// Without a lookahead, the core waits for memory between products, and memory idles during them.
 class Lookahead {
  public:
   Lookahead() = default;
   /// `advance` will be called about this often.
   explicit Lookahead(Index calls) : calls_(std::max<Index>(calls, 1)) {}
 
-  /// The elements from `begin` to `end`, of up to four arrays in all. A null one is left out.
+  /// Adds the elements from `begin` to `end`, unless `data` is null. Up to four arrays can be added.
   template <class T>
   void add(const T* data, Index begin, Index end) {
     if (data == nullptr || begin >= end) return;

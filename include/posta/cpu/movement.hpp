@@ -30,7 +30,7 @@ inline Layout<2> without_innermost(Layout<2> layout) {
   return layout;
 }
 
-/// Such as a pixel's channels, when tensors are joined or parted along them.
+/// For short contiguous runs, such as a pixel's channels when tensors are joined or split along them.
 template <class T>
 void copy_short_runs(const Copy<T>& copy) {
   constexpr Index lead = 24;

@@ -7,7 +7,8 @@
 #include "posta/cpu/elementwise.hpp"
 #include "posta/kernels/binary.hpp"
 
-// For sums that threads share out. Each has its own, and those are added in order, so that runs repeat.
+// For sums that threads share out. Each thread has its own partial sum, and those are added in order, so that
+// runs repeat.
 
 namespace posta::detail::inline POSTA_FLAVOUR::cpu {
 

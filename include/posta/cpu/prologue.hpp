@@ -52,7 +52,7 @@ void apply_prologue_in_chunks(const ProloguePass<T>& whole, Index begin, Index e
   }
 }
 
-/// All that the prologue touches in the rows from `begin` to `end`.
+/// Has `ahead` fetch all that the prologue touches in the rows from `begin` to `end`.
 template <class T>
 void look_ahead_to_rows(Lookahead& ahead, const ProloguePass<T>& whole, Index begin, Index end) {
   for (const T* data :

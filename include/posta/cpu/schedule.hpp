@@ -19,8 +19,8 @@ inline constexpr Index product_grain = 1 << 19;
 /// The grain in items that each cost `cost`.
 constexpr Index grain_for(Index grain, Index cost) { return ceil_div(grain, std::max<Index>(cost, 1)); }
 
-/// Treats denormals as zero while it lives: the moments of dead weights decay into them, and they are many
-/// times slower. It also masks traps, which the unused lanes of a vector would raise.
+/// While this object lives, denormals count as zero: the moments of dead weights decay into them, and they
+/// are many times slower. Traps are masked too, since the unused lanes of a vector would raise them.
 class KernelFloatMode {
  public:
   KernelFloatMode() { write(saved_ | wanted); }
@@ -31,11 +31,13 @@ class KernelFloatMode {
  private:
 #if defined(__SSE2__) || defined(_M_X64)
   using Mode = unsigned;
+  // Flush to zero, denormals are zero, and the six exception masks.
   static constexpr Mode wanted = 0x9fc0;
   static Mode read() { return _mm_getcsr(); }
   static void write(Mode mode) { _mm_setcsr(mode); }
 #elif defined(__aarch64__)
   using Mode = std::uint64_t;
+  // Flush to zero.
   static constexpr Mode wanted = Mode{1} << 24U;
   static Mode read() {
     Mode mode = 0;

@@ -48,7 +48,7 @@ inline __m256 exact_sqrt(__m256 x) { return _mm256_sqrt_ps(x); }
 inline __m128 exact_sqrt(__m128 x) { return _mm_sqrt_ps(x); }
 #endif
 
-// Only named, since g++ warns wherever a vector type is written as a template's argument.
+// Declared only for `decltype`, since g++ warns wherever a vector type is written as a template's argument.
 template <class Packet>
 typename packets::unpacket_traits<Packet>::integer_packet integers_like(Packet packet);
 
@@ -164,7 +164,8 @@ class Simd {
       return x.each_lane([](T value) { return std::exp(value); });
   }
 
-  /// Twice as fast, for a function that has levelled off where a float's exponential leaves its range.
+  /// Twice as fast as `exp`, but clamps x to the range where a float's exponential is finite and normal. For
+  /// functions, such as the sigmoid, that have levelled off by then.
   friend Simd bounded_exp(Simd x) {
     if constexpr (std::same_as<T, float> && (lanes > 1) && sums_are_rounded) {
       using Integers = decltype(integers_like(Packet()));

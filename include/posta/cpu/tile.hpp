@@ -130,10 +130,11 @@ template <int Vectors, class T>
   const LeftRows<T> left = block;
   const Panels<T> panel = right;
   const Destination<T> to = result;
-  // It takes eight sums to hide a multiply-add's latency.
+  // Hiding a multiply-add's latency takes eight sums.
   constexpr int tall_rows = Vectors == 1 ? 8 : tile_rows;
   constexpr int short_rows = 4;
   Index row = 0;
+  // Tall tiles stop early where two short ones cover the rest better.
   for (; left.rows - row >= tall_rows && (left.rows - row > 2 * short_rows || left.rows - row == tall_rows);
        row += tall_rows) {
     ahead.advance();

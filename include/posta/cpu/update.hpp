@@ -28,7 +28,7 @@ void run(const AddSquares<T>& squares) {
   }
 }
 
-/// All is passed by value, so that the stores cannot alias it.
+/// The arguments are passed by value, so that the stores cannot alias them.
 template <class T, class Rule>
 [[gnu::flatten]] void update_range(const Rule rule, const typename Rule::Factors factors, double clip_factor,
                                    const Trained<T> parameter, Index begin, Index end) {

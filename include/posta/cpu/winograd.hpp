@@ -99,7 +99,7 @@ class Convolution {
     transform_tile<TapsToPoints, Axes, T>(of_taps, to, rows * width);
   }
 
-  /// This block's results, and the next one's sources.
+  /// Fetches this block's results, and the next block's sources.
   Lookahead look_ahead(Index first, Index count) const {
     const Tiling<Axes>& tiling = reader_.tiling;
     const Index sources = pass_.source.size();

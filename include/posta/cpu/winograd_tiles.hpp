@@ -92,7 +92,7 @@ std::array<T*, Count> point_at(const std::array<Index, Count>& offsets, T* data,
   return pointers;
 }
 
-/// Places at equal distances.
+/// Pointers that are `stride` elements apart.
 template <class T>
 struct Strided {
   T* first;
@@ -106,7 +106,8 @@ struct Strided {
 template <class T>
 class MatrixStack {
  public:
-  // An odd number of cache lines apart, so that the same element of each falls in a different cache set.
+  // The matrices lie an odd number of cache lines apart, so that the same element of each falls in a
+  // different cache set.
   MatrixStack(int count, Index size)
       : stride_((ceil_div(size, line) | 1) * line), data_(allocate<T>(count * stride_)) {}
 
@@ -153,7 +154,7 @@ class TileReader {
 };
 
 /// Whether the transformed weights, which are two or four times the weights' size, would dwarf the
-/// transformed images. They are then made a piece at a time, and never stored whole.
+/// transformed images. Such weights are transformed a piece at a time, and never stored whole.
 inline bool weights_dominate(Index tiles, Index in, Index out) { return 2 * tiles <= std::max(in, out); }
 
 }  // namespace posta::detail::inline POSTA_FLAVOUR::cpu::winograd

@@ -28,7 +28,7 @@ struct InputToPoints {
   }
 };
 
-/// It also divides by the product of each point's distances to the others.
+/// This transform also divides by the product of each point's distances to the others.
 struct TapsToPoints {
   static constexpr int from = 3;
   static constexpr int to = points;
@@ -58,7 +58,7 @@ struct PointsToOutput {
   }
 };
 
-// The transposes of the last two, for a weight's gradient.
+// The transposes of `PointsToOutput` and `TapsToPoints`, for a weight's gradient.
 
 struct OutputToPoints {
   static constexpr int from = 4;

@@ -18,7 +18,8 @@ class CudaAccelerator final : public Accelerator {
     return *opened;
   }
 
-  // These two take no turn: the cache calls them under its own lock, which a thread with the turn may want.
+  // `allocate` and `free` take no `Gpu::Lock`, which could deadlock: the cache calls them under its own lock,
+  // and a thread that holds the GPU's may be waiting for that.
 
   void* allocate(std::size_t bytes) override {
     const DeviceScope scope(gpu().device);

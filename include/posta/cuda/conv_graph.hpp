@@ -17,19 +17,20 @@ struct ConvProblem {
   ConvDirection direction;
   ConvGeometry geometry;
   cudnnDataType_t type;
-  /// In bytes, of the three pointers.
+  /// The alignment, in bytes, that all three pointers have.
   std::int64_t alignment;
   bool tf32;
 
   auto operator<=>(const ConvProblem&) const = default;
 };
 
-/// Of each of the three tensors or its gradient.
+/// cuDNN's id for each of the three tensors or its gradient.
 inline constexpr std::int64_t input_id = 1;
 inline constexpr std::int64_t weight_id = 2;
 inline constexpr std::int64_t output_id = 3;
 
-/// Channels are stored last, but cuDNN lists them second. To it a weight is an image for each output channel.
+/// Channels are stored last, but cuDNN lists them second. A weight counts as an image for each output
+/// channel.
 inline Descriptor describe_images(const ConvProblem& problem, std::int64_t id, Index count, Index height,
                                   Index width, Index channels) {
   return Descriptor(CUDNN_BACKEND_TENSOR_DESCRIPTOR)

@@ -92,7 +92,7 @@ inline void execute(const ConvProblem& problem, const ConvOperands& operands) {
   if (found != plans->end()) {
     check(found->second->execute(operands), "cudnnBackendExecute");
   } else {
-    // Images of ever new sizes would fill it without end. Queued work may still need its plan.
+    // Images of ever new sizes would fill the map without end. Queued work may still need its plan.
     if (plans->size() >= 1024 && gpu().kept_by_recording == nullptr) {
       gpu().wait();
       plans->clear();

@@ -15,7 +15,7 @@ inline cublasHandle_t blas() {
     check(cublasCreate(&made), "cublasCreate");
     check(cublasSetStream(made, gpu().stream), "cublasSetStream");
     // Without a workspace of ours, a recorded product would allocate one at each replay. Setting the stream
-    // resets it, so it comes second.
+    // resets the workspace, so the stream is set first.
     constexpr std::size_t bytes = std::size_t{32} << 20U;
     check(cublasSetWorkspace(made, block_cache(Device::cuda).take(bytes), bytes), "cublasSetWorkspace");
     return made;
@@ -30,7 +30,7 @@ inline int blas_size(Index size) {
   return static_cast<int>(size);
 }
 
-/// cuBLAS reads matrices by columns, and so sees ours transposed. It is given right' times left' = output'.
+/// cuBLAS reads matrices by columns, and so sees ours transposed: we ask it for right' times left' = output'.
 template <class T>
 void multiply(const Gemm<T>& gemm) {
   constexpr bool single = std::same_as<T, float>;

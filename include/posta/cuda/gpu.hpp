@@ -11,7 +11,7 @@
 
 namespace posta::detail::cuda {
 
-/// Where a kernel notes an index that it refused. It is in the host's memory, and read after each wait.
+/// Where a kernel notes an index that it refused. The note is in the host's memory, and read after each wait.
 struct IndexFault {
   bool raised;
   Index index;
@@ -43,8 +43,8 @@ inline std::shared_ptr<void> allocate_pinned(std::size_t bytes, unsigned flags =
   return {block, [](void* taken) { check_later(cudaFreeHost(taken), "cudaFreeHost"); }};
 }
 
-/// The one GPU that a process uses, and its one stream. It is CUDA's current device at first use or, if that
-/// is the first, the one for this machine's MPI rank.
+/// The one GPU that a process uses, and its one stream. The GPU is CUDA's current device at first use or, if
+/// that is device 0, the one for this process's MPI rank on its machine.
 class Gpu {
  public:
   /// Never destroyed: a user's static tensor may outlive any static of ours.
@@ -53,7 +53,7 @@ class Gpu {
     return *gpu;
   }
 
-  /// The right to queue work and use the libraries' handles. Threads take turns.
+  /// Held while a thread queues work or uses the libraries' handles. It also makes the GPU current.
   class Lock {
     std::lock_guard<std::recursive_mutex> lock_{get().mutex};
     DeviceScope scope_{get().device};

@@ -10,7 +10,7 @@
 
 namespace posta::detail::cuda {
 
-/// Positions along an axis. One outside it is noted for the host, and its element is left out.
+/// Checks indices into an axis. A bad index is noted for the host, and its element is left out.
 struct Bounds {
   Index extent;
   IndexFault* fault = gpu().fault;
@@ -69,7 +69,7 @@ struct GroupKeys {
   }
 };
 
-/// Sorted keys.
+/// The keys from `sort_by_group`, in which each group's entries are consecutive.
 struct Groups {
   const Index* keys;
   Index count;

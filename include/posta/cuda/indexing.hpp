@@ -57,7 +57,7 @@ struct Messages {
   __device__ Index sender(Index message) const {
     return (runs_back(message) ? edges.destinations : edges.sources)[edge(message)];
   }
-  /// The receiver.
+  /// The message's receiver, by which `sort_by_group` groups it.
   __device__ Index operator[](Index message) const {
     return (runs_back(message) ? edges.sources : edges.destinations)[edge(message)];
   }

@@ -12,7 +12,7 @@
 #include "posta/kernels/norm.hpp"
 #include "posta/kernels/registry.hpp"
 
-// The list of every kernel, which a test holds to those that the library launches.
+// The list of every kernel, which a test compares with those that the library launches.
 
 namespace posta::detail::cuda {
 
@@ -71,7 +71,7 @@ void install_arithmetic() {
   install<AddSquares<T>, Update<T, AdamRule>, Update<T, SgdRule>, ForEach<WatchStep<T>>>();
 }
 
-/// It does not touch the GPU, so a program that never asks for one needs no driver.
+/// Installing does not touch the GPU, so a program that never asks for one needs no driver.
 inline void install_back_end() {
   install_arithmetic<float, double>();
   install_arithmetic<double, float>();

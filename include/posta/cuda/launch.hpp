@@ -38,7 +38,7 @@ void run(const ForEach<Task>& each) {
   for_each(each.size, each.task);
 }
 
-/// It may be dropped as soon as its last use is queued: whoever gets it next queues after that.
+/// Scratch memory may be dropped as soon as its last use is queued: the next owner's work queues after that.
 template <class T>
 std::shared_ptr<T> scratch(Index count) {
   return allocate<T>(count, Device::cuda);

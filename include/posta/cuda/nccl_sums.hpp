@@ -61,7 +61,7 @@ class NcclSums final : public GpuSums {
   }
 
  private:
-  /// One for the process: sums of different communicators must not overtake each other.
+  /// One stream for the whole process: sums of different communicators must not overtake each other.
   struct SideStream {
     SideStream() {
       const Gpu::Lock lock;

@@ -33,7 +33,7 @@ class Recording {
   }
 
   ~Recording() {
-    // Not a turn, which would throw if the program is ending and CUDA has shut down.
+    // Not a `Gpu::Lock`, which would throw if the program is ending and CUDA has shut down.
     const std::lock_guard lock(gpu().mutex);
     // A replay may still be reading what is kept.
     check_later(cudaStreamSynchronize(gpu().stream), "cudaStreamSynchronize");

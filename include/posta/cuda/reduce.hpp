@@ -9,8 +9,8 @@
 
 namespace posta::detail::cuda {
 
-/// What the next pass leaves of an axis: the fewest passes in which no thread folds more than 64 values, with
-/// the work even among them.
+/// The extent of an axis after the next pass. The plan takes the fewest passes in which no thread folds more
+/// than 64 values, and spreads the work evenly among them.
 inline Index parts_after_pass(Index extent) {
   int passes = 1;
   for (Index reach = 64; reach < extent; reach *= 64) ++passes;

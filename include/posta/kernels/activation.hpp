@@ -46,16 +46,17 @@ struct Epilogue {
 /// An epilogue in reverse: the gradient of its output becomes those of the product and the bias.
 template <class T>
 struct Prologue {
-  /// Null without an activation. Otherwise its slope, or with `saved_relu` a ReLU's output.
+  /// The activation's slope, or with `saved_relu` a ReLU's output. Null without an activation.
   const T* saved = nullptr;
   bool saved_relu = false;
-  /// Set with `saved`. It may be the gradient itself.
+  /// Receives the product's gradient if `saved` is set, and may alias the incoming gradient.
   T* of_product = nullptr;
-  /// Null if it is not wanted.
+  /// Null if the bias wants no gradient.
   T* bias_gradient = nullptr;
 };
 
-/// A prologue alone, on a gradient [rows, columns]. A kernel for a weight's gradient includes its own.
+/// Applies a prologue to a gradient [rows, columns]. Launched alone only when the weight wants no gradient,
+/// since the kernel for the weight's gradient includes this pass.
 template <class T>
 struct ProloguePass {
   Prologue<T> prologue;

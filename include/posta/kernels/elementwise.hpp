@@ -29,7 +29,7 @@ struct Reduce {
   Index inner;
 };
 
-/// Calls `task(i)` for each i below `size`, in any order. For work that needs no vectors of its own.
+/// Calls `task(i)` for each i below `size`, in any order. For work that needs no hand-written SIMD.
 template <class Task>
 struct ForEach {
   Index size;
@@ -50,12 +50,12 @@ struct Convert {
   POSTA_HOST_DEVICE void operator()(Index i) const { output[i] = static_cast<To>(input[i]); }
 };
 
-/// 0 with `probability`, and otherwise the factor that keeps the mean at 1.
+/// Writes 0 with `probability`, and otherwise the factor that keeps the mean at 1.
 template <class T>
 struct DropoutMask {
   const std::uint64_t* step_key;
   std::uint64_t site;
-  /// Where the output starts among the whole batch's draws.
+  /// The output's offset among the whole batch's draws, of which other ranks make the rest.
   Index first;
   double probability;
   T* output;

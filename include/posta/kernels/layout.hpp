@@ -45,7 +45,7 @@ struct Layout {
   }
 };
 
-/// For operands that each have all `size` elements in order, or a single one.
+/// The layout of operands that each have all `size` elements in order, or a single one.
 template <std::size_t N>
 Layout<N> flat_layout(Index size, const std::array<Index, N>& sizes) {
   Layout<N> layout{.size = size, .rank = 1, .extents = {size}};

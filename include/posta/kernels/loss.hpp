@@ -3,7 +3,7 @@
 #include "posta/kernels/binary.hpp"
 
 // Equation 4 of the paper for one element, and its derivatives. `weight` is the element's share of the
-// result. Where it is 0 the result is 0, even if the target is NaN.
+// result. Where `weight` is 0 the result is 0, even if the target is NaN.
 
 namespace posta::detail::math {
 

@@ -82,8 +82,8 @@ struct RescaleSlopeInInput {
 // What batch norm does once for each channel, between its passes over the input.
 namespace posta::detail {
 
-/// Finds a channel's mean and scale: the batch's, which it adds to the running statistics, or without
-/// `deviations` the running ones.
+/// Finds a channel's mean and scale. With `deviations` they are the batch's, and the running statistics are
+/// updated; without, they come from the running statistics.
 template <class T>
 struct FindChannelStatistics {
   const T* weight;

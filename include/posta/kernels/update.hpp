@@ -10,8 +10,8 @@
 
 namespace posta::detail {
 
-/// Positions in an optimiser's array of scalars. It lives on the device, so that a step reads nothing back
-/// and can be replayed.
+/// Positions in an optimiser's array of scalars. The array lives on the device, so that a step reads nothing
+/// back and can be replayed.
 struct StepScalars {
   static constexpr int lr = 0;
   static constexpr int steps = 1;

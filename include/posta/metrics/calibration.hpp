@@ -55,7 +55,7 @@ class IntervalCounts {
     return std::sqrt(squares / levels);
   }
 
-  /// Between the diagonal and the straight lines through the shares.
+  /// The area between the diagonal and the straight lines through the shares.
   double area() const {
     const std::vector<double> held = shares();
     double twice = 0;
@@ -105,8 +105,8 @@ class VarianceAgainstError {
             {pool.sum.variance + point.variance, pool.sum.squared_error + point.squared_error}};
   }
 
-  /// Over bins of equal width in variance, each closed on the right and the first on both sides, with sigma
-  /// multiplied by `sigma_scale`.
+  /// UCE over bins of equal width in variance, each closed on the right and the first on both sides, with
+  /// sigma multiplied by `sigma_scale`.
   double uce(Index bins, double sigma_scale) const {
     std::vector<double> gaps(bins);
     for_each_pool([&](double count, const Point& sum) {
@@ -121,7 +121,7 @@ class VarianceAgainstError {
     return total / count_;
   }
 
-  /// Over 10 bins of equal width in sigma, each that holds a point counting alike.
+  /// ENCE over 10 bins of equal width in sigma. Bins that hold a point count alike.
   double ence() const {
     std::array<Point, 10> bins{};
     const double width = (std::sqrt(most_) - std::sqrt(least_)) / bins.size();
@@ -140,7 +140,7 @@ class VarianceAgainstError {
     return total / filled;
   }
 
-  /// Pearson's, and 0 where either side is constant.
+  /// Pearson's correlation of variance with squared error, and 0 where either side is constant.
   double correlation() const {
     const double scale = std::sqrt(spread_.variance) * std::sqrt(spread_.squared_error);
     return scale > 0 ? joint_ / scale : 0;

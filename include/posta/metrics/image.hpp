@@ -7,7 +7,8 @@
 #include "posta/uncertainty/points.hpp"
 
 // Both metrics take one image, [height, width] or [height, width, channels], and the `range` between the
-// lowest and highest value that the data can have. It is never guessed: a wrong one inflates both.
+// lowest and highest value that the data can have. The range is never guessed: a wrong one inflates both
+// metrics.
 namespace posta {
 namespace detail {
 
@@ -32,7 +33,7 @@ struct LocalMoments {
 
   static LocalMoments of(double a, double b) { return {{a, b, a * a, b * b, a * b}}; }
 
-  /// Of `moments_at(0)` to `moments_at(10)`, under a Gaussian of deviation 1.5.
+  /// The mean of `moments_at(0)` to `moments_at(10)`, under a Gaussian of deviation 1.5.
   static LocalMoments blurred(const auto& moments_at) {
     static const auto weights = [] {
       std::array<double, window> bell{};

@@ -19,7 +19,7 @@ struct Metrics {
   double rmse = 0;
   double corr = 0;
   double uce = 0;
-  /// Present if `MetricOptions::recalibration` was.
+  /// Present if `MetricOptions::recalibration` was given.
   std::optional<double> recalibrated_uce{};
   double log_likelihood = 0;
   double ece = 0;
@@ -53,7 +53,7 @@ class MetricAccumulator {
     half_width_ = detail::central_half_width(options.level);
   }
 
-  /// Adds the elements where `mask` is not 0. If one is unusable, it throws and adds none.
+  /// Adds the elements where `mask` is not 0. If one is unusable, throws and adds none.
   void add(const Values& mean, const Values& sigma, const Values& target, const Values& mask = {}) {
     detail::require_usable_points("metrics", mean, sigma, target, mask);
     detail::for_each_point("metrics", mean, sigma, target, mask,

@@ -22,7 +22,7 @@ struct ProperScores {
   }
 };
 
-/// Each is a weighted sum of the quantiles' pinball losses: the CRPS over all, the check score over the
+/// Each score is a weighted sum of the quantiles' pinball losses: the CRPS over all, the check score over the
 /// levels 0.01 to 0.99, and the interval score over the ends of the central intervals of those levels.
 inline ProperScores scores_of_quantiles(std::span<const double> quantiles, double target) {
   ProperScores sums;
@@ -39,7 +39,7 @@ inline ProperScores scores_of_quantiles(std::span<const double> quantiles, doubl
   return sums;
 }
 
-/// Of a standard normal. Between its quantiles the sums are linear in z, so a table gives them exactly.
+/// The scores of a standard normal. They are linear in z between its quantiles, so a table is exact.
 inline ProperScores scores_of_normal(double z) {
   const auto& knots = normal_quantiles();
   // With one knot more at each end, for the slopes beyond.

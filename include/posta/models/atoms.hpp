@@ -11,7 +11,7 @@
 // The geometry of a batch of molecules. All of it is differentiable in the positions.
 namespace posta::detail {
 
-/// Of vectors [rows, 3, ...], as [rows, 1, ...]. It has a gradient even at 0.
+/// The lengths [rows, 1, ...] of vectors [rows, 3, ...]. The small constant keeps the gradient finite at 0.
 template <class T>
 Tensor<T> lengths(const Tensor<T>& vectors) {
   return sqrt(sum(square(vectors), 1, true) + 1e-12);
@@ -72,8 +72,8 @@ struct Atoms {
   }
 };
 
-/// [edges, count] Gaussians that fade to 0 at the cutoff. They are even in the logarithm of the distance, and
-/// so finest where bond lengths differ.
+/// [edges, count] Gaussians that fade to 0 at the cutoff. Their centres are evenly spaced in the logarithm of
+/// the distance, and so closest together at bond lengths.
 template <class T>
 Tensor<T> radial_basis(const Tensor<T>& distances, Index count, double cutoff) {
   constexpr double shortest = 0.8;

@@ -16,7 +16,7 @@ class DilatedNetwork;
 /// A 1D residual network from series [length, in] to series [length, out], of any length.
 struct DilatedCnn {
   Index channels = 32;
-  /// One layer x + activation(conv(x)) for each.
+  /// One layer x + activation(conv(x)) for each dilation.
   std::vector<Index> dilations{1, 2, 4, 8, 16};
   /// Odd.
   Index kernel_size = 3;

@@ -23,13 +23,14 @@ struct MessagePassing {
     /// The length of the sum of each atom's learned charge times its position, and of its own dipole, in a
     /// neutral molecule.
     dipole,
-    /// Of a number for each atom: the sum suits energies, and the mean what does not grow with size.
+    /// The sum or mean of a number for each atom. The sum suits energies, and the mean what does not grow
+    /// with size.
     sum,
     mean
   };
 
   Readout readout = Readout::dipole;
-  /// The atomic numbers that it knows. Any other is an error.
+  /// The atomic numbers that the network knows. Any other is an error.
   std::vector<Index> elements{1, 6, 7, 8, 9};
   Index channels = 64;
   Index layers = 3;
@@ -37,7 +38,7 @@ struct MessagePassing {
   double cutoff = 4;
   /// The number of functions of distance from which a message's weights are mixed.
   Index basis = 24;
-  /// Of the atoms' features, before the readout.
+  /// Applied to the atoms' features, before the readout.
   double dropout = 0;
   /// For the sum readout, in the target's units: what an atom of each of `elements` adds by itself, and the
   /// deviation of what that leaves. A total energy is a thousand times the part that needs a network.
@@ -74,9 +75,9 @@ namespace detail {
 /// What each atom knows, in each of the network's channels.
 template <class T>
 struct AtomFeatures {
-  /// [atoms, 1, channels]. Rotating the molecule leaves these alone,
+  /// [atoms, 1, channels]. Rotating the molecule leaves these alone.
   Tensor<T> scalars;
-  /// [atoms, 3, channels], and rotates these.
+  /// [atoms, 3, channels]. These rotate with the molecule.
   Tensor<T> vectors;
 };
 

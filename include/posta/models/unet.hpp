@@ -25,7 +25,7 @@ struct UNet {
 
   /// The channels at each level, from the finest. A level is twice a 3×3 convolution, batch norm and ReLU.
   std::vector<Index> channels{16, 32, 64, 128};
-  /// Of whole channels, after each level but the finest.
+  /// Drops whole channels, after each level but the finest.
   double dropout = 0;
   /// For images that look as plausible mirrored, such as heads: a prediction is then the average of the
   /// image's and its mirror image's. Training is unchanged, and should flip its patches the same way.
@@ -91,8 +91,8 @@ class UNetwork : public Network<T> {
     return head_(features, context);
   }
 
-  // Each level's pixel is twice the last one's. Its convolutions reach 4 of them and its pooling 1; the
-  // coarsest level's reach 2.
+  // Each level's pixel is twice the last one's. A level's convolutions reach 4 of its pixels and its pooling
+  // 1; the coarsest level's convolutions reach 2.
   std::optional<Locality> locality() const override {
     return Locality{.reach = (5 * (stride() - 1)) + (2 * stride()), .stride = stride()};
   }

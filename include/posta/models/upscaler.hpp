@@ -19,9 +19,9 @@ class UpscalerNetwork;
 /// times as large. It works at the input's resolution, and predicts what bicubic interpolation misses.
 struct Upscaler {
   Index channels = 64;
-  /// Each is x + conv(relu(conv(x))).
+  /// Each block is x + conv(relu(conv(x))).
   Index blocks = 8;
-  /// Of whole channels, inside each block.
+  /// Drops whole channels, inside each block.
   double dropout = 0;
 
   template <class T = float>
@@ -51,7 +51,7 @@ class UpscalerNetwork : public Network<T> {
         dropout_(options.dropout),
         stem_(add_conv("stem", spec.input_shape[-1], options.channels, spec.random)),
         head_(add_conv("head", options.channels, 2 * spec.target_shape[-1] * scale * scale, spec.random)) {
-    // So that training starts from the bicubic image.
+    // A small head lets training start from the bicubic image.
     for (const auto& parameter : head_.parameters())
       parameter.tensor.copy_from(parameter.tensor.detach() * 0.1);
     const Index width = options.channels;

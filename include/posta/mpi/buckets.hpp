@@ -16,8 +16,8 @@ namespace posta::detail::mpi {
 
 inline constexpr std::uint64_t never_used = std::numeric_limits<std::uint64_t>::max();
 
-/// For each leaf, the birth of the earliest node that uses it. Its gradient is whole once backward has passed
-/// that.
+/// For each leaf, the birth of the earliest node that uses it. The leaf's gradient is complete once backward
+/// has passed that node.
 template <class T>
 std::vector<std::uint64_t> first_uses(const Tensor<T>& loss, const std::vector<Tensor<T>>& leaves) {
   std::map<const Node<T>*, std::uint64_t> first_use;
@@ -117,14 +117,16 @@ std::vector<Bucket<T>> plan_buckets(Channel& channel, const Tensor<T>& loss,
   const std::vector<std::uint64_t> first_use = first_uses(loss, leaves);
   Index total = 0;
   for (const Tensor<T>& leaf : leaves) total += leaf.size();
-  // Only the last bucket's sum cannot hide behind backward, and a small sum costs as much as a tiny one.
+  // The last bucket's sum cannot overlap with backward, so buckets should be small. But each sum has a fixed
+  // cost, so not tiny.
   const Index bucket_size = std::clamp<Index>(total / 8, Index{1} << 14, Index{1} << 22);
   std::vector<Bucket<T>> buckets;
   const std::uint64_t last_birth = loss.requires_grad() ? TensorAccess::node(loss)->birth : 0;
   const Agreement agreed = agree(channel, first_use, graph_fingerprint(last_birth, first_use));
   for (const Index leaf : agreed.order) {
     if (buckets.empty() || buckets.back().size() >= bucket_size) buckets.emplace_back();
-    // Batch norm sums within backward too, and every rank must start all sums in one order.
+    // Every rank must start its sums in one order, and batch norm sums within backward too. So where the
+    // graphs differ, the buckets wait until backward has ended.
     buckets.back().add(leaves[leaf], agreed.graphs_are_alike ? first_use[leaf] : 0);
   }
   return buckets;

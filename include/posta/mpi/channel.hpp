@@ -18,13 +18,13 @@ namespace posta::detail::mpi {
 /// One communicator's collectives, none of which waits for a rank that has failed.
 class Channel {
  public:
-  /// It takes the communicator over.
+  /// The channel owns the communicator from now on.
   Channel(Lookout& lookout, MPI_Comm communicator) : lookout_(lookout), communicator_(communicator) {}
   Channel(const Channel&) = delete;
   Channel& operator=(const Channel&) = delete;
 
   ~Channel() {
-    // An abandoned collective still refers to it.
+    // After an exception, an abandoned collective may still refer to the communicator.
     if (std::uncaught_exceptions() == exceptions_at_start_) MPI_Comm_free(&communicator_);
   }
 
@@ -54,7 +54,7 @@ class Channel {
     }
   }
 
-  /// In place. The values must be left alone until `finish_sums`.
+  /// Sums in place. The values must be left alone until `finish_sums`.
   template <class T>
   void start_sum(const Tensor<T>& values) {
     if (values.device() == Device::cuda && connect_gpus()) {
@@ -75,7 +75,7 @@ class Channel {
         "MPI_Iallreduce");
   }
 
-  /// MPI works on a sum only while it is being called.
+  /// MPI makes progress on a sum only inside an MPI call.
   void advance_sums() {
     for (Sum& sum : sums_) {
       if (!sum.is_done()) return;
@@ -119,7 +119,7 @@ class Channel {
     return true;
   }
 
-  /// 0 without NCCL.
+  /// A hash of this rank's machine and GPU, or 0 without NCCL.
   static double gpu_fingerprint() {
     // NOLINTNEXTLINE(concurrency-mt-unsafe): the library never writes the environment
     if (gpu_network == nullptr || std::getenv("POSTA_NO_NCCL") != nullptr) return 0;

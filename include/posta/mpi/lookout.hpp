@@ -78,7 +78,7 @@ class Lookout {
     if (notice_.empty()) pass_on(describe_exception());
   }
 
-  /// With some, a rank that hears of a failure waits a second more, in case all have joined the operation.
+  /// With `some`, a rank that hears of a failure waits a second more, in case all have joined the operation.
   enum class Patience : std::uint8_t { none, some };
 
   void wait(Pending& pending, Patience patience = Patience::none) {
@@ -96,7 +96,7 @@ class Lookout {
     }
   }
 
-  /// For before an operation is started.
+  /// Call this before starting an operation.
   void require_no_failure() const {
     if (!notice_.empty()) throw_notice();
   }
@@ -206,7 +206,7 @@ class Lookout {
   int size_ = 1;
   int round_ = 0;
   int last_round_of_previous_ = -1;
-  /// Of this round's failure, once it has been passed on.
+  /// The notice of this round's failure, once it has been passed on.
   std::string notice_;
   bool has_failed_ = false;
 };

@@ -32,7 +32,8 @@ class Runtime {
   int was_started_ = 0;
 };
 
-/// While it lives, the ranks on one machine each take their own GPU, and divide the cores that they share.
+/// While this object lives, the ranks on one machine each take their own GPU, and divide the cores that they
+/// share.
 class MachineShare {
  public:
   explicit MachineShare(MPI_Comm all) {

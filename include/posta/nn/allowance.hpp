@@ -7,8 +7,8 @@
 
 namespace posta::detail {
 
-/// While one lives, this thread's new layers may have only so many weights. It keeps the sizes in a damaged
-/// file from asking for all the memory there is.
+/// While an allowance lives, this thread's new layers may have only so many weights, so that the sizes in a
+/// damaged file cannot ask for all the memory there is.
 class WeightAllowance {
  public:
   /// Enough for a file's tensors, with room for a small mismatch to get its own, clearer error.
@@ -26,7 +26,7 @@ class WeightAllowance {
   }
 
  private:
-  /// So that millions of tiny layers are refused too.
+  /// Each layer costs at least this, so that millions of tiny layers are refused too.
   static constexpr Index least_charge = 4096;
   static inline thread_local WeightAllowance* current = nullptr;
 

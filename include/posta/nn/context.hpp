@@ -27,7 +27,7 @@ struct Intervention {
   virtual ~Intervention() = default;
 };
 
-/// It takes the place of every dropout layer, whatever the layer's own probability.
+/// A policy takes the place of every dropout layer, whatever the layer's own probability.
 template <class T>
 struct DropoutPolicy : Intervention {
   virtual Tensor<T> apply(const Tensor<T>& x, const Shape& mask_shape, const Context& context) = 0;
@@ -102,7 +102,7 @@ struct ContextAccess {
   }
 };
 
-/// On the device of `like`. A row's draws are the same whichever rank has it.
+/// Random draws on the device of `like`. A row's draws are the same whichever rank has it.
 template <class T>
 Tensor<T> draw(Distribution distribution, const Shape& shape, const Tensor<T>& like, const Context& context) {
   const Index first = ContextAccess::share(context).before(shape.size());

@@ -16,7 +16,7 @@ Tensor<T> drop(const Tensor<T>& x, const Shape& mask_shape, double probability, 
 }  // namespace detail
 
 /// Unless predicting, zeroes each element with `probability` and scales the rest to keep the mean.
-/// It is also a site for the methods that sample by dropout, which set their own probability, so one of
+/// The methods that sample by dropout act at these layers with their own probability, so even a layer of
 /// probability 0 is worth having.
 template <class T = float>
 class Dropout : public Layer<T> {
@@ -38,7 +38,7 @@ class Dropout : public Layer<T> {
   double probability_;
 };
 
-/// The same for whole channels of each sample of [batch, ..., channels]: PyTorch's `Dropout1d` and
+/// `Dropout` for whole channels of each sample of [batch, ..., channels]: PyTorch's `Dropout1d` and
 /// `Dropout2d`.
 template <class T = float>
 class ChannelDropout : public Dropout<T> {

@@ -8,7 +8,7 @@
 
 namespace posta::detail {
 
-/// While it lives, the named parts of a module require no gradient.
+/// While a `Freeze` lives, the named parts of a module require no gradient.
 template <class T>
 class Freeze {
  public:

@@ -27,7 +27,7 @@ class FusingLayer : public Layer<T> {
   }
 };
 
-/// One that acts alike in every mode, and so can be called without a context.
+/// A fusing layer that acts alike in every mode, and so can be called without a context.
 template <class T>
 class ModelessLayer : public FusingLayer<T> {
  public:

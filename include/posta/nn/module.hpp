@@ -14,10 +14,10 @@ namespace posta {
 
 template <class T>
 struct NamedTensor {
-  /// Its path from the module that lists it, as in PyTorch: "trunk.0.weight".
+  /// The tensor's path from the module that lists it, as in PyTorch: "trunk.0.weight".
   std::string name;
   Tensor<T> tensor;
-  /// The permutation that gives the layout in files, which is PyTorch's. Empty if it is the same.
+  /// The permutation that gives the layout in files, which is PyTorch's. Empty if the layouts agree.
   std::vector<int> file_axes{};
 };
 

@@ -115,11 +115,12 @@ class Network : public Module<T> {
   /// GPU.
   virtual bool is_replayable() const { return false; }
 
-  /// For a network that plans its work from its inputs' values. It is then given them on the CPU wherever its
-  /// weights are, since reading them back from a GPU would wait for it.
+  /// True for a network that plans its work from its inputs' values. The inputs then stay on the CPU wherever
+  /// the weights are, since reading them back would wait for the GPU.
   virtual bool takes_inputs_on_cpu() const { return false; }
 
-  /// For the method `Ttda`. Override it if some channels are categories, which must get no noise.
+  /// Whether the method `Ttda` may add noise to a channel. Override this if some channels are categories,
+  /// which must get no noise.
   virtual bool takes_noise(Index /*channel*/) const { return true; }
 };
 
@@ -143,7 +144,7 @@ class TrunkAndHead : public Network<T> {
 
 /// What `fit` tells an architecture that is to build a network.
 struct NetworkSpec {
-  /// Of one sample, channels last. A single number has shape [1].
+  /// The shapes of one sample, channels last. A single number has shape [1].
   Shape input_shape{};
   Shape target_shape{};
   /// For the initial weights.

@@ -7,7 +7,7 @@
 namespace posta {
 
 /// How each channel was standardised: a value in the data's units is offset + scale * the network's value.
-/// Both are empty where nothing was.
+/// Both vectors are empty for data that was not standardised.
 struct Units {
   std::vector<double> offset{};
   std::vector<double> scale{};

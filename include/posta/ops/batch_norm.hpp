@@ -8,7 +8,8 @@
 #include "posta/ops/norm.hpp"
 #include "posta/tensor/ranks.hpp"
 
-// Batch normalisation, which reads its input twice each way and saves nothing else of that size.
+// Batch normalisation, which reads its input twice forward and twice backward, and saves no other tensor of
+// that size.
 namespace posta::detail {
 
 template <class T, class Function, std::size_t N, std::size_t P>
@@ -41,7 +42,7 @@ Tensor<T> sum_columns(Function function, const std::array<Tensor<T>, N>& matrice
   return sums;
 }
 
-/// A layer's state, and how to use it.
+/// A batch norm layer's state, and the settings of one pass.
 template <class T>
 struct RunningStatistics {
   Tensor<T> mean;
@@ -76,7 +77,7 @@ ChannelStatistics<T> channel_statistics(const Tensor<T>& x, const Tensor<T>& wei
   Tensor<T> sums;
   if (running.training) {
     // Squares about any centre give the variance, but lose precision with its distance from the mean. The
-    // mean of a sixteenth of the values is within four sigmas of it.
+    // mean of a sixteenth of the values is within four sigmas of the whole mean.
     const Index sampled = ceil_div(rows, 16);
     task.inverse_sample_count = 1 / running.share.total(sampled);
     sum = sum_to(view(x, {sampled, channels}), {channels}).clone();

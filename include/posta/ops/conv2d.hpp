@@ -91,7 +91,8 @@ Tensor<T> transposed_convolution(const Tensor<T>& x, const Tensor<T>& weight, co
   return record("conv_transpose2d", result, {x, weight}, std::move(rule));
 }
 
-/// Where the kernel is as large as the stride, each input pixel makes a block of its own: one product.
+/// Where the kernel is as large as the stride, each input pixel makes its own block of the output, so one
+/// matrix product does it all.
 template <class T>
 Tensor<T> transposed_convolution_by_blocks(const Tensor<T>& x, const Tensor<T>& weight,
                                            const Tensor<T>& bias) {

@@ -23,7 +23,7 @@ void require_residual_shape(const char* operation, const Fusion<T>& fusion, cons
     require_same_shape(operation, "residual", fusion.residual.shape(), "the result", result);
 }
 
-/// The output of a product with an epilogue. It keeps what the activation's gradient needs, and no more.
+/// The output of a product with an epilogue. Only what the activation's gradient needs is kept beside it.
 template <class T>
 class FusedProduct {
  public:

@@ -114,7 +114,7 @@ Tensor<T> segment_sum(const Tensor<T>& x, const Graph& graph) {
   return detail::sum_by_index("segment_sum", x, 0, graph.segments, graph.segment_count);
 }
 
-/// 0 for a segment without nodes.
+/// The mean is 0 for a segment without nodes.
 template <class T>
 Tensor<T> segment_mean(const Tensor<T>& x, const Graph& graph) {
   const Tensor<T> sums = detail::sum_by_index("segment_mean", x, 0, graph.segments, graph.segment_count);

@@ -7,7 +7,7 @@
 namespace posta {
 namespace detail {
 
-/// Stacks of matrices with the same leading axes.
+/// Multiplies stacks of matrices with the same leading axes.
 template <class T>
 Tensor<T> multiply_stacks(const Tensor<T>& a, const Tensor<T>& b) {
   const Index rows = a.shape(-2);

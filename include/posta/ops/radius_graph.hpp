@@ -26,7 +26,7 @@ struct GridPoint {
   }
 };
 
-/// Sorted, and placed by their first three coordinates.
+/// The points, placed in the grid by their first three coordinates and then sorted.
 template <class T>
 std::vector<GridPoint> on_grid(const Tensor<T>& points, const Tensor<Index>& segments, double side) {
   std::vector<GridPoint> grid;
@@ -63,7 +63,7 @@ void for_nearby_pairs(const std::vector<GridPoint>& grid, double side, const aut
 }  // namespace detail
 
 /// The undirected graph that joins the points [nodes, dimensions] of one segment that are less than `radius`
-/// apart. Without `segments` they are all in one.
+/// apart. Without `segments` all points are in one segment.
 template <class T>
 Graph radius_graph(const Tensor<T>& points, double radius, const Tensor<Index>& segments = {}) {
   if (points.rank() != 2 || points.shape(1) < 1)

@@ -21,7 +21,7 @@ class Axes {
   Axes(std::initializer_list<int> axes) : listed_(std::vector(axes)) {}
   Axes(std::vector<int> axes) : listed_(std::move(axes)) {}
 
-  /// As in `amax(x, 0.5)` or `var(x, false)`, which mean something else.
+  /// Refuses calls like `amax(x, 0.5)` and `var(x, false)`, whose second argument is not meant as an axis.
   Axes(std::floating_point auto) = delete;
   Axes(std::same_as<bool> auto) = delete;
 

@@ -24,6 +24,7 @@ inline std::string escaped(std::string_view words) {
 }
 
 inline std::string short_number(double value, int digits = 4) {
+  // Adding 0 turns -0 into 0.
   return text(std::setprecision(digits), value + 0.0);
 }
 

@@ -162,7 +162,7 @@ class Plot {
            path(text('M', left, ' ', top, 'V', bottom, 'H', right), R"(stroke="#555")") + labels;
   }
 
-  /// Below the chart, where it hides nothing. Returns its height.
+  /// Draws the legend below the chart, where it hides nothing, and returns its height.
   int draw_legend(std::string& legend) const {
     int lines = 0;
     double x = width;

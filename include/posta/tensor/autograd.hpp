@@ -74,7 +74,7 @@ class BackwardPass {
       accumulate(pending.gradient, std::move(gradient));
     } else if (collected_ == nullptr) {
       if (const auto* cleared = ClearedLeaves<T>::current) cleared->require_cleared(node);
-      // Users clip and edit a leaf's gradient in place, so it must be its own.
+      // Users clip and edit a leaf's gradient in place, so the leaf must not share it.
       accumulate(node->leaf_gradient, std::move(gradient));
       if (!TensorAccess::is_sole_owner(node->leaf_gradient))
         node->leaf_gradient = node->leaf_gradient.clone();
@@ -126,11 +126,12 @@ class InputGradients {
     if (wants(input)) pass_->deliver(node_->operation, node_->inputs[input], std::move(gradient));
   }
 
-  /// What an input that `wants` a gradient has been given so far, or an undefined tensor. The caller must add
-  /// it to what it gives, which a kernel's epilogue does for less than a pass of its own.
+  /// Removes and returns the gradient that an input has been given so far, or an undefined tensor. The input
+  /// must want a gradient, and the caller must add this one to its own: a kernel's epilogue does that more
+  /// cheaply than a separate pass.
   Tensor<T> take_back(std::size_t input) { return pass_->take_back(*node_->inputs[input]); }
 
-  /// For an input that was broadcast. Call it only if the input `wants` one.
+  /// `give` for an input that was broadcast. Call this only if the input `wants` a gradient.
   void give_summed(std::size_t input, Tensor<T> gradient) {
     give(input, gradient.shape() == shape(input) ? std::move(gradient) : sum_to(gradient, shape(input)));
   }
@@ -171,7 +172,7 @@ void Tensor<T>::backward(const Tensor& gradient) const {
 }
 
 /// The gradients of a scalar with respect to `inputs`, zero where it does not depend on one.
-/// It frees the history as `backward` does, but changes no tensor's `grad()`.
+/// `grad` frees the history as `backward` does, but changes no tensor's `grad()`.
 template <class T>
 std::vector<Tensor<T>> grad(const Tensor<T>& result, const std::vector<Tensor<T>>& inputs) {
   typename detail::BackwardPass<T>::Collected collected;
@@ -190,13 +191,13 @@ std::vector<Tensor<T>> grad(const Tensor<T>& result, const std::vector<Tensor<T>
   return gradients;
 }
 
-/// A differentiable function of your own: `value`, computed from `inputs` in any way, with the history that
-/// `backward(gradient)` returns a std::vector of one gradient for each input. An undefined one counts as
-/// zero.
+/// A differentiable function of your own: gives a history to `value`, which you computed from `inputs` in any
+/// way. `backward(gradient)` must return a std::vector of one gradient for each input, where an undefined one
+/// counts as zero.
 template <class T, class Backward>
 Tensor<T> custom_op(const Tensor<T>& value, const std::vector<Tensor<T>>& inputs, Backward backward) {
   auto rule = [backward = std::move(backward), count = inputs.size()](const Tensor<T>& gradient, auto& to) {
-    // The user may write into it, so it must not be another op's too.
+    // The user may write into the gradient, so no other op may share it.
     const std::vector<Tensor<T>> gradients =
         backward(detail::TensorAccess::is_sole_owner(gradient) ? gradient : gradient.clone());
     if (gradients.size() != count) {

@@ -6,11 +6,11 @@
 #include "posta/tensor/launch.hpp"
 #include "posta/tensor/tensor.hpp"
 
-// The general kernels on tensors. Nothing here is recorded: ops and their gradient rules are built from it.
+// The general kernels on tensors. Ops and their gradient rules are built from these, which record nothing.
 
 namespace posta::detail {
 
-// These two do not depend on the function, and so are compiled once.
+// `map_layout` and `map_output` do not depend on the function, and so are compiled once.
 template <class T, class... Inputs>
 [[gnu::noinline]] Layout<sizeof...(Inputs)> map_layout(const Tensor<T>& output, const Inputs&... inputs) {
   const Index size = output.size();
@@ -49,7 +49,7 @@ Tensor<T> empty_like(const Tensor<T>& x) {
   return Tensor<T>::empty(x.shape(), x.device());
 }
 
-/// Where to write what replaces a gradient: over it, which spares memory traffic, unless it is shared.
+/// The gradient itself, to be overwritten, or a new tensor if it is shared. Reuse spares memory traffic.
 template <class T>
 Tensor<T> reuse_or_allocate(const Tensor<T>& gradient) {
   return TensorAccess::is_sole_owner(gradient) ? gradient : empty_like(gradient);
@@ -102,7 +102,7 @@ Tensor<T> expand_to(const Tensor<T>& x, const Shape& shape) {
   return x.shape() == shape ? x.detach() : read_strided(x, shape, broadcast_strides(x.shape(), shape.rank()));
 }
 
-/// Positions `begin` to `end` of one axis, counted from the front; a view where that is the first.
+/// Positions `begin` to `end` of one axis, counted from the front. On the first axis, a view.
 template <class T>
 Tensor<T> read_part(const Tensor<T>& whole, int axis, Index begin, Index end) {
   if (axis == 0) return view_rows(whole, begin, end);

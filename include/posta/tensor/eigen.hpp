@@ -16,7 +16,7 @@ using RowMajorMap = Eigen::Map<Eigen::Matrix<T, Eigen::Dynamic, Eigen::Dynamic, 
 }  // namespace detail
 
 /// A tensor's own values as a matrix: the last axis is the columns and the others are the rows. A tensor of
-/// one axis is a column. It keeps the values alive.
+/// one axis is a column. The map keeps the values alive.
 template <class T>
 class MatrixMap : public detail::RowMajorMap<T> {
  public:

@@ -70,7 +70,7 @@ class Replay {
     return any;
   }
 
-  /// This makes the libraries' plans, which should not be made while recording.
+  /// The first run is not recorded, because cuBLAS and cuDNN make their plans in it.
   Tensor<T> run_first(const Inputs& inputs) {
     if (cases_.size() == most_cases) return step_(inputs).detach();
     Case fresh{inputs};
@@ -93,7 +93,7 @@ class Replay {
   }
 
   std::function<Tensor<T>(const Inputs&)> step_;
-  /// Cases never run at once, so they share it.
+  /// Cases never run at once, so they share one pool.
   std::shared_ptr<detail::BlockPool> pool_ = std::make_shared<detail::BlockPool>();
   std::vector<Case> cases_;
 };

@@ -39,19 +39,19 @@ struct GradientRule {
 
 inline std::atomic<std::uint64_t> nodes_made{0};
 
-/// A tensor's place on the tape. It holds no values but those that its rule saved.
+/// A tensor's place on the tape. A node holds no values but those that its rule saved.
 template <class T>
 struct Node {
   /// Null for a leaf.
   const char* operation = nullptr;
   Shape shape;
-  /// Inputs are made before results, so this is a topological order.
+  /// The node's sequence number. Inputs are made before results, so this is a topological order.
   std::uint64_t birth = nodes_made.fetch_add(1, std::memory_order_relaxed);
   /// Null where an input needs no gradient.
   std::vector<std::shared_ptr<Node>> inputs;
   std::unique_ptr<GradientRule<T>> rule;
   Tensor<T> leaf_gradient;
-  /// Of a parameter that its module has replaced with a copy on another device.
+  /// Set on a parameter that its module has replaced with a copy on another device.
   bool superseded = false;
   Node* next_to_free = nullptr;
 };
@@ -79,7 +79,8 @@ class ClearedLeaves {
   std::uint64_t first_birth_ = nodes_made;
 };
 
-/// Freeing a node frees its inputs. They wait in a list, so that a long history cannot overflow the stack.
+/// Freeing a node frees its inputs. Those nodes wait in a list, so that a long history cannot overflow the
+/// stack.
 template <class T>
 void free_node(Node<T>* node) {
   thread_local Node<T>* waiting = nullptr;
@@ -147,7 +148,7 @@ Tensor<T> record(const char* operation, Tensor<T> result, const Inputs& inputs, 
 
 }  // namespace detail
 
-/// While one lives, this thread records nothing for backward.
+/// While a guard lives, this thread records nothing for backward.
 class NoGradGuard {
  public:
   NoGradGuard() : scope_(false) {}

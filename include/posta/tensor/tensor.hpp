@@ -28,7 +28,7 @@ class Tensor {
   /// An undefined tensor, which stands for an optional argument that is left out.
   Tensor() = default;
 
-  // Inlined, counting references would add code to every function that handles a tensor.
+  // Inlining the reference counting would add code to every function that handles a tensor.
   [[gnu::noinline]] Tensor(const Tensor&) = default;
   Tensor(Tensor&&) noexcept = default;
   [[gnu::noinline]] Tensor& operator=(const Tensor&) = default;
@@ -186,7 +186,7 @@ namespace detail {
 struct TensorAccess {
   static auto& node(auto& tensor) { return tensor.node_; }
 
-  /// Whether writing to the tensor can surprise no one.
+  /// Whether no other tensor shares the values, so that they may be overwritten.
   template <class T>
   static bool is_sole_owner(const Tensor<T>& tensor) {
     return tensor.data_.use_count() == 1;

@@ -11,8 +11,8 @@ namespace posta {
 
 template <class T>
 struct LossOptions {
-  /// Elements where this is 0 are left out, even if their targets are NaN. It has the target's shape, or one
-  /// channel that stands for all.
+  /// Elements where the mask is 0 are left out, even if their targets are NaN. The mask has the target's
+  /// shape, or one channel that stands for all.
   Tensor<T> mask{};
   /// Keeps the T3 term from moving the mean.
   bool detach_residual = false;
@@ -70,8 +70,8 @@ Tensor<T> annealed_loss(const Tensor<T>& mean, const Tensor<T>& sigma, const Ten
                                detail::constant_like(target, temperatures.t3), options);
 }
 
-/// The same as a number, for Eigen arrays, spans and the like. A template only so that it costs nothing
-/// unused.
+/// The loss as a number, for Eigen arrays, spans and the like. A template only so that it is not compiled
+/// unless it is used.
 template <class T = double>
 T annealed_loss(const Values& mean, const Values& sigma, const Values& target,
                 const Temperatures& temperatures, const Values& mask = {}) {

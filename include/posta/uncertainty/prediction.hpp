@@ -36,7 +36,7 @@ struct Interval {
 };
 
 /// A distribution for each element of the targets, in the data's units: a Gaussian, unless it has quantiles.
-/// It unpacks as `auto [mean, sigma]`.
+/// A prediction unpacks as `auto [mean, sigma]`.
 struct Prediction {
   Tensor<double> mean{};
   Tensor<double> sigma{};
@@ -86,7 +86,7 @@ inline Prediction broadcast_from(Ranks& ranks, int root, Prediction prediction) 
   return prediction;
 }
 
-/// Their rows, one after another.
+/// The predictions' rows, one after another.
 inline Prediction joined(const std::vector<Prediction>& predictions) {
   Index rows = 0;
   for (const Prediction& one : predictions) rows += one.mean.shape(0);

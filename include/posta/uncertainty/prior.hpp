@@ -19,7 +19,7 @@ struct Prior {
   static Prior gaussian(double scale = 1) { return {.kind = Kind::gaussian, .scale = scale}; }
   static Prior laplace(double scale = 1) { return {.kind = Kind::laplace, .scale = scale}; }
 
-  /// Its negative logarithm without the constant: 0, the sum of w² / (2 scale²), or the sum of |w| / scale.
+  /// The negative log prior without its constant: 0, the sum of w² / (2 scale²), or the sum of |w| / scale.
   /// Divide it by the number of training targets before adding it to a mean loss.
   template <class T>
   Tensor<T> penalty(const std::vector<NamedTensor<T>>& parameters) const {

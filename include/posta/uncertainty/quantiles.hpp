@@ -33,7 +33,7 @@ inline constexpr Index quantile_count = 199;
 
 constexpr double quantile_level(Index k) { return static_cast<double>(k + 1) / (quantile_count + 1); }
 
-/// A standard normal's own.
+/// A standard normal's quantiles at those levels.
 inline const std::array<double, quantile_count>& normal_quantiles() {
   static const auto all = [] {
     std::array<double, quantile_count> z{};
@@ -51,7 +51,7 @@ struct QuantileCurve {
 
   struct Place {
     double z;
-    /// Of the value in z. The density there is the normal density of z over this.
+    /// The value's derivative in z. The density there is the normal density of z over this.
     double slope;
   };
 

@@ -11,7 +11,8 @@
 namespace posta {
 namespace detail {
 
-/// For each target that the mask keeps, the z at which a standard normal has the prediction's share below it.
+/// For each target that the mask keeps, the z where a standard normal's CDF equals the prediction's CDF at
+/// the target.
 inline std::vector<double> normal_scores(const char* operation, const Prediction& prediction,
                                          const Values& target, const Values& mask) {
   std::vector<double> scores;
