@@ -17,9 +17,11 @@ inline bool is_missing(std::string_view cell) {
   constexpr std::array<std::string_view, 20> spellings{
       "",        "na",  "n/a", "#n/a", "<na>", "nan", "-nan", "nat", "null", "none",
       "missing", "\\n", "?",   "-",    "--",   ".",   "n.a.", "#nv", "#n/d", "#n/b"};
-  const bool is_dash = cell == "\u2013" || cell == "\u2014";
-  return is_dash || (cell.size() <= 7 &&
-                     std::find(spellings.begin(), spellings.end(), lowercase(cell)) != spellings.end());
+  constexpr std::size_t longest_spelling = 7;
+  const bool is_long_dash = cell == "\u2013" || cell == "\u2014";
+  if (is_long_dash) return true;
+  return cell.size() <= longest_spelling &&
+         std::find(spellings.begin(), spellings.end(), lowercase(cell)) != spellings.end();
 }
 
 /// What a spreadsheet shows where a formula failed: #DIV/0!, #VALUE!, #NAME? and the like.
@@ -35,15 +37,18 @@ inline void replace_all(std::string& words, std::string_view from, std::string_v
 }
 
 /// Takes `mark` out of a number's whole part, if it stands between groups of three digits, or as in India's
-/// 12,34,567, and nowhere else.
+/// 12,34,567. False if the mark stands anywhere else.
 inline bool remove_grouping(std::string& number, char mark, char decimal) {
   if (number.find(mark) == std::string::npos) return true;
   const std::size_t begin = number.starts_with('-') ? 1 : 0;
   const std::size_t end = std::min(number.find(decimal), number.size());
   if (number[begin] == '0' || number[begin] == mark) return false;
-  const std::size_t period = mark == ',' && end > 7 && number[end - 7] == mark ? 3 : 4;
+  // Widths include the mark. The last group has three digits in India too.
+  constexpr std::size_t last_group = 4;
+  const bool is_indian = mark == ',' && end > 7 && number[end - 7] == mark;
+  const std::size_t group = is_indian ? 3 : 4;
   for (std::size_t i = begin; i < number.size(); ++i) {
-    const bool between_groups = i + 4 <= end && (end - i - 4) % period == 0;
+    const bool between_groups = i + last_group <= end && (end - last_group - i) % group == 0;
     if ((number[i] == mark) != between_groups) return false;
     if (i < end && !between_groups && !is_digit(number[i])) return false;
   }
@@ -51,26 +56,32 @@ inline bool remove_grouping(std::string& number, char mark, char decimal) {
   return true;
 }
 
-/// A number as spreadsheets dress it, with any grouping, currency, percent sign or accountant's brackets.
-inline std::optional<double> parse_dressed(std::string number, char decimal) {
+/// Takes a currency or percent sign off the end of a number, or off its start, after any minus.
+inline bool remove_symbol(std::string& number, std::string_view symbol) {
+  const std::size_t at = number.find(symbol);
+  if (at == std::string::npos) return false;
+  const std::size_t start = number.starts_with('-') ? 1 : 0;
+  if (at != start && at + symbol.size() != number.size()) return false;
+  const std::string before(trim(number.substr(0, at)));
+  const std::string after(trim(number.substr(at + symbol.size())));
+  number = before + after;
+  return true;
+}
+
+/// A number as spreadsheets format it, with any grouping, currency, percent sign or accountant's brackets.
+inline std::optional<double> parse_formatted(std::string number, char decimal) {
   if (number.starts_with('(') && number.ends_with(')')) number = '-' + number.substr(1, number.size() - 2);
   if (number.starts_with('+') && !number.starts_with("+-")) number.erase(0, 1);
-  const auto take = [&](std::string_view sign) {
-    const std::size_t at = number.find(sign);
-    const bool at_end = at != std::string::npos &&
-                        (at == (number.starts_with('-') ? 1 : 0) || at + sign.size() == number.size());
-    if (at_end) number = std::string(trim(number.substr(0, at))) += trim(number.substr(at + sign.size()));
-    return at_end;
-  };
   replace_all(number, "\u2212", "-");
   for (const char* space : {"\u00a0", "\u202f", "\u2019", "'"}) replace_all(number, space, " ");
-  // Those who write these first have a decimal point.
-  if (decimal == ',' && (number.starts_with('$') || number.starts_with("£")) &&
-      number.find('.') == std::string::npos && number.size() - number.rfind(',') == 4)
-    return std::nullopt;
+  // Countries that write $ or £ first have a decimal point, so the comma in $1,234 groups thousands.
+  const bool is_grouped_money = (number.starts_with('$') || number.starts_with("£")) &&
+                                number.find('.') == std::string::npos &&
+                                number.size() - number.rfind(',') == 4;
+  if (decimal == ',' && is_grouped_money) return std::nullopt;
   for (const char* currency : {"R$", "US$", "$", "€", "£", "¥", "₹", "USD", "EUR", "CHF", "zł", "kr"})
-    take(currency);
-  const bool percent = take("%");
+    remove_symbol(number, currency);
+  const bool percent = remove_symbol(number, "%");
   if (!remove_grouping(number, decimal == '.' ? ',' : '.', decimal) ||
       !remove_grouping(number, '_', decimal) || !remove_grouping(number, ' ', decimal)) {
     return std::nullopt;
@@ -79,6 +90,7 @@ inline std::optional<double> parse_dressed(std::string number, char decimal) {
   return parse_number<double>(percent ? number + "e-2" : number);
 }
 
+/// As "$ -" and "- €" are.
 inline bool is_accountants_zero(std::string_view cell) {
   const auto is_currency = [](std::string_view sign) { return sign == "$" || sign == "€" || sign == "£"; };
   return (cell.ends_with('-') && is_currency(trim(cell.substr(0, cell.size() - 1)))) ||
@@ -90,7 +102,7 @@ inline std::optional<double> parse_cell(std::string_view cell, char decimal) {
   std::optional<double> value;
   if (decimal == '.') value = parse_number<double>(cell);
   if (!value && std::any_of(cell.begin(), cell.end(), is_digit))
-    value = parse_dressed(std::string(cell), decimal);
+    value = parse_formatted(std::string(cell), decimal);
   if (!value && is_accountants_zero(cell)) value = 0;
   return value && std::isfinite(*value) ? value : std::nullopt;
 }
@@ -99,7 +111,7 @@ inline bool is_number(std::string_view cell) { return parse_cell(cell, '.') || p
 
 inline bool is_text(std::string_view cell) { return !is_missing(cell) && !is_number(cell); }
 
-/// Text that is not a spoilt number, as "<0.1" and "#DIV/0!" are.
+/// Text that cannot be a spoilt number such as "<0.1" or "#DIV/0!".
 inline bool is_word(std::string_view cell) {
   return !is_missing(cell) && !cell.starts_with('#') && std::none_of(cell.begin(), cell.end(), is_digit);
 }

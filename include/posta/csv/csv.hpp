@@ -9,11 +9,12 @@ namespace posta::detail {
 /// Text as a cell of CSV. What a spreadsheet would take for a formula gets a leading apostrophe.
 inline std::string csv_cell(std::string words) {
   const auto number = parse_number<double>(words);
-  if (words.find_first_of("=+-@\t\r") == 0 && !(number && std::isfinite(*number))) words.insert(0, 1, '\'');
+  const bool looks_like_formula = words.find_first_of("=+-@\t\r") == 0 && !(number && std::isfinite(*number));
+  if (looks_like_formula) words.insert(0, 1, '\'');
   // A spreadsheet may be set to split at semicolons or tabs as well.
-  if (words.find_first_of(",;\t\"\r\n") == std::string::npos && trim(words) == words &&
-      !words.starts_with('#'))
-    return words;
+  const bool needs_quotes = words.find_first_of(",;\t\"\r\n") != std::string::npos || trim(words) != words ||
+                            words.starts_with('#');
+  if (!needs_quotes) return words;
   replace_all(words, "\"", "\"\"");
   return '"' + words + '"';
 }

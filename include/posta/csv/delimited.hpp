@@ -16,7 +16,7 @@
 namespace posta::detail {
 
 struct Record {
-  /// Where it starts, counting from 1.
+  /// The line on which the record starts, counting from 1.
   Index line = 0;
   std::vector<std::string> cells{};
   bool starts_with_quote = false;
@@ -71,24 +71,35 @@ class RecordReader {
   std::string read_cell(Record& record) {
     std::string cell;
     const Index first_line = line_;
-    bool quoted = take("\"");
-    if (record.cells.empty()) record.starts_with_quote = quoted;
-    while (quoted && !text_.empty()) {
+    const bool is_quoted = take("\"");
+    if (record.cells.empty()) record.starts_with_quote = is_quoted;
+    if (is_quoted && !read_to_closing_quote(cell)) record.has_open_quote = true;
+    const std::string_view unquoted = read_to_cell_end();
+    if (cell.empty()) return std::string(unquoted);
+    // A stray quote swallows the rows up to one that opens a later cell, whose text then follows it.
+    if (line_ != first_line && !trim(unquoted).empty()) record.has_open_quote = true;
+    cell += unquoted;
+    return std::string(trim(cell));
+  }
+
+  /// Adds the quoted text to `cell`. False if the quote is never closed.
+  bool read_to_closing_quote(std::string& cell) {
+    while (!text_.empty()) {
       if (at_line_end() && !text_.starts_with("\r\n")) ++line_;
       const char letter = next();
-      quoted = letter != '"' || take("\"");
-      if (quoted) cell += letter;
+      // Two quotes stand for one.
+      if (letter == '"' && !take("\"")) return true;
+      cell += letter;
     }
-    const std::size_t quoted_size = cell.size();
+    return false;
+  }
+
+  std::string_view read_to_cell_end() {
     std::size_t length = 0;
     while (length < text_.size() && !ends_cell(text_[length])) ++length;
-    cell += trim_end(text_.substr(0, length));
+    const std::string_view words = trim_end(text_.substr(0, length));
     text_.remove_prefix(length);
-    if (quoted_size == 0 && !quoted) return cell;
-    // A stray quote would swallow the rows up to the one that opens a later cell.
-    const bool ends_inside_cell = !trim(std::string_view(cell).substr(quoted_size)).empty();
-    if (quoted || (line_ != first_line && ends_inside_cell)) record.has_open_quote = true;
-    return std::string(trim(cell));
+    return words;
   }
 
   char next() {
@@ -130,12 +141,13 @@ inline std::size_t usual_width(const std::vector<Record>& records) {
   return votes.empty() ? 0 : std::max_element(votes.rbegin(), votes.rend(), fewer)->first;
 }
 
-/// Most for a number, and nothing for what looks like several cells run together.
+/// How well a cell seems to have been split: best for a number, and worst for several cells run together.
 inline double plausibility(std::string_view cell) {
   if (!is_text(cell)) return 1.5;
   const std::size_t comma = cell.find(',');
   const bool bare_comma = comma != std::string_view::npos && cell.substr(comma + 1, 1) != " ";
-  return bare_comma || cell.find_first_of(";\t|\"") != std::string_view::npos ? 0.01 : 1;
+  const bool holds_delimiter = bare_comma || cell.find_first_of(";\t|\"") != std::string_view::npos;
+  return holds_delimiter ? 0.01 : 1;
 }
 
 /// The delimiter under which the start of the text is most nearly a rectangle of plausible cells.
