@@ -1,9 +1,10 @@
 #pragma once
 
-#include <array>
+#include <algorithm>
 #include <limits>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "posta/core/shape.hpp"
@@ -15,20 +16,20 @@ namespace posta::detail {
 class Column {
  public:
   std::string name;
-  /// Why its numbers cannot be trusted, if they cannot. That is an error only once it is used.
+  /// Why the numbers cannot be trusted, if they cannot. It becomes an error only if the column is used.
   std::string problem;
-  /// Whether its dates have the day first, if any so far has shown it.
+  /// Whether dates have the day first. Empty until a date shows the order.
   std::optional<bool> day_first;
 
   explicit Column(std::string column_name) : name(std::move(column_name)) {}
 
   Index size() const { return std::ssize(values_); }
   bool is_number(Index row) const { return is_number_[row]; }
-  /// NaN where it is not a number.
+  /// NaN where the cell is not a number.
   double number(Index row) const {
     return is_number_[row] ? values_[row] : std::numeric_limits<double>::quiet_NaN();
   }
-  /// Empty where it is a number.
+  /// Empty where the cell is a number.
   std::string_view words(Index row) const {
     return is_number_[row] ? "" : &words_[static_cast<std::size_t>(values_[row])];
   }
@@ -47,9 +48,10 @@ class Column {
   void correct(Index row, double number) { values_[row] = number; }
 
  private:
-  /// For text, where it starts in `words_`.
+  /// Each cell's number, or where its text starts in `words_`.
   std::vector<double> values_;
   std::vector<bool> is_number_;
+  /// The texts, each ended by a zero byte. Empty cells share the first.
   std::string words_ = std::string(1, '\0');
 };
 
@@ -59,59 +61,67 @@ struct MarksSeen {
   bool comma = false;
 
   bool any() const { return point || comma; }
+  /// Empty if neither mark or both have been seen.
   std::optional<char> only() const {
-    return point == comma ? std::nullopt : std::optional(point ? '.' : ',');
+    if (point == comma) return std::nullopt;
+    return point ? '.' : ',';
   }
 };
 
-/// Tells a cell that sums up the numbers above it. They are added up under either decimal mark.
+/// Recognises a cell that is the sum or the mean of the numbers above it, under either decimal mark.
 class ColumnTotals {
  public:
-  enum class Match : std::uint8_t { no_number, none, mean, sum };
+  /// From the worst match to the best.
+  enum class Match : std::uint8_t { no_number, other_number, mean, sum };
 
   Index count() const { return count_; }
 
   void add(double by_point, double by_comma) {
     ++count_;
-    for (std::size_t i = 0; const double value : {by_point, by_comma}) {
-      sums_[i] += value;
-      largest_[i] = std::max(largest_[i], std::abs(value));
-      ++i;
-    }
+    by_point_.add(by_point);
+    by_comma_.add(by_comma);
   }
 
   Match match(std::string_view cell) const {
-    Match best = Match::no_number;
-    for (std::size_t i = 0; i < 2; ++i) {
-      const auto value = parse_cell(cell, i == 0 ? '.' : ',');
-      if (!value) continue;
-      const double size = std::abs(sums_[i]);
-      // The figures are often rounded, and a sum no larger than a cell could be chance.
-      const bool is_sum = std::abs(*value - sums_[i]) <= 1e-3 * size && size > 1.5 * largest_[i];
-      const bool is_mean = std::abs((*value * static_cast<double>(count_)) - sums_[i]) <= 0.01 * size;
-      if (is_sum) return Match::sum;
-      best = std::max(best, is_mean ? Match::mean : Match::none);
-    }
-    return best;
+    return std::max(match(parse_cell(cell, '.'), by_point_), match(parse_cell(cell, ','), by_comma_));
   }
 
  private:
+  struct Total {
+    double sum = 0;
+    double largest = 0;
+
+    void add(double value) {
+      sum += value;
+      largest = std::max(largest, std::abs(value));
+    }
+  };
+
+  Match match(std::optional<double> value, const Total& total) const {
+    if (!value) return Match::no_number;
+    const double size = std::abs(total.sum);
+    // The figures are often rounded, and a sum no larger than a cell could be chance.
+    if (std::abs(*value - total.sum) <= 1e-3 * size && size > 1.5 * total.largest) return Match::sum;
+    const bool is_mean = std::abs((*value * static_cast<double>(count_)) - total.sum) <= 0.01 * size;
+    return is_mean ? Match::mean : Match::other_number;
+  }
+
   Index count_ = 0;
-  std::array<double, 2> sums_{};
-  std::array<double, 2> largest_{};
+  Total by_point_;
+  Total by_comma_;
 };
 
-/// Reads one column's cells, a stretch of rows at a time. "1,234" and "1.234" wait for other cells to show
-/// which mark is decimal.
+/// Reads one column's cells, a stretch of rows at a time. "1,234" and "1.234" are ambiguous until other
+/// cells show which mark is decimal.
 class ColumnReader {
  public:
   ColumnReader(std::string name, std::optional<char> decimal) : column_(std::move(name)), decimal_(decimal) {}
 
   const MarksSeen& marks() const { return marks_; }
-  bool has_doubtful_comma() const { return has_doubtful_comma_; }
+  bool has_ambiguous_comma() const { return has_ambiguous_comma_; }
   /// As in 1.145 beside 40, or 843.000 €.
   bool points_look_like_grouping() const {
-    return !doubt_.empty() && (has_unmarked_number_ || has_doubtful_money_);
+    return !first_ambiguity_.empty() && (has_unmarked_number_ || has_ambiguous_euros_);
   }
   const ColumnTotals& totals() const { return totals_; }
 
@@ -123,21 +133,23 @@ class ColumnReader {
       return store(number, cell);
     }
     const auto by_point = parse_cell(cell, '.');
-    // Most cells could not be groups of three, and are spared the second reading.
-    const bool plain = by_point && cell[mark] == '.' && is_digit(cell.back()) && is_digit(cell.front()) &&
-                       cell.size() - mark != 4;
-    const auto by_comma = plain ? std::nullopt : parse_cell(cell, ',');
-    marks_.point = marks_.point || (by_point && !by_comma);
-    marks_.comma = marks_.comma || (by_comma && !by_point);
+    // Most cells cannot be groups of three, and are spared the second reading.
+    const bool is_plain_decimal = by_point && cell[mark] == '.' && is_digit(cell.back()) &&
+                                  is_digit(cell.front()) && cell.size() - mark != 4;
+    const auto by_comma = is_plain_decimal ? std::nullopt : parse_cell(cell, ',');
+    if (by_point && !by_comma) marks_.point = true;
+    if (by_comma && !by_point) marks_.comma = true;
     if (!by_point || !by_comma) return store(by_point ? by_point : by_comma, cell);
 
-    if (doubt_.empty())
-      doubt_ = text("line ", line, ", column '", column_.name, "': the mark in '", cell, '\'');
-    has_doubtful_comma_ = has_doubtful_comma_ || cell[mark] == ',';
-    has_doubtful_money_ = has_doubtful_money_ || cell.find("€") != std::string::npos;
-    // Only if the column stays with points, or else `take` refuses it.
-    if (marks_.point) relied_on_ = '.';
-    if (!marks_.point) by_comma_.emplace_back(column_.size(), *by_comma);
+    if (first_ambiguity_.empty())
+      first_ambiguity_ = text("line ", line, ", column '", column_.name, "': the mark in '", cell, '\'');
+    if (cell[mark] == ',') has_ambiguous_comma_ = true;
+    if (cell.find("€") != std::string::npos) has_ambiguous_euros_ = true;
+    if (marks_.point) {
+      assumed_decimal_ = '.';
+    } else {
+      comma_readings_.emplace_back(column_.size(), *by_comma);
+    }
     column_.add(*by_point);
     totals_.add(*by_point, *by_comma);
   }
@@ -145,37 +157,48 @@ class ColumnReader {
   /// The cells since the last call. `usual` is the rest of the file's decimal mark, if that is known.
   Column take(std::optional<char> usual) {
     const std::optional<char> mark = marks_.any() ? marks_.only() : usual;
-    if (!doubt_.empty() && (!mark || relied_on_.value_or(*mark) != mark)) {
-      column_.problem = doubt_ + " could be decimal or group thousands; set TableOptions::decimal";
-    } else if (!doubt_.empty()) {
-      relied_on_ = mark;
+    if (!first_ambiguity_.empty()) {
+      const bool is_settled = mark && (!assumed_decimal_ || assumed_decimal_ == mark);
+      if (is_settled) {
+        assumed_decimal_ = mark;
+      } else {
+        column_.problem =
+            first_ambiguity_ + " could be decimal or group thousands; set TableOptions::decimal";
+      }
     }
-    for (const auto& [row, value] : std::exchange(by_comma_, {})) {
-      if (mark == ',') column_.correct(row, value);
+    if (mark == ',') {
+      for (const auto& [row, value] : comma_readings_) column_.correct(row, value);
     }
+    comma_readings_.clear();
     column_.day_first = day_first_;
     return std::exchange(column_, Column(column_.name));
   }
 
  private:
   void store(std::optional<double> number, std::string_view cell) {
-    number ? column_.add(*number) : column_.add(cell);
-    if (number) totals_.add(*number, *number);
-    if (!number && !day_first_) day_first_ = order_shown_by(cell);
+    if (number) {
+      column_.add(*number);
+      totals_.add(*number, *number);
+    } else {
+      column_.add(cell);
+      if (!day_first_) day_first_ = day_first_shown_by(cell);
+    }
   }
 
   Column column_;
   std::optional<char> decimal_;
   MarksSeen marks_;
-  /// Names the first cell that reads both ways.
-  std::string doubt_;
-  bool has_doubtful_comma_ = false;
-  bool has_doubtful_money_ = false;
+  /// The start of a message about the first ambiguous cell. Empty if there has been none.
+  std::string first_ambiguity_;
+  bool has_ambiguous_comma_ = false;
+  bool has_ambiguous_euros_ = false;
   bool has_unmarked_number_ = false;
   ColumnTotals totals_;
   std::optional<bool> day_first_;
-  std::optional<char> relied_on_;
-  std::vector<std::pair<Index, double>> by_comma_;
+  /// The mark by which ambiguous cells were read for good. `take` refuses the column if the mark changes.
+  std::optional<char> assumed_decimal_;
+  /// Ambiguous cells are stored as read with a decimal point. These are their rows and their other values.
+  std::vector<std::pair<Index, double>> comma_readings_;
 };
 
 }  // namespace posta::detail

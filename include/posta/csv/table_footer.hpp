@@ -10,10 +10,10 @@
 
 namespace posta::detail {
 
-/// Tells the rows that would be totals or notes if they came last.
+/// Recognises the rows that would be totals or notes if they came last.
 class FooterJudge {
  public:
-  /// A row that starts with one of the `categories`, which are folded, is data.
+  /// A row that starts with one of the `categories` is data. The categories are as `folded` gives them.
   explicit FooterJudge(std::set<std::string> categories) : categories_(std::move(categories)) {}
 
   /// `columns` have read the rows above, but not those of any footer that this would continue.
@@ -22,9 +22,11 @@ class FooterJudge {
     const auto first = std::find_if(row.cells.begin(), row.cells.end(), is_filled);
     const auto position = static_cast<std::size_t>(first - row.cells.begin());
     if (first == row.cells.end() || position >= columns.size() || columns.size() == 1) return false;
-    const bool is_first_row = !margin_;
-    margin_ = std::min(margin_.value_or(position), position);
-    if (is_digit(first->front()) || !is_text(*first)) return adds_up(row, columns);
+    const bool is_first_row = !left_edge_;
+    const std::size_t left_edge = std::min(left_edge_.value_or(position), position);
+    left_edge_ = left_edge;
+    const bool has_label = !is_digit(first->front()) && is_text(*first);
+    if (!has_label) return adds_up(row, columns);
 
     const std::string label = folded(*first);
     if (categories_.contains(label)) return false;
@@ -32,12 +34,13 @@ class FooterJudge {
     if (position < 2 && names_a_total(label)) {
       // A label that comes twice is a category, as Average is among Poor and Good.
       categories_.insert(label);
-      const bool stands_out = row.follows_blank_row || filled < columns.size() - *margin_ ||
-                              columns[position].totals().count() > 0;
+      const bool has_empty_cells = filled < columns.size() - left_edge;
+      const bool label_is_below_numbers = columns[position].totals().count() > 0;
+      const bool stands_out = row.follows_blank_row || has_empty_cells || label_is_below_numbers;
       return !is_first_row && (stands_out || best_match(row, columns) >= Match::mean);
     }
-    const bool is_note = filled == 1 && position == margin_ &&
-                         (row.follows_blank_row || row.cells.size() == 1 || continues_footer);
+    const bool is_set_apart = row.follows_blank_row || row.cells.size() == 1 || continues_footer;
+    const bool is_note = filled == 1 && position == left_edge && is_set_apart;
     return !is_first_row && (is_note || adds_up(row, columns));
   }
 
@@ -58,24 +61,25 @@ class FooterJudge {
     return best;
   }
 
-  /// Whether each of its numbers is its column's sum or mean, and one is a sum. That needs no label.
+  /// Whether each number in the row is its column's sum or mean, and one is a sum. Such a row needs no label.
   static bool adds_up(const Record& row, const std::vector<ColumnReader>& columns) {
     bool has_sum = false;
     for (std::size_t i = 0; i < std::min(row.cells.size(), columns.size()); ++i) {
-      if (columns[i].totals().count() == 0) continue;
-      const Match match = columns[i].totals().match(row.cells[i]);
-      if (match == Match::none) return false;
-      has_sum = has_sum || (match == Match::sum && columns[i].totals().count() >= fewest_summed);
+      const ColumnTotals& totals = columns[i].totals();
+      if (totals.count() == 0) continue;
+      const Match match = totals.match(row.cells[i]);
+      if (match == Match::other_number) return false;
+      if (match == Match::sum && totals.count() >= fewest_summed) has_sum = true;
     }
     return has_sum;
   }
 
-  /// With fewer, as in 1, 2, 3, 6, a sum is too often chance.
+  /// With fewer rows, as in 1, 2, 3, 6, a sum is too often chance.
   static constexpr Index fewest_summed = 10;
 
   std::set<std::string> categories_;
-  /// The first place that any row has filled.
-  std::optional<std::size_t> margin_;
+  /// The leftmost column that any row has filled.
+  std::optional<std::size_t> left_edge_;
 };
 
 }  // namespace posta::detail

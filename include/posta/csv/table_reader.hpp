@@ -2,6 +2,7 @@
 
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "posta/core/function_ref.hpp"
@@ -32,10 +33,10 @@ struct TableContent {
   std::vector<Index> lines{};
   /// In an array, how many rows came before these.
   Index first_row = 0;
-  /// In all of the file so far.
+  /// Counted over all of the file so far, not only these rows.
   std::vector<PassedOver> passed_over{};
   bool has_row_labels = false;
-  /// As far as the file shows them.
+  /// The delimiter and the decimal mark, as far as the file shows them.
   std::optional<char> delimiter{};
   std::optional<char> decimal{};
   /// As the user gave it.
@@ -45,7 +46,7 @@ struct TableContent {
 /// What a reader knows of a file beforehand, from the user's other arguments or from a model.
 struct TableHints {
   std::vector<std::string> names{};
-  /// Folded.
+  /// As `folded` gives them.
   std::set<std::string> categories{};
   /// If the file has this delimiter, it has this decimal mark unless it shows otherwise.
   std::optional<char> delimiter{};
@@ -74,7 +75,7 @@ class TableReader {
 
   const std::vector<TableLayout::Place>& places() const { return layout_.places; }
 
-  /// The next rows, and none at the end. `see` is shown each as the file has it.
+  /// The next rows, and none at the end. `see` is called with each row as the file has it.
   TableContent read(Index most_rows, FunctionRef<void(const Record&)> see) {
     TableContent content{.path = path_,
                          .has_header = layout_.header.has_value(),
@@ -83,18 +84,21 @@ class TableReader {
     while (std::ssize(content.lines) < most_rows) {
       std::optional<Record> row = next_row();
       if (!row) {
-        for (const Record& note : std::exchange(held_, {})) pass_over("totals or notes", note.line);
+        for (const Record& note : std::exchange(possible_footer_, {}))
+          pass_over("totals or notes", note.line);
         break;
       }
-      const bool is_footer = held_.size() < 20 && footer_.could_be_footer(*row, columns_, !held_.empty());
-      held_.push_back(std::move(*row));
-      if (is_footer) continue;
-      for (Record& own : held_) {
-        add(own);
-        content.lines.push_back(own.line);
-        see(own);
+      const bool could_be_footer = possible_footer_.size() < most_footer_rows &&
+                                   footer_.could_be_footer(*row, columns_, !possible_footer_.empty());
+      possible_footer_.push_back(std::move(*row));
+      if (could_be_footer) continue;
+      // This row is data, so the rows held back above it were data too.
+      for (Record& data_row : possible_footer_) {
+        add(data_row);
+        content.lines.push_back(data_row.line);
+        see(data_row);
       }
-      held_.clear();
+      possible_footer_.clear();
     }
     content.decimal = usual_decimal();
     content.passed_over = passed_over_;
@@ -107,9 +111,11 @@ class TableReader {
   }
 
  private:
+  static constexpr std::size_t most_footer_rows = 20;
+
   static char delimiter_of(std::string_view start, const TableOptions& options, const TableHints& hints) {
     if (options.delimiter) return *options.delimiter;
-    // Under a single name, blanks belong to the cells.
+    // If the whole first line is a known name, there is one column, and blanks belong to its cells.
     const std::string first_line(trim(start.substr(0, start.find_first_of("\r\n"))));
     const char found = detect_delimiter(start, options.decimal == ',');
     const bool one_column =
@@ -119,12 +125,21 @@ class TableReader {
 
   void pass_over(const char* kind, Index line) {
     const auto same = std::ranges::find(passed_over_, kind, &PassedOver::kind);
-    same == passed_over_.end() ? passed_over_.push_back({kind, line, 1}) : void(++same->count);
+    if (same != passed_over_.end()) {
+      ++same->count;
+    } else {
+      passed_over_.push_back({kind, line, 1});
+    }
   }
 
+  /// Enough records to find the layout from, and fewer of a wide table.
   std::vector<Record> first_records() {
+    constexpr std::size_t fewest_records = 20;
+    constexpr std::size_t most_records = 1000;
+    constexpr std::size_t enough_cells = 200'000;
     std::vector<Record> first;
-    for (std::size_t cells = 0; first.size() < 1000 && (cells < 200'000 || first.size() < 20);) {
+    std::size_t cells = 0;
+    while (first.size() < fewest_records || (first.size() < most_records && cells < enough_cells)) {
       std::optional<Record> record = records_.next();
       if (!record) break;
       cells += record->cells.size();
@@ -133,15 +148,22 @@ class TableReader {
     return first;
   }
 
-  /// Files that were joined end to end repeat their header.
+  /// `layout_.rows` holds the records read ahead, reversed so that `pop_back` gives the next.
+  std::optional<Record> next_record() {
+    if (layout_.rows.empty()) return records_.next();
+    Record record = std::move(layout_.rows.back());
+    layout_.rows.pop_back();
+    return record;
+  }
+
   std::optional<Record> next_row() {
     while (true) {
-      std::optional<Record> row = layout_.rows.empty() ? records_.next() : std::move(layout_.rows.back());
-      if (!layout_.rows.empty()) layout_.rows.pop_back();
+      std::optional<Record> row = next_record();
       if (!row) return row;
+      // Files that were joined end to end repeat their header.
       const bool repeats_header =
           layout_.header && row->cells == layout_.header->cells && is_text(row->cells.back());
-      if (layout_.is_remark(*row)) {
+      if (layout_.skips_as_comment(*row)) {
         pass_over("a comment", row->line);
       } else if (repeats_header) {
         pass_over("the header again", row->line);
@@ -167,18 +189,27 @@ class TableReader {
     if (row.follows_blank_row) pass_over("empty", row.line - 1);
   }
 
+  /// The file's decimal mark, for the columns that show none of their own. Empty if it cannot be told.
   std::optional<char> usual_decimal() const {
-    MarksSeen all;
-    // Where commas delimit, points are decimal.
-    const char delimiter = records_.delimiter();
-    bool doubtful = delimiter == ';';
+    if (decimal_) return decimal_;
+    MarksSeen seen;
     for (const ColumnReader& column : columns_) {
-      all = {all.point || column.marks().point, all.comma || column.marks().comma};
-      doubtful =
-          doubtful || column.has_doubtful_comma() || (delimiter != ',' && column.points_look_like_grouping());
+      if (column.marks().point) seen.point = true;
+      if (column.marks().comma) seen.comma = true;
     }
-    if (decimal_ || all.any()) return decimal_ ? decimal_ : all.only();
-    return hinted_decimal_ || doubtful ? hinted_decimal_ : '.';
+    if (seen.any()) return seen.only();
+    if (hinted_decimal_) return hinted_decimal_;
+    if (may_have_decimal_commas()) return std::nullopt;
+    return '.';
+  }
+
+  bool may_have_decimal_commas() const {
+    const char delimiter = records_.delimiter();
+    if (delimiter == ';') return true;
+    return std::any_of(columns_.begin(), columns_.end(), [&](const ColumnReader& column) {
+      // Where commas delimit, points are decimal.
+      return column.has_ambiguous_comma() || (delimiter != ',' && column.points_look_like_grouping());
+    });
   }
 
   Path path_;
@@ -187,10 +218,10 @@ class TableReader {
   std::optional<char> decimal_;
   std::optional<bool> day_first_;
   std::optional<char> hinted_decimal_;
-  /// Its rows wait their turn, the last first.
   TableLayout layout_;
   std::vector<ColumnReader> columns_;
-  std::vector<Record> held_;
+  /// Rows held back until a row of data, or the end of the file, shows what they are.
+  std::vector<Record> possible_footer_;
   std::vector<PassedOver> passed_over_;
 };
 
