@@ -33,7 +33,7 @@ inline std::optional<int> atomic_number(std::string_view symbol) {
   return std::nullopt;
 }
 
-/// On Pauling's scale, with a neutral 2 where it has no value.
+/// On Pauling's scale, with a neutral 2 for an element that has no value there.
 inline double electronegativity(int number) {
   constexpr double neutral = 2;
   // clang-format off

@@ -18,7 +18,7 @@ struct Molecule {
   std::string name{};
   /// Atomic numbers.
   std::vector<int> elements{};
-  /// In ångström, one for each element.
+  /// In ångström, one for each atom.
   std::vector<std::array<double, 3>> positions{};
   std::map<std::string, double> properties{};
 };

@@ -36,7 +36,7 @@ class XyzReader {
     if (!atoms) return std::nullopt;
     XyzComment comment = parse_xyz_comment(require_line("the comment line"), lines_);
     Molecule molecule{.name = std::move(comment.name), .properties = std::move(comment.properties)};
-    // The count is only a claim until the lines are there.
+    // A corrupt count must not cause a huge allocation.
     molecule.elements.reserve(std::min<Index>(*atoms, 1024));
     molecule.positions.reserve(molecule.elements.capacity());
     bool has_charges = false;
@@ -102,7 +102,7 @@ class XyzReader {
   LineReader lines_;
 };
 
-/// The file's name without its extension, nor a .gz after that.
+/// "water" for water.xyz and for water.xyz.gz.
 inline std::string stem_under_gzip(const Path& path) {
   return (lowercase(path.extension().string()) == ".gz" ? path.stem() : path).stem().string();
 }
@@ -111,9 +111,9 @@ inline std::string stem_under_gzip(const Path& path) {
 
 /// The molecules of a plain, extended or QM9 XYZ file, which may be gzipped.
 ///
-/// QM9's are named as "gdb_5", with the properties A B C mu alpha homo lumo gap r2 zpve U0 U H G Cv. In other
-/// files each key=number on the comment line is a property, a vector `dipole` gives its length as `mu`, and
-/// the name is the key `name` or else the file's: "water", or "water:2" for the second of several.
+/// A QM9 molecule is named as "gdb_5", with the properties A B C mu alpha homo lumo gap r2 zpve U0 U H G Cv.
+/// In other files each key=number on the comment line is a property, a vector `dipole` gives its length as
+/// `mu`, and the name is the key `name` or else the file's: "water", or "water:2" for the second of several.
 inline std::vector<Molecule> read_xyz(const std::filesystem::path& path) {
   detail::XyzReader reader(path);
   std::vector<Molecule> molecules;

@@ -14,7 +14,7 @@
 
 namespace posta::detail {
 
-/// Which words of an atom's line say what.
+/// Where an atom's line has its element and its x, y and z, and how many words the line needs.
 struct XyzColumns {
   std::size_t element = 0;
   std::size_t position = 1;
@@ -65,11 +65,14 @@ inline XyzColumns parse_columns(std::string_view list, const LineReader& lines) 
   return {.element = *element, .position = *position, .count = count};
 }
 
-/// Takes what stands between the quotes or brackets that open `rest` off it. Empty if they never close.
+/// Takes a quoted or bracketed text off the front of `rest`. Empty if none starts there, or it never closes.
 inline std::optional<std::string> take_enclosed(std::string_view& rest) {
-  const auto kind = rest.empty() ? std::string_view::npos : std::string_view("\"'{[").find(rest.front());
+  constexpr std::string_view openers = "\"'{[";
+  constexpr std::string_view closers = "\"'}]";
+  if (rest.empty()) return std::nullopt;
+  const std::size_t kind = openers.find(rest.front());
   if (kind == std::string_view::npos) return std::nullopt;
-  const char closer = std::string_view("\"'}]")[kind];
+  const char closer = closers[kind];
   std::string inside;
   for (std::size_t i = 1; i < rest.size(); ++i) {
     if (rest[i] == closer) {
@@ -121,10 +124,9 @@ inline void add_pair(XyzComment& comment, const std::string& key, std::string_vi
 
 inline XyzComment parse_xyz_comment(std::string_view line, const LineReader& lines) {
   const Words words = split_words(line);
-  if (words.size() >= 2 && words[0] == "gdb" && parse_number<unsigned>(words[1]) &&
-      line.find('=') == std::string_view::npos) {
-    return parse_qm9_comment(words, lines);
-  }
+  const bool is_qm9 = words.size() >= 2 && words[0] == "gdb" && parse_number<unsigned>(words[1]) &&
+                      line.find('=') == std::string_view::npos;
+  if (is_qm9) return parse_qm9_comment(words, lines);
   XyzComment comment;
   while (!line.empty()) {
     const std::string key = take_token(line, " \t=");

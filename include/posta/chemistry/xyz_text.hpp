@@ -17,8 +17,8 @@ namespace posta::detail {
 class LineReader {
  public:
   explicit LineReader(const Path& path) : path_(path), file_(path), buffer_(file_.read(piece)) {
-    if (buffer_.starts_with("\xff\xfe") || buffer_.starts_with("\xfe\xff"))
-      buffer_ = decode_text(buffer_ + file_.read());
+    const bool is_utf16 = buffer_.starts_with("\xff\xfe") || buffer_.starts_with("\xfe\xff");
+    if (is_utf16) buffer_ = decode_text(buffer_ + file_.read());
     if (buffer_.starts_with(byte_order_mark)) start_ = byte_order_mark.size();
   }
 
@@ -33,7 +33,7 @@ class LineReader {
     return line;
   }
 
-  /// Blames the line last read.
+  /// The message names the line last read.
   template <class... Parts>
   [[noreturn]] void fail(const Parts&... parts) const {
     fail_in(path_, "line ", line_number_, ": ", parts...);
@@ -52,7 +52,9 @@ class LineReader {
       const std::size_t searched = buffer_.size();
       if (searched > longest_line) fail_in(path_, "line ", line_number_ + 1, ": too long to be text");
       buffer_ += file_.read(piece);
-      end = buffer_.size() == searched ? searched : buffer_.find('\n', searched);
+      const bool file_has_ended = buffer_.size() == searched;
+      if (file_has_ended) return searched;
+      end = buffer_.find('\n', searched);
     }
     return end;
   }
@@ -70,14 +72,16 @@ inline Words split_words(std::string_view line, std::string_view separators = " 
   const auto is_separator = [&](char letter) { return std::ranges::count(separators, letter) > 0; };
   Words words;
   words.reserve(8);
-  for (std::size_t begin = 0, end = 0; begin < line.size(); begin = ++end) {
+  for (std::size_t begin = 0; begin < line.size();) {
+    std::size_t end = begin;
     while (end < line.size() && !is_separator(line[end])) ++end;
     if (end > begin) words.push_back(line.substr(begin, end - begin));
+    begin = end + 1;
   }
   return words;
 }
 
-/// Also reads a leading plus, and the exponents of Mathematica (1.5*^-6) and Fortran (1.5D-6).
+/// A number that may have a leading plus, or the exponents of Mathematica (1.5*^-6) and Fortran (1.5D-6).
 inline std::optional<double> parse_scientific(std::string_view word) {
   if (const auto plain = parse_number<double>(word)) return plain;
   std::string number(word.substr(word.starts_with('+') && !word.starts_with("+-") ? 1 : 0));

@@ -12,6 +12,13 @@
 namespace posta {
 namespace detail {
 
+/// The position within `extent` pixels that `at` stands for, if the image is mirrored at its borders.
+inline Index mirrored_position(Index at, Index extent) {
+  const Index period = 2 * extent;
+  const Index in_period = ((at % period) + period) % period;
+  return std::min(in_period, period - 1 - in_period);
+}
+
 /// Bicubic resizing as MATLAB and the super-resolution benchmarks do it: a = -0.5, the kernel widened when
 /// it shrinks, and the border mirrored.
 inline Mixing benchmark_bicubic(Index from, Index to) {
@@ -24,9 +31,8 @@ inline Mixing benchmark_bicubic(Index from, Index to) {
     double total = 0;
     for (auto at = static_cast<Index>(std::ceil(centre - (2 * width)));
          static_cast<double>(at) < centre + (2 * width); ++at) {
-      const Index folded = ((at % (2 * from)) + (2 * from)) % (2 * from);
       const double weight = cubic_weight((centre - static_cast<double>(at)) / width, -0.5);
-      mixing.terms.push_back({result, std::min(folded, (2 * from) - 1 - folded), weight});
+      mixing.terms.push_back({result, mirrored_position(at, from), weight});
       total += weight;
     }
     for (std::size_t term = first; term < mixing.terms.size(); ++term) mixing.terms[term].weight /= total;
@@ -89,10 +95,12 @@ class DownscaledImages : public ImageDataset {
   Sample random_crop(Index row, const Window& window, Random& random) const override {
     const Shape image = store_->shape(row);
     const auto shift = [&](Index side, Index end) {
-      return random.index(std::clamp<Index>(side - (end * scale_) + 1, 1, scale_));
+      const Index spare_pixels = side - (end * scale_);
+      return random.index(std::clamp<Index>(spare_pixels + 1, 1, scale_));
     };
     const Index down = shift(image[0], window.top + window.height);
-    return shifted_crop(row, window, down, shift(image[1], window.left + window.width));
+    const Index right = shift(image[1], window.left + window.width);
+    return shifted_crop(row, window, down, right);
   }
 
  private:
@@ -102,11 +110,13 @@ class DownscaledImages : public ImageDataset {
       return store_->crop(row, {(part.top * scale_) + down, (part.left * scale_) + right,
                                 part.height * scale_, part.width * scale_});
     };
-    // The kernel reaches two input pixels beyond the window.
+    // How many input pixels the bicubic kernel reaches beyond the window.
+    constexpr Index reach = 2;
     const Shape image = store_->shape(row);
-    Window wider{.top = std::max<Index>(window.top - 2, 0), .left = std::max<Index>(window.left - 2, 0)};
-    wider.height = std::min(window.top + window.height + 2, (image[0] - down) / scale_) - wider.top;
-    wider.width = std::min(window.left + window.width + 2, (image[1] - right) / scale_) - wider.left;
+    Window wider{.top = std::max<Index>(window.top - reach, 0),
+                 .left = std::max<Index>(window.left - reach, 0)};
+    wider.height = std::min(window.top + window.height + reach, (image[0] - down) / scale_) - wider.top;
+    wider.width = std::min(window.left + window.width + reach, (image[1] - right) / scale_) - wider.left;
     const Tensor<double> small = resize_bicubic(pixels(wider), wider.height, wider.width);
     return {.input = detail::crop(
                 small, {window.top - wider.top, window.left - wider.left, window.height, window.width}),

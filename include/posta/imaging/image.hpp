@@ -27,26 +27,39 @@ inline PictureHeader read_picture_header(GzipReader& reader, const Path& path) {
   return header;
 }
 
+/// What turns a stored picture upright: any exchange of rows with columns, and then the flips.
+struct UprightTurn {
+  bool transposes;
+  bool flips_vertically;
+  bool flips_horizontally;
+
+  /// `orientation` is EXIF's, from 1 to 8.
+  explicit UprightTurn(int orientation)
+      : transposes(orientation >= 5),
+        flips_vertically(orientation == 3 || orientation == 4 || orientation == 7 || orientation == 8),
+        flips_horizontally(orientation == 2 || orientation == 3 || orientation == 6 || orientation == 7) {}
+};
+
 inline Shape upright_shape(const PictureHeader& header) {
   const Shape& stored = header.shape;
-  return header.orientation >= 5 ? Shape{stored[1], stored[0], stored[2]} : stored;
+  return UprightTurn(header.orientation).transposes ? Shape{stored[1], stored[0], stored[2]} : stored;
 }
 
 template <class Level>
 Tensor<float> upright_image(const Level* levels, const PictureHeader& header) {
   const Shape shape = upright_shape(header);
   const Index channels = shape[2];
-  const int orientation = header.orientation;
+  const UprightTurn turn(header.orientation);
   // Steps through the stored pixels.
   Index down = header.shape[1] * channels;
   Index right = channels;
-  if (orientation >= 5) std::swap(down, right);
+  if (turn.transposes) std::swap(down, right);
   const auto reverse = [&](Index& step, Index count) {
     levels += (count - 1) * step;
     step = -step;
   };
-  if (orientation % 4 == 3 || orientation % 4 == 0) reverse(down, shape[0]);
-  if (orientation % 4 == 2 || orientation % 4 == 3) reverse(right, shape[1]);
+  if (turn.flips_vertically) reverse(down, shape[0]);
+  if (turn.flips_horizontally) reverse(right, shape[1]);
 
   auto image = Tensor<float>::empty(shape);
   float* value = image.data();

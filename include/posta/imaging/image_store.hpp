@@ -26,7 +26,7 @@ inline void require_window(const char* operation, const Window& window, const Sh
                    Shape{window.top, window.left}, " does not lie within an image of ", image);
 }
 
-/// A file with no name, so that it goes however the program ends. Safe from several threads.
+/// A file with no name, so that it is deleted however the program ends. Safe from several threads.
 class SpillFile {
  public:
   /// Returns where the bytes start.
@@ -36,7 +36,9 @@ class SpillFile {
     if (std::fseek(file_.get(), size_, SEEK_SET) != 0 ||
         std::fwrite(bytes.data(), 1, bytes.size(), file_.get()) != bytes.size())
       give_up("write", last_system_error());
-    return std::exchange(size_, size_ + std::ssize(bytes));
+    const Index start = size_;
+    size_ += std::ssize(bytes);
+    return start;
   }
 
   void read(Index start, std::span<char> bytes) const {
@@ -95,7 +97,7 @@ class ImageStore {
     return std::ssize(entries_);
   }
 
-  /// What more may be kept in memory, in bytes.
+  /// How many bytes are left of the budget for memory.
   Index room() const {
     const std::lock_guard lock(mutex_);
     return room_;
@@ -107,7 +109,8 @@ class ImageStore {
     const Entry& entry = entry_for(id);
     require_window("crop", window, entry.shape);
     if (entry.value_bytes == 1) return unpacked<std::uint8_t>(entry, window);
-    return entry.value_bytes == 2 ? unpacked<std::uint16_t>(entry, window) : unpacked<float>(entry, window);
+    if (entry.value_bytes == 2) return unpacked<std::uint16_t>(entry, window);
+    return unpacked<float>(entry, window);
   }
 
  private:
@@ -135,12 +138,13 @@ class ImageStore {
     char* bytes = entry.bytes.data();
     for (const float value : values) {
       const Level level = level_of(value);
-      std::memcpy(std::exchange(bytes, bytes + sizeof(Level)), &level, sizeof(Level));
+      std::memcpy(bytes, &level, sizeof(Level));
+      bytes += sizeof(Level);
     }
     return entry;
   }
 
-  /// Pictures are fractions of the highest level, and scanners' values whole numbers.
+  /// Tries two divisors: a picture's values are fractions of the highest level, and a scanner's are whole.
   static Entry packed(const Tensor<float>& image) {
     for (const float divisor : {255.0F, 1.0F}) {
       if (auto entry = as_levels<std::uint8_t>(image, divisor)) return std::move(*entry);

@@ -14,21 +14,44 @@ inline constexpr std::string_view jpeg_signature = "\xff\xd8";
 
 /// Upright unless the TIFF structure in an EXIF segment clearly says otherwise.
 inline int exif_orientation(std::string_view tiff) {
-  const auto number = [&]<class Stored>(Stored missing, std::size_t at) -> std::size_t {
-    return at + sizeof(Stored) <= tiff.size() ? load_number<Stored>(&tiff[at], tiff[0] == 'M') : missing;
+  const bool big_endian = tiff.starts_with('M');
+  // A number past the end reads as 0.
+  const auto short_at = [&](std::size_t at) -> std::size_t {
+    return at + 2 <= tiff.size() ? load_number<std::uint16_t>(&tiff[at], big_endian) : 0;
+  };
+  const auto long_at = [&](std::size_t at) -> std::size_t {
+    return at + 4 <= tiff.size() ? load_number<std::uint32_t>(&tiff[at], big_endian) : 0;
   };
   constexpr std::size_t orientation_tag = 0x112;
-  const std::size_t directory = number(std::uint32_t{}, 4);
-  for (std::size_t i = 0; i < number(std::uint16_t{}, directory); ++i) {
-    const std::size_t entry = directory + 2 + (12 * i);
-    const std::size_t value = number(std::uint16_t{}, entry + 8);
-    if (number(std::uint16_t{}, entry) == orientation_tag && value >= 1 && value <= 8)
-      return static_cast<int>(value);
+  constexpr std::size_t entry_bytes = 12;
+  const std::size_t directory = long_at(4);
+  const std::size_t entries = short_at(directory);
+  for (std::size_t i = 0; i < entries; ++i) {
+    const std::size_t entry = directory + 2 + (entry_bytes * i);
+    const std::size_t tag = short_at(entry);
+    const std::size_t value = short_at(entry + 8);
+    if (tag == orientation_tag && value >= 1 && value <= 8) return static_cast<int>(value);
   }
   return 1;
 }
 
-inline constexpr int huffman_marker = 0xc4;
+/// The byte that follows 0xff at the start of a segment.
+namespace jpeg_marker {
+
+inline constexpr int progressive_frame = 0xc2;
+inline constexpr int huffman_tables = 0xc4;
+inline constexpr int arithmetic_conditioning = 0xcc;
+inline constexpr int end_of_image = 0xd9;
+inline constexpr int start_of_scan = 0xda;
+inline constexpr int exif = 0xe1;
+
+inline bool starts_frame(int marker) {
+  return marker >= 0xc0 && marker <= 0xcf && marker != huffman_tables && marker != arithmetic_conditioning;
+}
+
+inline bool is_restart(int marker) { return marker >= 0xd0 && marker <= 0xd7; }
+
+}  // namespace jpeg_marker
 
 /// stb_image before 2.28 writes out of bounds if a table claims too many codes.
 inline void require_huffman_tables(std::string_view segment, const Path& path) {
@@ -48,9 +71,8 @@ inline PictureHeader read_jpeg_header(GzipReader& reader, const Path& path) {
   const auto next_byte = [&] {
     return static_cast<unsigned char>(read_exactly(reader, path, 1, "a JPEG marker")[0]);
   };
-  constexpr int start_of_scan = 0xda;
   PictureHeader header;
-  for (int marker = 0; marker != start_of_scan;) {
+  for (int marker = 0; marker != jpeg_marker::start_of_scan;) {
     // Some cameras pad between segments.
     while (marker != 0xff) marker = next_byte();
     while (marker == 0xff) marker = next_byte();
@@ -58,17 +80,19 @@ inline PictureHeader read_jpeg_header(GzipReader& reader, const Path& path) {
         load_number<std::uint16_t>(read_exactly(reader, path, 2, "a JPEG marker").data(), true);
     if (length < 2) fail_in(path, "the JPEG header is corrupt");
     const std::string segment = read_exactly(reader, path, length - 2, "a JPEG segment");
-    if (marker == 0xe1 && segment.size() > 6 && segment.starts_with("Exif"))
+    if (marker == jpeg_marker::exif && segment.size() > 6 && segment.starts_with("Exif"))
       header.orientation = exif_orientation(std::string_view(segment).substr(6));
-    if (marker == huffman_marker) require_huffman_tables(segment, path);
-    const bool is_frame = marker / 16 == 0xc && marker != huffman_marker && marker != 0xcc;
-    if (!is_frame || segment.size() < 6) continue;
-    if (marker > 0xc2 || segment[0] != 8)
+    if (marker == jpeg_marker::huffman_tables) require_huffman_tables(segment, path);
+    if (!jpeg_marker::starts_frame(marker) || segment.size() < 6) continue;
+    const char bits = segment[0];
+    if (marker > jpeg_marker::progressive_frame || bits != 8)
       fail_in(path, "only 8-bit baseline and progressive JPEG can be read; convert it to PNG");
-    header.shape = {load_number<std::uint16_t>(&segment[1], true),
-                    load_number<std::uint16_t>(&segment[3], true), segment[5] == 1 ? 1 : 3};
+    const Index height = load_number<std::uint16_t>(&segment[1], true);
+    const Index width = load_number<std::uint16_t>(&segment[3], true);
+    const bool is_grey = segment[5] == 1;
+    header.shape = {height, width, is_grey ? 1 : 3};
     // A block of 8 by 8 pixels takes at least a bit.
-    header.fewest_bytes = static_cast<double>(header.shape[0] * header.shape[1]) / (64 * 8);
+    header.fewest_bytes = static_cast<double>(height * width) / (64 * 8);
   }
   if (header.shape.rank() == 0) fail_in(path, "the JPEG header is corrupt: it gives no size");
   return header;
@@ -76,16 +100,15 @@ inline PictureHeader read_jpeg_header(GzipReader& reader, const Path& path) {
 
 /// `scans` is all that follows the header.
 inline void require_whole_jpeg(std::string_view scans, const Path& path) {
-  constexpr int end_of_image = 0xd9;
   for (std::size_t at = scans.find('\xff'); at != std::string_view::npos && at + 1 < scans.size();
        at = scans.find('\xff', at + 1)) {
     const int marker = static_cast<unsigned char>(scans[at + 1]);
-    if (marker == end_of_image) return;
+    if (marker == jpeg_marker::end_of_image) return;
     // Escaped bytes, restarts and padding have no length.
-    if (marker == 0 || marker / 8 == 0xd0 / 8 || marker == 0xff || at + 4 > scans.size()) continue;
+    if (marker == 0 || jpeg_marker::is_restart(marker) || marker == 0xff || at + 4 > scans.size()) continue;
     const std::size_t length = load_number<std::uint16_t>(&scans[at + 2], true);
     if (at + 2 + length > scans.size()) break;
-    if (marker == huffman_marker) require_huffman_tables(scans.substr(at + 4, length - 2), path);
+    if (marker == jpeg_marker::huffman_tables) require_huffman_tables(scans.substr(at + 4, length - 2), path);
     at += length + 1;
   }
   fail_in(path, "the JPEG file is truncated");

@@ -17,7 +17,7 @@
 namespace posta {
 namespace detail {
 
-/// Of a pair of files, only the header's counts.
+/// An .img file is not listed, so that an .hdr and .img pair counts once.
 inline const Extensions nifti_extensions{".nii", ".nii.gz", ".hdr", ".hdr.gz"};
 
 /// The other half of an .hdr and .img pair, either of which may be gzipped.
@@ -40,8 +40,10 @@ inline Tensor<float> read_voxels(GzipReader& reader, const NiftiHeader& header, 
   auto voxels = Tensor<float>::empty(header.shape);
   const Index channels = header.shape[3];
   const Index colours = header.colours;
-  const Index frame_bytes = std::ssize(stored) / (channels / colours);
-  for (Index frame = 0; frame < channels / colours; ++frame) {
+  // The file holds one frame after another, while the tensor has all of a voxel's channels side by side.
+  const Index frames = channels / colours;
+  const Index frame_bytes = std::ssize(stored) / frames;
+  for (Index frame = 0; frame < frames; ++frame) {
     float* values = voxels.data() + (frame * colours);
     header.type.decode(
         std::string_view(stored).substr(frame * frame_bytes, frame_bytes), [&](Index i, auto number) {
@@ -76,22 +78,23 @@ inline std::string gzipped(std::string_view bytes) {
 
 }  // namespace detail
 
-/// A .nii file, or either half of an .hdr and .img pair, gzipped or not. The values are scaled as it says.
+/// A .nii file, or either half of an .hdr and .img pair, gzipped or not. The header's scaling is applied.
 inline Volume read_nifti(const std::filesystem::path& path) {
-  const bool is_second_half = detail::has_extension(path, {".img", ".img.gz"});
-  const detail::Path first = is_second_half ? detail::other_half(path, ".hdr", ".HDR") : path;
-  detail::GzipReader reader(first);
-  const detail::NiftiHeader header = detail::read_nifti_header(reader, first);
-  const detail::Path second = header.is_pair ? detail::other_half(first, ".img", ".IMG") : first;
-  if (header.is_pair) reader = detail::GzipReader(second);
+  const bool is_img = detail::has_extension(path, {".img", ".img.gz"});
+  const detail::Path header_path = is_img ? detail::other_half(path, ".hdr", ".HDR") : path;
+  detail::GzipReader reader(header_path);
+  const detail::NiftiHeader header = detail::read_nifti_header(reader, header_path);
+  const detail::Path voxels_path =
+      header.is_pair ? detail::other_half(header_path, ".img", ".IMG") : header_path;
+  if (header.is_pair) reader = detail::GzipReader(voxels_path);
   Volume volume = header.volume;
-  volume.voxels = detail::read_voxels(reader, header, second);
+  volume.voxels = detail::read_voxels(reader, header, voxels_path);
   return volume;
 }
 
 /// Writes float voxels and the geometry to one file, gzipped if its name ends in .gz.
 inline void write_nifti(const std::filesystem::path& path, const Volume& volume) {
-  detail::require_placed("write_nifti", volume);
+  detail::require_geometry("write_nifti", volume);
   if (!detail::has_extension(path, {".nii", ".nii.gz"}))
     detail::fail_in(path, "cannot write: the name of a NIfTI file ends in .nii or .nii.gz");
   const std::span<const float> values = volume.voxels.values();

@@ -13,6 +13,7 @@ namespace posta::detail {
 /// A number in a header, or the first of an array.
 struct NiftiField {
   Index at;
+  /// As in `NumberType`.
   char kind;
   int bytes;
 };

@@ -25,7 +25,7 @@ struct NiftiHeader {
   double intercept = 0;
   /// Whether the voxels are in an .img file.
   bool is_pair = false;
-  /// How far past the header, or into the .img file, they start.
+  /// How many bytes past the header, or into the .img file, the voxels start.
   Index gap = 0;
 };
 
@@ -68,7 +68,8 @@ inline void read_nifti_type(const NiftiFields& fields, NiftiHeader& header, cons
   header.colours = found->colours;
   const double slope = fields.get(fields.layout->scaling, 0);
   const double intercept = fields.get(fields.layout->scaling, 1);
-  if (!std::isfinite(slope) || slope == 0 || header.colours > 1) return;
+  const bool is_scaled = std::isfinite(slope) && slope != 0 && header.colours == 1;
+  if (!is_scaled) return;
   header.slope = slope;
   header.intercept = std::isfinite(intercept) ? intercept : 0;
 }
@@ -79,6 +80,7 @@ inline Shape read_nifti_shape(const NiftiFields& fields, Index colours, const Pa
   Shape shape{1, 1, 1, colours};
   for (int axis = 1; axis <= rank; ++axis) {
     const double extent = fields.get(fields.layout->dim, axis);
+    // Axes 1 to 3 are i, j and k. All later ones multiply into the channels.
     Index& total = shape[axis <= 3 ? 3 - axis : 3];
     if (extent < 1 || extent * static_cast<double>(total) > 0x1p40)
       fail_in(path, "its header claims an absurd size, ", extent, " along axis ", axis);
@@ -114,7 +116,7 @@ inline NiftiHeader read_nifti_header(GzipReader& reader, const Path& path) {
   NiftiHeader header{.volume = read_nifti_geometry(fields), .is_pair = !fields.has_magic("n+")};
   read_nifti_type(fields, header, path);
   header.shape = read_nifti_shape(fields, header.colours, path);
-  if (!is_placed(header.volume))
+  if (!has_valid_affine(header.volume))
     fail_in(path, "the NIfTI header is corrupt: its affine is singular or not finite");
   const double offset = fields.get(fields.layout->vox_offset);
   if (std::isnan(offset) || offset < 0 || offset > 0x1p31)
@@ -134,7 +136,8 @@ inline std::string nifti_header_for(const Volume& volume) {
     for (const auto value : values) fields.set(field, first++, static_cast<double>(value));
   };
   constexpr int float_datatype = 16;
-  fields.set({0, 'i', 4}, 0, static_cast<double>(layout.size));
+  constexpr NiftiField sizeof_hdr{0, 'i', 4};
+  fields.set(sizeof_hdr, 0, static_cast<double>(layout.size));
   fields.bytes.replace(layout.magic_at, layout.magic.size(), layout.magic);
   set(layout.dim, 0,
       std::array<Index, 8>{shape[3] > 1 ? 4 : 3, shape[2], shape[1], shape[0], shape[3], 1, 1, 1});

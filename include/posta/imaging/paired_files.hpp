@@ -50,7 +50,8 @@ inline Tensor<float> slice_of(const Tensor<float>& stack, Index slice) {
   return view(stack, shape, slice * shape.size());
 }
 
-/// A picture's colours are not the target's channels: it counts wherever it is neither black nor transparent.
+/// A mask in PNG or JPEG becomes one channel, which is 0 where the picture is black or transparent: its
+/// colours are not the target's channels.
 inline Tensor<float> read_mask_stack(const Path& path) {
   Tensor<float> stored = read_stack(path);
   const Index channels = stored.shape(3);
@@ -72,17 +73,18 @@ struct PairedFiles {
   Path target;
   /// Empty if there is none.
   Path mask{};
-  /// The input's, as a stack, once it has been checked.
+  /// The input's shape as a stack. `PairChecker::check` sets it.
   Shape shape{};
 
   std::string slice_name(Index slice) const { return is_volume_file(input) ? text(name, ':', slice) : name; }
 };
 
-/// Holds a pair's files against each other, and against the first pair that it saw.
+/// Checks that the shapes of a pair's files agree with each other, and with those of the first pair.
 class PairChecker {
  public:
   void check(PairedFiles& pair) {
-    const Shape input = pair.shape = stack_shape(pair.input);
+    pair.shape = stack_shape(pair.input);
+    const Shape& input = pair.shape;
     const Shape target = stack_shape(pair.target);
     const Index scale = target[1] / input[1];
     if (target[0] != input[0])

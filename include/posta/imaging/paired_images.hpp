@@ -71,7 +71,7 @@ class PairedImages : public ImageDataset {
  private:
   struct Source {
     detail::PairedFiles files;
-    /// Empty until it is first used, and constant afterwards.
+    /// Empty until the files are first used, and constant afterwards.
     std::vector<detail::StoredPair> slices;
     std::mutex loading;
   };

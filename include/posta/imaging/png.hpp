@@ -26,9 +26,9 @@ struct PictureHeader {
   /// [height, width, channels], as stored.
   Shape shape;
   int bits = 8;
-  /// No encoder packs the pixels into less.
+  /// The smallest file that could hold the pixels. A smaller one has a false header.
   double fewest_bytes = 0;
-  /// As EXIF numbers them: 1 is upright.
+  /// EXIF's orientation, from 1 to 8; 1 is upright.
   int orientation = 1;
 };
 
@@ -57,9 +57,10 @@ inline PictureHeader read_png_header(GzipReader& reader, const Path& path) {
   const Index width = png_number(chunk, 8);
   const Index height = png_number(chunk, 12);
   const int bits = static_cast<unsigned char>(chunk[16]);
-  const bool has_palette = chunk[17] == 3;
+  const char colour_type = chunk[17];
+  const bool has_palette = colour_type == 3;
   Index channels =
-      has_palette ? 1 : std::ranges::find(png_colour_types, chunk[17]) - png_colour_types.begin() + 1;
+      has_palette ? 1 : std::ranges::find(png_colour_types, colour_type) - png_colour_types.begin() + 1;
   if (channels > 4) fail_in(path, "the PNG header is corrupt: no such colour type");
 
   constexpr double best_deflate_ratio = 1032;
@@ -70,7 +71,9 @@ inline PictureHeader read_png_header(GzipReader& reader, const Path& path) {
 
 inline void require_whole_png(std::string_view file, const Path& path) {
   file.remove_prefix(png_signature.size());
-  while (file.size() >= 12 && png_number(file, 0) <= file.size() - 12) {
+  // Beside its content a chunk has a length, a type and a checksum, each of 4 bytes.
+  constexpr std::size_t overhead = 12;
+  while (file.size() >= overhead && png_number(file, 0) <= file.size() - overhead) {
     const std::string_view chunk = file.substr(4, std::size_t{png_number(file, 0)} + 4);
     // A lower-case first letter marks a chunk that the pixels do not depend on.
     const bool is_critical = chunk[0] < 'a';
@@ -91,7 +94,7 @@ class PngEncoder {
         row_((shape[1] + 1) * pixel_bytes_),
         above_(row_.size()) {
     if (deflateInit(&stream_, Z_DEFAULT_COMPRESSION) != Z_OK) fail("write_png: out of memory");
-    // Untouched pages cost nothing, while growing would hold the file twice.
+    // Reserved pages cost nothing until they are used, while a growing string would hold the file twice.
     const std::size_t most_bytes = deflateBound(&stream_, shape[0] * row_.size());
     file_.reserve(most_bytes + (most_bytes / 1000) + 100);
     file_ += png_signature;
@@ -164,7 +167,7 @@ class PngEncoder {
 
   Index value_bytes_;
   Index pixel_bytes_;
-  // Both start with a black pixel, the left neighbour of the first.
+  // `row_` and `above_` start with an extra black pixel, as the left neighbour of the first real one.
   std::vector<Bytef> row_;
   std::vector<Bytef> above_;
   std::vector<Bytef> filtered_;

@@ -57,8 +57,9 @@ struct Volume {
   std::array<std::array<double, 3>, 3> rotation() const {
     const auto [b, c, d] = quaternion;
     const double squares = (b * b) + (c * c) + (d * d);
-    // Less than this is the rounding of a half turn to floats.
-    const double a = 1 - squares < 3.6e-7 ? 0 : std::sqrt(1 - squares);
+    // A half turn has a = 0, but storing b, c and d as floats can leave this much of its square.
+    constexpr double rounding_error = 3.6e-7;
+    const double a = 1 - squares < rounding_error ? 0 : std::sqrt(1 - squares);
     const double s = 2 / ((a * a) + squares);
     return {{{1 - s * (c * c + d * d), s * (b * c - a * d), s * (b * d + a * c)},
              {s * (b * c + a * d), 1 - s * (b * b + d * d), s * (c * d - a * b)},
@@ -73,15 +74,16 @@ inline void require_voxels(const char* operation, const Volume& volume) {
   fail<ShapeError>(operation, ": voxels must be [k, j, i, channels], not ", volume.voxels.shape());
 }
 
-/// Whether the transform is finite and gives the voxels any volume.
-inline bool is_placed(const Volume& volume) {
+/// Whether the affine is finite and not singular.
+inline bool has_valid_affine(const Volume& volume) {
   const Eigen::Matrix4d affine = volume.affine();
   return affine.allFinite() && std::isnormal(affine.determinant());
 }
 
-inline void require_placed(const char* operation, const Volume& volume) {
+inline void require_geometry(const char* operation, const Volume& volume) {
   require_voxels(operation, volume);
-  if (!is_placed(volume)) fail<DataError>(operation, ": the volume's affine is singular or not finite");
+  if (!has_valid_affine(volume))
+    fail<DataError>(operation, ": the volume's affine is singular or not finite");
 }
 
 /// How to walk through stored voxels so as to meet them in the order of `axial_slices`.
@@ -125,7 +127,7 @@ class AxialOrder {
     std::array best = axes;
     double best_alignment = 0;
     do {
-      // The voxel's size scales each candidate's product alike.
+      // The spacing need not be divided out: it scales every permutation's product alike.
       const double alignment = std::abs(affine(0, axes[0]) * affine(1, axes[1]) * affine(2, axes[2]));
       if (alignment > best_alignment) {
         best = axes;
@@ -145,7 +147,7 @@ class AxialOrder {
 /// [slices, height, width, channels] from the bottom of the head up, with the front at the top and the
 /// subject's left on the left. Axes are only exchanged and reversed, so an oblique scan stays oblique.
 inline Tensor<float> axial_slices(const Volume& volume) {
-  detail::require_placed("axial_slices", volume);
+  detail::require_geometry("axial_slices", volume);
   const detail::AxialOrder order(volume.affine(), volume.voxels.shape());
   auto slices = Tensor<float>::empty(order.shape());
   order.for_each(slices.shape(3), [to = slices.values(), from = volume.voxels.values()](
@@ -155,7 +157,7 @@ inline Tensor<float> axial_slices(const Volume& volume) {
 
 /// The inverse of `axial_slices`: a volume on the grid of `like`, with the channels of `slices`.
 inline Volume from_axial_slices(const Tensor<float>& slices, const Volume& like) {
-  detail::require_placed("from_axial_slices", like);
+  detail::require_geometry("from_axial_slices", like);
   const detail::AxialOrder order(like.affine(), like.voxels.shape());
   const Shape sides = detail::axes_of(order.shape(), 0, 3);
   if (slices.rank() != 4 || detail::axes_of(slices.shape(), 0, 3) != sides) {

@@ -9,17 +9,19 @@
 namespace posta {
 namespace detail {
 
-inline double millimetres_a_unit(const Volume& volume) {
+inline double millimetres_per_unit(const Volume& volume) {
   constexpr int metres = 1;
   constexpr int micrometres = 3;
-  if (volume.units % 8 == metres) return 1e3;
-  return volume.units % 8 == micrometres ? 1e-3 : 1;
+  // The higher bits give the unit of time.
+  const int unit = volume.units % 8;
+  if (unit == metres) return 1e3;
+  return unit == micrometres ? 1e-3 : 1;
 }
 
 /// From the indices of `grid` to those of `source`.
 inline Eigen::Matrix4d index_map(const Volume& source, const Volume& grid) {
   Eigen::Matrix4d map = grid.affine();
-  map.topRows<3>() *= millimetres_a_unit(grid) / millimetres_a_unit(source);
+  map.topRows<3>() *= millimetres_per_unit(grid) / millimetres_per_unit(source);
   return source.affine().inverse() * map;
 }
 
@@ -50,9 +52,11 @@ struct Neighbours {
 inline void interpolate(const float* voxels, const std::array<Index, 3>& extents, Index channels,
                         const std::array<double, 3>& at, float* values) {
   for (int axis = 0; axis < 3; ++axis) {
-    if (at[axis] >= -0.5 && at[axis] <= static_cast<double>(extents[axis]) - 0.5) continue;
-    std::fill_n(values, channels, 0.0F);
-    return;
+    const bool is_inside = at[axis] >= -0.5 && at[axis] <= static_cast<double>(extents[axis]) - 0.5;
+    if (!is_inside) {
+      std::fill_n(values, channels, 0.0F);
+      return;
+    }
   }
   const Neighbours along_i(at[0], extents[0], channels);
   const Neighbours along_j(at[1], extents[1], channels * extents[0]);
@@ -69,8 +73,8 @@ inline void interpolate(const float* voxels, const std::array<Index, 3>& extents
 
 /// `source` at the voxels of `grid`, by trilinear interpolation, and 0 where it has no voxel.
 inline Volume resample(const Volume& source, const Volume& grid) {
-  detail::require_placed("resample", source);
-  detail::require_placed("resample", grid);
+  detail::require_geometry("resample", source);
+  detail::require_geometry("resample", grid);
   const Eigen::Matrix4d map = detail::index_map(source, grid);
   const std::array extents{source.voxels.shape(2), source.voxels.shape(1), source.voxels.shape(0)};
   const Index channels = source.voxels.shape(3);

@@ -41,11 +41,11 @@ struct HalfFloat {
   explicit operator double() const {
     const int exponent = (bits >> 10) & 31;
     const int fraction = bits & 1023;
-    double size = exponent == 0 ? std::ldexp(fraction, -24) : std::ldexp(1024 + fraction, exponent - 25);
-    if (exponent == 31)
-      size =
-          fraction == 0 ? std::numeric_limits<double>::infinity() : std::numeric_limits<double>::quiet_NaN();
-    return bits >= 0x8000 ? -size : size;
+    const double sign = bits >= 0x8000 ? -1 : 1;
+    if (exponent == 0) return sign * std::ldexp(fraction, -24);
+    if (exponent < 31) return sign * std::ldexp(1024 + fraction, exponent - 25);
+    if (fraction == 0) return sign * std::numeric_limits<double>::infinity();
+    return std::copysign(std::numeric_limits<double>::quiet_NaN(), sign);
   }
 };
 
@@ -55,14 +55,12 @@ struct NumberType {
   int bytes = 1;
   bool big_endian = false;
 
-  /// Calls `use` with a value of the C++ type. False if there is none.
+  /// Calls `use` with a value of the matching C++ type. False if no type matches.
   bool visit(const auto& use) const {
-    const auto among = [&](char wanted, auto... types) {
-      return kind == wanted && ((bytes == sizeof(types) && (use(types), true)) || ...);
-    };
-    return among('f', HalfFloat{}, float{}, double{}) ||
-           among('i', std::int8_t{}, std::int16_t{}, std::int32_t{}, std::int64_t{}) ||
-           among('u', std::uint8_t{}, std::uint16_t{}, std::uint32_t{}, std::uint64_t{});
+    if (kind == 'f') return visit_by_size<HalfFloat, float, double>(use);
+    if (kind == 'i') return visit_by_size<std::int8_t, std::int16_t, std::int32_t, std::int64_t>(use);
+    if (kind == 'u') return visit_by_size<std::uint8_t, std::uint16_t, std::uint32_t, std::uint64_t>(use);
+    return false;
   }
 
   bool is_known() const {
@@ -82,6 +80,17 @@ struct NumberType {
         }
       }
     });
+  }
+
+ private:
+  template <class... Types>
+  bool visit_by_size(const auto& use) const {
+    const auto try_type = [&](auto type) {
+      if (bytes != sizeof(type)) return false;
+      use(type);
+      return true;
+    };
+    return (try_type(Types{}) || ...);
   }
 };
 

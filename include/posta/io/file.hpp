@@ -65,7 +65,7 @@ inline Path link_target(const Path& path) {
   fail_in(path, "cannot write: its links form a loop");
 }
 
-/// Writes aside, syncs and renames, so that a crash or a full disk leaves the old file whole.
+/// Writes, syncs and renames a temporary file, so that a crash or a full disk leaves the old file whole.
 class ReplacingFile {
  public:
   // Renaming would replace a link, or a device, instead of writing to it.
@@ -76,11 +76,11 @@ class ReplacingFile {
     const fs::file_status replaced = fs::status(path, ignored);
     if (fs::exists(replaced) && !fs::is_regular_file(replaced))
       fail_in(path, "cannot write: not a regular file");
-    aside_ = text(target_.string(), '.', process_id(), '-', writes++, ".partial");
-    file_.reset(std::fopen(aside_.string().c_str(), "wb"));
+    temporary_ = text(target_.string(), '.', process_id(), '-', writes++, ".partial");
+    file_.reset(std::fopen(temporary_.string().c_str(), "wb"));
     require(file_ != nullptr);
     // Some file systems have no permissions to set.
-    if (fs::exists(replaced)) fs::permissions(aside_, replaced.permissions(), ignored);
+    if (fs::exists(replaced)) fs::permissions(temporary_, replaced.permissions(), ignored);
   }
   ReplacingFile(const ReplacingFile&) = delete;
   ReplacingFile& operator=(const ReplacingFile&) = delete;
@@ -88,7 +88,7 @@ class ReplacingFile {
   ~ReplacingFile() {
     file_.reset();
     std::error_code ignored;
-    std::filesystem::remove(aside_, ignored);
+    std::filesystem::remove(temporary_, ignored);
   }
 
   void write(std::string_view bytes) {
@@ -99,7 +99,7 @@ class ReplacingFile {
     require(std::fflush(file_.get()) == 0 && sync_to_disk(file_.get()));
     file_.reset();
     std::error_code error;
-    std::filesystem::rename(aside_, target_, error);
+    std::filesystem::rename(temporary_, target_, error);
     if (error) fail_in(path_, "cannot write: ", error.message());
   }
 
@@ -110,7 +110,7 @@ class ReplacingFile {
 
   Path path_;
   Path target_;
-  Path aside_;
+  Path temporary_;
   OpenFile file_;
 };
 

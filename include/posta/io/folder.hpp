@@ -18,7 +18,7 @@ inline bool has_extension(const Path& path, const Extensions& extensions) {
   return std::ranges::any_of(extensions, [&](std::string_view ending) { return name.ends_with(ending); });
 }
 
-/// The file's name without its extension, of which ".gz" is only a part.
+/// The file's name without its extension: "scan" for scan.nii and for scan.nii.gz.
 inline std::string bare_name(const Path& path) {
   return (has_extension(path, {".gz"}) ? path.stem() : path).stem().string();
 }

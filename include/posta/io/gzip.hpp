@@ -13,8 +13,8 @@
 
 namespace posta::detail {
 
-/// Reads a file that may be gzipped, a piece at a time, so that what its header claims is never allocated
-/// before the bytes are there.
+/// Reads a file that may be gzipped, a piece at a time, so that a false size in a header cannot cause a
+/// huge allocation.
 class GzipReader {
  public:
   explicit GzipReader(const Path& path) : GzipReader(path, gzopen(path.string().c_str(), "rb")) {}

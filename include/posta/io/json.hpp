@@ -28,7 +28,7 @@ inline std::string json_string(std::string_view words) {
   return quoted + '"';
 }
 
-/// Reads the values that its caller expects, in order. It builds no tree, so nesting costs it nothing.
+/// Reads the values that its caller expects, in order, and builds no tree.
 class JsonReader {
  public:
   explicit JsonReader(std::string_view json) : json_(json) {}
@@ -59,7 +59,11 @@ class JsonReader {
     std::string value;
     while (!take("\"")) {
       if (position_ == json_.size()) unexpected("the end of a string");
-      value += json_[position_] == '\\' ? escape() : std::string(1, json_[position_++]);
+      if (json_[position_] == '\\') {
+        value += escape();
+      } else {
+        value += json_[position_++];
+      }
     }
     return value;
   }
@@ -84,6 +88,7 @@ class JsonReader {
   }
 
   std::string escape() {
+    // A run of \u escapes is decoded together, since two may form a surrogate pair.
     std::u16string units;
     while (take("\\u")) {
       const std::string_view digits = json_.substr(position_, 4);
@@ -95,11 +100,13 @@ class JsonReader {
       position_ += 4;
     }
     if (!units.empty()) return utf16_to_utf8(units);
-    const std::string_view escaped = "\"\\/bfnrt";
-    const std::size_t which =
-        ++position_ < json_.size() ? escaped.find(json_[position_++]) : std::string_view::npos;
+    constexpr std::string_view codes = "\"\\/bfnrt";
+    constexpr std::string_view meanings = "\"\\/\b\f\n\r\t";
+    ++position_;  // The backslash.
+    if (position_ == json_.size()) unexpected("an escape");
+    const std::size_t which = codes.find(json_[position_++]);
     if (which == std::string_view::npos) unexpected("an escape");
-    return {std::string_view("\"\\/\b\f\n\r\t")[which]};
+    return {meanings[which]};
   }
 
   void skip_space() { position_ = std::min(json_.find_first_not_of(" \t\r\n", position_), json_.size()); }

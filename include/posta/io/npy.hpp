@@ -28,13 +28,17 @@ inline std::string_view npy_entry(std::string_view dictionary, std::string_view 
   return trim(dictionary.substr(colon + 1));
 }
 
+/// `entry` starts with a quoted type such as '<f4': the byte order, the kind and the size.
 inline NumberType npy_type(std::string_view entry, const Path& path) {
   if (entry.size() < 5 || entry[0] == '[') fail_in(path, "it holds records, not plain numbers");
-  const std::string_view name = entry.substr(1, entry.find(entry[0], 1) - 1);
+  const char quote = entry[0];
+  const char order = entry[1];
+  const char kind = entry[2];
+  const std::string_view name = entry.substr(1, entry.find(quote, 1) - 1);
   if (name.size() > 16) fail_in(path, "the .npy header's type is corrupt");
-  const NumberType type{.kind = entry[2] == 'b' ? 'u' : entry[2],
+  const NumberType type{.kind = kind == 'b' ? 'u' : kind,
                         .bytes = name.size() == 3 ? name[2] - '0' : 0,
-                        .big_endian = entry[1] == '>'};
+                        .big_endian = order == '>'};
   if (!type.is_known()) fail_in(path, "its type '", name, "' is not a float, an integer or a bool");
   return type;
 }
@@ -111,7 +115,9 @@ void write_npy(const std::filesystem::path& path, const Tensor<T>& tensor) {
       detail::join(tensor.shape(), ", "), tensor.rank() == 1 ? "," : "", "), }");
   // The values start at a multiple of 64 bytes.
   constexpr std::size_t prefix_bytes = 10;
-  dictionary.append(63 - ((prefix_bytes + dictionary.size()) % 64), ' ') += '\n';
+  dictionary.append(63 - ((prefix_bytes + dictionary.size()) % 64), ' ');
+  dictionary += '\n';
+  // The prefix is the signature, the version 1.0, and two bytes for the dictionary's length.
   std::string file = detail::text(detail::npy_signature, '\1', '\0', '\0', '\0', dictionary);
   detail::store_number<std::uint16_t>(&file[prefix_bytes - 2], dictionary.size(), false);
 

@@ -119,7 +119,8 @@ class SafeTensors {
       std::copy(bytes.begin(), bytes.end(), reinterpret_cast<char*>(tensor.data()));
       return tensor;
     }
-    if (std::integral<T> && type->name.find('F') != std::string_view::npos) {
+    const bool holds_floats = type->name.find('F') != std::string_view::npos;
+    if (std::integral<T> && holds_floats) {
       detail::fail_in(origin_, "the tensor '", name, "' holds ", type->name, ", not whole numbers");
     }
     for (Index i = 0; T & value : tensor.values())
@@ -127,7 +128,7 @@ class SafeTensors {
     return tensor;
   }
 
-  /// The file that it was loaded from.
+  /// The file that the tensors were loaded from.
   const std::filesystem::path& origin() const { return origin_; }
 
  private:
@@ -204,6 +205,7 @@ class SafeTensors {
     entries_[name] = std::move(entry);
   }
 
+  /// Records a range of bytes. False if it overlaps an earlier one.
   static bool claim(Claims& claims, Index begin, Index end) {
     const auto after = claims.lower_bound(end);
     if (after != claims.begin() && std::prev(after)->second > begin) return false;

@@ -20,11 +20,14 @@ inline void append_utf8(std::string& utf8, char32_t point) {
     utf8 += static_cast<char>(0x80U | ((point >> (6 * (left - 1))) & 0x3fU));
 }
 
+inline bool is_high_surrogate(char16_t unit) { return (unit & 0xfc00U) == 0xd800; }
+inline bool is_low_surrogate(char16_t unit) { return (unit & 0xfc00U) == 0xdc00; }
+
 inline std::string utf16_to_utf8(std::u16string_view units) {
   std::string utf8;
   for (std::size_t i = 0; i < units.size(); ++i) {
     char32_t point = units[i];
-    if ((point & 0xfc00U) == 0xd800 && i + 1 < units.size() && (units[i + 1] & 0xfc00U) == 0xdc00) {
+    if (is_high_surrogate(units[i]) && i + 1 < units.size() && is_low_surrogate(units[i + 1])) {
       point = 0x10000 + ((point & 0x3ffU) << 10U) + (units[++i] & 0x3ffU);
     }
     append_utf8(utf8, point);
@@ -33,16 +36,22 @@ inline std::string utf16_to_utf8(std::u16string_view units) {
 }
 
 inline bool is_utf8(std::string_view bytes) {
-  int expected = 0;
+  int continuations_due = 0;
   for (const char byte : bytes) {
+    // Leading ones: none for ASCII, one for a continuation, and otherwise the length of the sequence.
     const int ones = std::countl_one(static_cast<unsigned char>(byte));
-    if ((ones == 1) != (expected > 0) || ones > 4) return false;
-    expected = ones == 1 ? expected - 1 : std::max(ones - 1, 0);
+    if (continuations_due > 0) {
+      if (ones != 1) return false;
+      --continuations_due;
+    } else {
+      if (ones == 1 || ones > 4) return false;
+      continuations_due = std::max(ones - 1, 0);
+    }
   }
-  return expected == 0;
+  return continuations_due == 0;
 }
 
-/// As UTF-8, from that or else from Windows-1252.
+/// Gives UTF-8. Bytes that are not UTF-8 already are read as Windows-1252.
 inline std::string decode_8_bit(std::string_view bytes) {
   if (is_utf8(bytes)) return std::string(bytes);
   // Windows-1252 is Latin-1 but for these, from 0x80 on.
@@ -67,19 +76,21 @@ inline char32_t take_letter(std::string_view& utf8) {
   return point;
 }
 
-/// For the unaccented Greek letters, Cyrillic, and the Latin letters of Western Europe.
+/// Lowers the unaccented Greek letters, Cyrillic, and the Latin letters of Western Europe.
 inline char32_t lower_letter(char32_t letter) {
   const auto within = [&](char32_t first, char32_t last) { return letter >= first && letter <= last; };
-  if (within(U'A', U'Z') || (within(U'À', U'Þ') && letter != U'×') || within(0x391, 0x3a9) ||
-      within(0x410, 0x42f))
-    return letter + 32;
-  return within(0x400, 0x40f) ? letter + 80 : letter;
+  const bool is_latin = within(U'A', U'Z') || (within(U'À', U'Þ') && letter != U'×');
+  const bool is_greek = within(0x391, 0x3a9);
+  const bool is_basic_cyrillic = within(0x410, 0x42f);
+  const bool is_extended_cyrillic = within(0x400, 0x40f);
+  if (is_latin || is_greek || is_basic_cyrillic) return letter + 32;
+  return is_extended_cyrillic ? letter + 80 : letter;
 }
 
-/// Text as it is compared: lowered, with single blanks, and with the accents that macOS writes apart joined
-/// to their Western European letters.
+/// Text in the form in which it is compared: in lower case, with single blanks, and with the combining
+/// accents that macOS writes joined to their Western European letters.
 inline std::string folded(std::string_view utf8) {
-  // Each accented letter, after its two parts.
+  // Triples of a letter, a combining accent, and the two as one letter.
   constexpr std::u16string_view joins =
       u"a\u0300àa\u0301áa\u0302âa\u0303ãa\u0308äa\u030aåc\u0327çe\u0300èe\u0301é"
       u"e\u0302êe\u0308ëi\u0300ìi\u0301íi\u0302îi\u0308ïn\u0303ño\u0300òo\u0301ó"
@@ -105,7 +116,8 @@ class Utf16Decoder {
  public:
   /// Each piece but the last has an even length.
   std::string decode(std::string_view bytes) {
-    if (!std::exchange(started_, true)) bytes.remove_prefix(read_mark(bytes));
+    if (!started_) bytes.remove_prefix(detect_encoding(bytes));
+    started_ = true;
     if (!is_utf16_) return std::string(bytes);
     std::u16string units = std::exchange(half_pair_, {});
     const auto byte = [&](std::size_t i) -> unsigned {
@@ -113,7 +125,7 @@ class Utf16Decoder {
     };
     for (std::size_t i = 0; i + 1 < bytes.size(); i += 2)
       units += static_cast<char16_t>((byte(i) << 8U) | byte(i + 1));
-    if (!units.empty() && (units.back() & 0xfc00U) == 0xd800) {
+    if (!units.empty() && is_high_surrogate(units.back())) {
       half_pair_ = units.back();
       units.pop_back();
     }
@@ -121,7 +133,8 @@ class Utf16Decoder {
   }
 
  private:
-  std::size_t read_mark(std::string_view start) {
+  /// Returns the length of the byte-order mark.
+  std::size_t detect_encoding(std::string_view start) {
     big_endian_ = start.starts_with("\xfe\xff");
     is_utf16_ = big_endian_ || start.starts_with("\xff\xfe");
     if (is_utf16_) return 2;
@@ -139,6 +152,7 @@ class Utf16Decoder {
   bool started_ = false;
   bool is_utf16_ = false;
   bool big_endian_ = false;
+  /// A high surrogate that ended the last piece.
   std::u16string half_pair_;
 };
 
