@@ -13,7 +13,7 @@ namespace posta::detail {
 
 inline constexpr Index most_categories = 1000;
 
-/// It reorders the values.
+/// Reorders `values`.
 inline double quantile_of(std::vector<double>& values, double level) {
   const auto place = values.begin() + static_cast<Index>(level * static_cast<double>(values.size()));
   std::ranges::nth_element(values, place);
@@ -27,16 +27,21 @@ inline void compress_long_tail(Feature& feature, std::vector<double>& values) {
   // A Gaussian's deviation is 0.39 of that range.
   if (high == low || feature.deviation < 1.2 * (high - low)) return;
   const bool spans_magnitudes = low >= 0 && high - feature.median > 4 * (feature.median - low);
-  if (spans_magnitudes) std::erase_if(values, [](double value) { return value <= 0; });
-  feature.center = spans_magnitudes ? 0 : feature.median;
-  feature.knee =
-      std::max(spans_magnitudes ? quantile_of(values, 0.02) : high - low, 1e-100 * feature.deviation);
+  if (spans_magnitudes) {
+    std::erase_if(values, [](double value) { return value <= 0; });
+    feature.center = 0;
+    feature.knee = quantile_of(values, 0.02);
+  } else {
+    feature.center = feature.median;
+    feature.knee = high - low;
+  }
+  feature.knee = std::max(feature.knee, 1e-100 * feature.deviation);
 }
 
 struct ColumnReading {
   /// Empty if the column is left out.
   std::optional<Feature> feature;
-  /// For the user.
+  /// Tells the user how the column was read.
   std::string account;
 };
 
@@ -51,7 +56,8 @@ class ColumnJudge {
       } else if (is_gap(column_, row)) {
         ++gaps_;
       } else {
-        if (texts_++ == 0) first_text_ = row;
+        if (texts_ == 0) first_text_ = row;
+        ++texts_;
       }
     }
   }
@@ -61,15 +67,9 @@ class ColumnJudge {
     if (texts_ == 0) return numbers_label_rows() ? left_out("row labels") : as_numbers();
     if (mostly_dates()) return as_dates();
     const std::map<std::string, Index> counts = count_categories();
-    // As in 1, 2, 3 and 4+.
-    const bool few_grades =
-        counts.size() <= 12 && counts.at(category_of(column_, first_text_)) > 1 && 20 * texts_ >= numbers_;
-    // As tickets 3101282 and PC 17599 are.
-    const bool mixed_codes =
-        10 * texts_ >= numbers_ &&
-        count_different_texts(counts) > std::max<Index>(std::min<Index>(texts_, 2000) / 2, 5);
-    if (numbers_ >= texts_ && !few_grades && !mixed_codes) refuse_text();
-    if (seldom_repeats(counts) || (numbers_ >= texts_ && mixed_codes))
+    const bool mostly_numbers = numbers_ >= texts_;
+    if (mostly_numbers && !holds_grades(counts) && !holds_codes(counts)) refuse_text();
+    if (seldom_repeats(counts) || (mostly_numbers && holds_codes(counts)))
       return left_out(text("labels or other text that seldom repeats, such as '",
                            column_.words(first_text_).substr(0, 40), '\''));
     return as_categories();
@@ -90,10 +90,12 @@ class ColumnJudge {
     std::string shown;
     for (const auto& [category, count] : counts) {
       feature.categories.push_back(category);
-      if (!category.empty() && shown.size() < 40)
+      if (category.empty()) continue;
+      if (shown.size() < 40) {
         shown += (shown.empty() ? "" : ", ") + category.substr(0, 40);
-      else if (!category.empty() && !shown.ends_with("..."))
+      } else if (!shown.ends_with("...")) {
         shown += ", ...";
+      }
     }
     const std::size_t named = counts.size() - (gaps_ > 0 ? 1 : 0);
     return {feature, text(named, named == 1 ? " category (" : " categories (", shown, ')',
@@ -109,45 +111,61 @@ class ColumnJudge {
                             "TableFitOptions::categorical or TableFitOptions::ignore");
   }
 
-  /// It stops early, far enough past the limit to tell categories from labels.
+  /// Counting stops far enough past the limit on categories to tell them from labels.
   std::map<std::string, Index> count_categories() const {
     std::map<std::string, Index> counts;
     for (const Index row : rows_) {
-      if (++counts[category_of(column_, row)] == 1 && std::ssize(counts) > 20 * most_categories) break;
+      ++counts[category_of(column_, row)];
+      if (std::ssize(counts) > 20 * most_categories) break;
     }
     return counts;
   }
 
-  static Index count_different_texts(const std::map<std::string, Index>& counts) {
-    return std::ranges::count_if(counts, [](const auto& entry) { return is_text(entry.first); });
+  /// A few grades of which some are text, as in 1, 2, 3 and 4+. A typing error would be rarer.
+  bool holds_grades(const std::map<std::string, Index>& counts) const {
+    return counts.size() <= 12 && counts.at(category_of(column_, first_text_)) > 1 && 20 * texts_ >= numbers_;
+  }
+
+  /// Codes of which some happen to be numbers, as the tickets 3101282 and PC 17599 are.
+  bool holds_codes(const std::map<std::string, Index>& counts) const {
+    const Index different_texts =
+        std::ranges::count_if(counts, [](const auto& entry) { return is_text(entry.first); });
+    const bool texts_vary = different_texts > std::max<Index>(std::min<Index>(texts_, 2000) / 2, 5);
+    return 10 * texts_ >= numbers_ && texts_vary;
   }
 
   static bool seldom_repeats(const std::map<std::string, Index>& counts) {
-    Index seen = 0;
-    Index alone = 0;
+    Index filled = 0;
+    Index singletons = 0;
     for (const auto& [category, count] : counts) {
-      seen += category.empty() ? 0 : count;
-      alone += count == 1 ? 1 : 0;
+      if (!category.empty()) filled += count;
+      if (count == 1) ++singletons;
     }
-    return alone > 3 && 2 * alone > seen;
+    return singletons > 3 && 2 * singletons > filled;
   }
 
   /// As house_id and houseID do, and acid and ACID do not.
   static bool ends_in_id(std::string_view name) {
     if (name.size() < 3 || !lowercase(name).ends_with("id")) return false;
     const char before = name[name.size() - 3];
-    return plain_name({&before, 1}).empty() || (before >= 'a' && name[name.size() - 2] == 'I');
+    const bool follows_separator = plain_name({&before, 1}).empty();
+    const bool is_camel_case = before >= 'a' && name[name.size() - 2] == 'I';
+    return follows_separator || is_camel_case;
   }
 
-  /// Whole numbers that never repeat, under a name such as id; or, with no header, a first column that
-  /// counts.
+  /// Whether the column is the first of three or more, and counts the rows from 0 or 1.
+  bool counts_rows() const {
+    if (position_ != 0 || table_.content().columns.size() < 3) return false;
+    const double start = column_.number(rows_.front()) - static_cast<double>(rows_.front());
+    const auto is_in_step = [&](Index row) {
+      return column_.number(row) == start + static_cast<double>(row);
+    };
+    return (start == 0 || start == 1) && std::ranges::all_of(rows_, is_in_step);
+  }
+
+  /// Whole numbers that seldom repeat, under a name such as id; or, with no header, a count of the rows.
   bool numbers_label_rows() const {
-    if (!table_.content().has_header) {
-      const double first = column_.number(rows_.front()) - static_cast<double>(rows_.front());
-      const auto counts = [&](Index row) { return column_.number(row) == first + static_cast<double>(row); };
-      return position_ == 0 && table_.content().columns.size() > 2 && (first == 0 || first == 1) &&
-             std::ranges::all_of(rows_, counts);
-    }
+    if (!table_.content().has_header) return counts_rows();
     const std::string name = plain_name(column_.name);
     const std::array names{"id",        "index", "idx",  "row",    "rowid", "rownames",
                            "rownumber", "no",    "nr",   "#",      "sno",   "serialno",
@@ -182,6 +200,7 @@ class ColumnJudge {
                     accounts.at(static_cast<std::size_t>(order)));
   }
 
+  /// Fills in the statistics of a number or a date, and adds them to the account.
   ColumnReading measured(Feature feature, std::string account) const {
     std::vector<double> values;
     for (const Index row : rows_) {
@@ -189,16 +208,19 @@ class ColumnJudge {
         values.push_back(value);
     }
     if (values.empty()) return left_out("empty");
-    std::tie(feature.lowest, feature.highest) = std::pair(std::ranges::min(values), std::ranges::max(values));
+    feature.lowest = std::ranges::min(values);
+    feature.highest = std::ranges::max(values);
     if (feature.lowest == feature.highest && gaps_ == 0) return left_out("the same in every row");
     if (std::max(-feature.lowest, feature.highest) > 1e150)
       fail_in(table_.content().path, "column '", column_.name, "' has values beyond the limit of 1e150");
     const auto count = static_cast<double>(values.size());
     const double mean = std::accumulate(values.begin(), values.end(), 0.0) / count;
-    for (const double value : values) feature.deviation += (value - mean) * (value - mean) / count;
-    feature.deviation = std::sqrt(feature.deviation);
+    double variance = 0;
+    for (const double value : values) variance += (value - mean) * (value - mean) / count;
+    feature.deviation = std::sqrt(variance);
     feature.median = quantile_of(values, 0.5);
     feature.flags_gaps = gaps_ > 0;
+    // Times of day alone lie within a day of [0, 1], whatever their zone.
     const bool has_days = feature.kind == Feature::Kind::date && (feature.lowest < -1 || feature.highest > 2);
     const auto shown = has_days ? date_text : plain_text;
     account += text(", ", shown(feature.lowest), " to ", shown(feature.highest));

@@ -19,8 +19,9 @@ inline bool is_gap(const Column& column, Index row) {
   return !column.is_number(row) && (is_missing(column.words(row)) || is_failed_formula(column.words(row)));
 }
 
-/// Case does not tell categories apart, nor does the way that a number is written. A gap's is empty.
+/// Case does not tell categories apart, nor does the way that a number is written. A gap gives "".
 inline std::string category_of(const Column& column, Index row) {
+  // Adding 0 turns -0 into 0.
   if (column.is_number(row)) return plain_text(column.number(row) + 0.0);
   return is_gap(column, row) ? "" : folded(column.words(row));
 }
@@ -51,14 +52,14 @@ struct Feature {
 
   std::string name{};
   Kind kind = Kind::number;
-  /// In order. Each has an input of its own, which is 1 or 0.
+  /// Sorted. Each has an input of its own, which is 1 or 0.
   std::vector<std::string> categories{};
   /// Stands in for a missing number or date.
   double median = 0;
   /// Whether a second input is 1 where the first was missing.
   bool flags_gaps = false;
   DateOrder date_order = DateOrder::unknown;
-  /// Of the training rows.
+  /// The range and the standard deviation of the training rows.
   double lowest = 0;
   double highest = 0;
   double deviation = 0;
@@ -78,12 +79,16 @@ struct Feature {
     if (kind == Kind::category) {
       const std::string category = category_of(column, row);
       const auto found = std::ranges::lower_bound(categories, category);
-      return found != categories.end() && *found == category ? static_cast<double>(found - categories.begin())
-                                                             : no_value;
+      if (found == categories.end() || *found != category) return no_value;
+      return static_cast<double>(found - categories.begin());
     }
     if (is_gap(column, row)) return no_value;
-    if (kind == Kind::number && !column.is_number(row)) table.refuse_as_number(column, row);
-    if (kind == Kind::number) return column.number(row);
+    if (kind == Kind::date) return read_date(table, column, row);
+    if (!column.is_number(row)) table.refuse_as_number(column, row);
+    return column.number(row);
+  }
+
+  double read_date(const TableAccess& table, const Column& column, Index row) const {
     const bool day_first = date_order == DateOrder::day_first;
     const auto date = parse_date(column.words(row), day_first);
     if (date) return *date;
@@ -146,8 +151,10 @@ inline Tensor<double> expand_rows(const std::vector<Feature>& features, const Te
   double* next = inputs.data();
   for (const Index row : rows) {
     const double* cell = cells.data() + (row * std::ssize(features));
-    for (const Feature& feature : features)
-      feature.expand(*cell++, std::exchange(next, next + feature.width()));
+    for (const Feature& feature : features) {
+      feature.expand(*cell++, next);
+      next += feature.width();
+    }
   }
   return inputs;
 }

@@ -15,7 +15,7 @@ struct TableWarning {
   /// "far outside the training range" and so on.
   std::string cause;
   Index rows = 0;
-  /// The first of them: its line and value.
+  /// The line and the value of the first such row.
   std::string example;
 
   std::string message() const {
@@ -26,7 +26,7 @@ struct TableWarning {
 
 namespace detail {
 
-/// By name, or by position where either table has no header.
+/// The position of each feature's column: found by name, or by position where either table has no header.
 inline std::vector<std::size_t> locate_features(const Schema& schema, const TableAccess& table) {
   const TableContent& content = table.content();
   const bool by_name = schema.has_header && content.has_header;
@@ -47,6 +47,7 @@ inline std::vector<std::size_t> locate_features(const Schema& schema, const Tabl
   return positions;
 }
 
+/// Null if the value is like those of the training rows.
 inline const char* cause_for_warning(const Feature& feature, double value, bool gap) {
   if (feature.kind == Feature::Kind::category) {
     if (!std::isnan(value)) return nullptr;
@@ -56,7 +57,7 @@ inline const char* cause_for_warning(const Feature& feature, double value, bool 
   return feature.is_far_out(value) ? "a value far outside the training data" : nullptr;
 }
 
-/// [rows, features], as `Feature::read` gives them. It adds to any earlier warnings.
+/// [rows, features], as `Feature::read` gives them. Rows unlike the training rows are added to `warnings`.
 inline Tensor<double> read_cells(const Schema& schema, const TableAccess& table,
                                  std::vector<TableWarning>& warnings) {
   const std::vector<std::size_t> positions = locate_features(schema, table);
@@ -67,7 +68,8 @@ inline Tensor<double> read_cells(const Schema& schema, const TableAccess& table,
     if (feature.kind == Feature::Kind::date)
       feature.date_order = date_order_of(table, column, feature.date_order);
     for (Index row = 0; row < column.size(); ++row) {
-      const double value = cells.data()[(row * positions.size()) + i] = feature.read(table, column, row);
+      const double value = feature.read(table, column, row);
+      cells.data()[(row * positions.size()) + i] = value;
       const char* cause = cause_for_warning(feature, value, is_gap(column, row));
       if (cause == nullptr) continue;
       auto same = std::ranges::find_if(

@@ -12,24 +12,24 @@ namespace posta {
 struct TableFitOptions {
   /// By default the last column.
   Columns targets{};
-  /// These three overrule how a column would be read.
+  /// `ignore`, `categorical` and `numeric` overrule how a column would be read.
   Columns ignore{};
   Columns categorical{};
   Columns numeric{};
 
-  /// Each is trained without a fold of its own. Below 5, there are still 5 folds.
+  /// Each member is trained without a fold of its own. With fewer than 5 members there are still 5 folds.
   Index members = 5;
-  /// For each member. By default it grows with the rows.
+  /// Training steps for each member. By default the number grows with the rows.
   std::optional<Index> steps{};
   std::uint64_t seed = 0;
   Device device = Device::cpu;
 
   /// Keeps a fifth of the rows, up to 10,000, out of training, to give intervals with a guarantee.
   bool conformal = false;
-  /// Of the model's intervals, unless another is asked for.
+  /// The level of the model's intervals, unless another is asked for.
   double level = 0.95;
 
-  /// Is told how each column was read, before training starts.
+  /// Receives an account of how each column was read, before training starts.
   std::ostream* log = nullptr;
   /// Shows a bar on standard error.
   bool progress = false;

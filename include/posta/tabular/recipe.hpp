@@ -28,14 +28,16 @@ inline Recipe recipe_for(Index rows, std::optional<Index> given_steps, bool meth
   const double growth = std::pow(thousands, thousands < 1 ? 0.5 : 0.15);
   const Index steps = given_steps.value_or(std::min<Index>(std::lround(20'000 * growth), 50'000));
   const Index width = rows < 20'000 ? 64 : 128;
-  const Mlp restrained{.hidden = {width, width}, .dropout = method_sets_dropout ? 0 : 0.1};
-  // For tables with little noise, with some, and with much. The short one comes last, to fill idle threads.
-  Recipe recipe{.candidates = {{{.hidden = {width, width, width}}, steps}},
+  const Mlp deep{.hidden = {width, width, width}};
+  const Mlp regularised{.hidden = {width, width}, .dropout = method_sets_dropout ? 0 : 0.1};
+  // The candidates suit tables with little noise, with some, and with much. The shortest comes last, to fill
+  // idle threads.
+  Recipe recipe{.candidates = {{deep, steps}},
                 .options = {.epochs = 10,
                             .batch_size = std::clamp<Index>(32 * std::lround(std::sqrt(thousands)), 32, 256),
                             .lr = 0.01}};
-  if (rows < 50'000) recipe.candidates.push_back({restrained, steps});
-  recipe.candidates.push_back({restrained, ceil_div(steps, 20)});
+  if (rows < 50'000) recipe.candidates.push_back({regularised, steps});
+  recipe.candidates.push_back({regularised, ceil_div(steps, 20)});
   return recipe;
 }
 

@@ -6,7 +6,7 @@
 
 #include "posta/tabular/feature.hpp"
 
-// What is said of a target's column before training.
+// Checks a target's column, and describes it to the user, before training.
 namespace posta::detail {
 
 inline constexpr Index fewest_targets = 10;
@@ -34,13 +34,14 @@ inline std::string account_of_target(const TableAccess& table, const Column& tar
               values.size() < 50 ? "; with so few values, its intervals are rough" : "");
 }
 
-/// A line, if one row holds most of the variance. It is not left out, as it may be true.
+/// A line of warning if one row holds most of the variance, or else "". The row is kept, as it may be true.
 inline std::string warning_of_outlier(const TableAccess& table, const Column& target) {
   const std::vector<double> values = known_targets(table, target);
+  if (values.size() < 20) return "";
   const double mean = std::accumulate(values.begin(), values.end(), 0.0) / static_cast<double>(values.size());
   double squares = 0;
   for (const double value : values) squares += (value - mean) * (value - mean);
-  for (Index row = 0; row < target.size() && values.size() >= 20; ++row) {
+  for (Index row = 0; row < target.size(); ++row) {
     if (!target.is_number(row) || std::pow(target.number(row) - mean, 2) <= squares / 2) continue;
     return printable(text("warning: ", table.place(row), ", column '", target.name,
                           "': ", plain_text(target.number(row)),

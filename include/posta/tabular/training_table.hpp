@@ -15,12 +15,12 @@ inline constexpr Index most_network_inputs = 20'000;
 
 /// What a model remembers of the table that it was trained on.
 struct Schema {
-  /// All, for matching a table that has no header.
+  /// Every column's name, for matching a table that has no header.
   std::vector<std::string> columns{};
   bool has_header = true;
   std::vector<std::string> targets{};
   std::vector<Feature> features{};
-  /// Each is one letter, or empty if it is not known.
+  /// The delimiter and the decimal mark are one character each, or empty if not known.
   std::string delimiter{};
   std::string decimal{};
 };
@@ -51,7 +51,8 @@ class TrainingTable : public Dataset {
                .decimal = letter(content.decimal)};
     const std::vector<Index> rows =
         read_targets(access, options.targets.names().empty() ? table.names().back() : options.targets);
-    const std::vector<std::size_t> used = choose_features(access, options, rows);
+    assign_input_roles(access, options);
+    const std::vector<std::size_t> used = choose_features(access, rows);
     if (used.empty()) fail_in(content.path, "no column is left to be an input:\n", account_of_columns());
     if (const Index width = width_of(schema_.features); width > most_network_inputs)
       fail_in(content.path, "its columns and categories make ", width, " inputs, and the limit is ",
@@ -85,10 +86,11 @@ class TrainingTable : public Dataset {
             mask_.defined() ? gather_from(mask_, 0, picked) : mask_};
   }
 
-  /// Inputs that are 0 or 1 keep their size, or a rare category's would be huge.
+  /// Gives inputs that are 0 or 1 a fixed scale. Standardised, a rare category's input would be huge.
   void keep_size_of_flags(Scaler& of_inputs) const {
     for (auto scale = of_inputs.scale.begin(); const Feature& feature : schema_.features) {
-      std::fill(scale + (feature.kind == Feature::Kind::category ? 0 : 1), scale + feature.width(), 0.5);
+      const Index first_flag = feature.kind == Feature::Kind::category ? 0 : 1;
+      std::fill(scale + first_flag, scale + feature.width(), 0.5);
       scale += feature.width();
     }
   }
@@ -97,22 +99,24 @@ class TrainingTable : public Dataset {
   /// What the options say of a column.
   enum class Role : std::uint8_t { unnamed, target, ignored, categorical, numeric };
 
-  std::size_t claim(const TableAccess& table, const std::string& name, Role role) {
+  /// Returns the column's position.
+  std::size_t assign_role(const TableAccess& table, const std::string& name, Role role) {
     constexpr std::array words{"", "a target", "ignored", "categorical", "numeric"};
     const std::size_t position = table.find(name);
-    if (const Role earlier = std::exchange(roles_[position], role);
-        earlier != Role::unnamed && earlier != role)
+    const Role earlier = roles_[position];
+    if (earlier != Role::unnamed && earlier != role)
       fail_in(table.content().path, "column '", name, "' is named twice: as ",
               words.at(static_cast<std::size_t>(earlier)), ", and as ",
               words.at(static_cast<std::size_t>(role)));
+    roles_[position] = role;
     return position;
   }
 
-  /// Returns the rows that have any.
+  /// Returns the rows that have any target.
   std::vector<Index> read_targets(const TableAccess& table, const Columns& names) {
     std::vector<const Column*> columns;
     for (const std::string& name : names.names()) {
-      const std::size_t position = claim(table, name, Role::target);
+      const std::size_t position = assign_role(table, name, Role::target);
       const Column& column = table.usable(position);
       if (std::ranges::count(columns, &column) > 0) continue;
       columns.push_back(&column);
@@ -136,7 +140,7 @@ class TrainingTable : public Dataset {
     return rows;
   }
 
-  /// So that moving a column does not change the model.
+  /// The columns' positions, sorted by name so that moving a column does not change the model.
   std::vector<std::size_t> in_order_of_name() const {
     std::multimap<std::string, std::size_t> sorted;
     for (std::size_t i = 0; i < schema_.columns.size(); ++i)
@@ -146,34 +150,40 @@ class TrainingTable : public Dataset {
     return positions;
   }
 
-  /// Returns their columns' positions.
-  std::vector<std::size_t> choose_features(const TableAccess& table, const TableFitOptions& options,
-                                           const std::vector<Index>& rows) {
+  void assign_input_roles(const TableAccess& table, const TableFitOptions& options) {
     for (const std::string& name : options.ignore.names()) {
-      // Of two columns with one name, both.
-      const auto same = matching_names(schema_.columns, name);
-      for (std::size_t i = 0; same.size() > 1 && i < same.size(); ++i) roles_[same[i]] = Role::ignored;
-      if (same.size() < 2) claim(table, name, Role::ignored);
+      const auto matches = matching_names(schema_.columns, name);
+      if (matches.size() > 1) {
+        // Only in `ignore` may one name stand for several columns.
+        for (const std::size_t position : matches) roles_[position] = Role::ignored;
+      } else {
+        assign_role(table, name, Role::ignored);
+      }
     }
-    for (const std::string& name : options.categorical.names()) claim(table, name, Role::categorical);
-    for (const std::string& name : options.numeric.names()) claim(table, name, Role::numeric);
+    for (const std::string& name : options.categorical.names()) assign_role(table, name, Role::categorical);
+    for (const std::string& name : options.numeric.names()) assign_role(table, name, Role::numeric);
+  }
 
+  static ColumnReading read_as(Role role, const ColumnJudge& judge) {
+    if (role == Role::categorical) return judge.as_categories();
+    if (role == Role::numeric) return judge.as_numbers();
+    return judge.guess();
+  }
+
+  /// Fills `schema_.features`, and returns the position of each feature's column.
+  std::vector<std::size_t> choose_features(const TableAccess& table, const std::vector<Index>& rows) {
     std::vector<std::size_t> used;
-    std::map<std::string, std::size_t> by_name;
-    for (const std::string& name : schema_.columns) ++by_name[name];
+    std::map<std::string, std::size_t> columns_named;
+    for (const std::string& name : schema_.columns) ++columns_named[name];
     for (const std::size_t position : in_order_of_name()) {
       const Role role = roles_[position];
       if (role == Role::ignored) accounts_[position] = "ignored";
       if (role == Role::target || role == Role::ignored) continue;
-      const ColumnJudge judge(table, position, rows);
-      ColumnReading reading = [&] {
-        if (role == Role::categorical) return judge.as_categories();
-        return role == Role::numeric ? judge.as_numbers() : judge.guess();
-      }();
+      ColumnReading reading = read_as(role, ColumnJudge(table, position, rows));
       accounts_[position] = reading.account;
       if (!reading.feature) continue;
-      if (const std::string& name = schema_.columns[position]; by_name[name] > 1)
-        fail_in(table.content().path, by_name[name], " columns are named '", name,
+      if (const std::string& name = schema_.columns[position]; columns_named[name] > 1)
+        fail_in(table.content().path, columns_named[name], " columns are named '", name,
                 "'; rename them, or name them in TableFitOptions::ignore");
       schema_.features.push_back(std::move(*reading.feature));
       used.push_back(position);
@@ -192,6 +202,7 @@ class TrainingTable : public Dataset {
   }
 
   std::string account_of_columns() const {
+    // UTF-8's continuation bytes take no room on the line.
     const auto letters = [](const std::string& name) {
       return std::ranges::count_if(name, [](char byte) { return (byte & 0xc0) != 0x80; });
     };

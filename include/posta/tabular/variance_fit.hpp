@@ -22,7 +22,7 @@ struct VarianceFit {
 
   double operator()(double aleatoric) const { return (factor * aleatoric) + floor; }
 
-  /// Without the constant.
+  /// The Gaussian NLL, without its constant term.
   double mean_nll(const std::vector<HeldOutError>& points) const {
     double twice = 0;
     for (const HeldOutError& point : points) {
@@ -41,7 +41,8 @@ struct Fields<VarianceFit> {
   }
 };
 
-/// By maximum likelihood. Each round of these updates lowers the NLL, and keeps both numbers positive.
+/// Fits by maximum likelihood. Each round multiplies the factor and the floor by the root of the ratio of
+/// their gradient's negative part to its positive part, which lowers the NLL and keeps both numbers positive.
 inline VarianceFit fit_variance(const std::vector<HeldOutError>& points) {
   double errors = 0;
   double variances = 0;
@@ -55,16 +56,18 @@ inline VarianceFit fit_variance(const std::vector<HeldOutError>& points) {
   VarianceFit fit{errors / (2 * variances + least),
                   (errors / static_cast<double>(2 * points.size())) + least};
   for (int round = 0; round < 200; ++round) {
-    VarianceFit up{0, 0};
-    VarianceFit down{0, 0};
+    VarianceFit negative{0, 0};
+    VarianceFit positive{0, 0};
     for (const HeldOutError& point : points) {
       const double precision = 1 / (fit(point.aleatoric) + point.epistemic);
-      const double excess = point.squared_error * precision * precision;
-      up = {up.factor + (excess * point.aleatoric), up.floor + excess};
-      down = {down.factor + (precision * point.aleatoric), down.floor + precision};
+      const double weighted_error = point.squared_error * precision * precision;
+      negative.factor += weighted_error * point.aleatoric;
+      negative.floor += weighted_error;
+      positive.factor += precision * point.aleatoric;
+      positive.floor += precision;
     }
-    const VarianceFit step{down.factor > 0 ? std::sqrt(up.factor / down.factor) : 1,
-                           std::sqrt(up.floor / down.floor)};
+    const VarianceFit step{positive.factor > 0 ? std::sqrt(negative.factor / positive.factor) : 1,
+                           std::sqrt(negative.floor / positive.floor)};
     fit = {fit.factor * step.factor, std::max(fit.floor * step.floor, least)};
     if (std::abs(step.factor - 1) + std::abs(step.floor - 1) < 1e-5) break;
   }
@@ -72,8 +75,8 @@ inline VarianceFit fit_variance(const std::vector<HeldOutError>& points) {
 }
 
 /// The share of one member's variance that is left to the ensemble, given how far all the members' means
-/// spread at the same rows. Their mean's squared error is a member's less that spread, and a prediction adds
-/// the spread back, so it counts twice. Where noise dominates, the share is near 1.
+/// spread at the same rows. The ensemble's squared error is a member's minus that spread, and a prediction
+/// adds the spread to its variance, so it is subtracted twice. Where noise dominates, the share is near 1.
 inline double share_left_to_ensemble(const VarianceFit& fit, const std::vector<HeldOutError>& of_member,
                                      const std::vector<HeldOutError>& of_ensemble) {
   double spread = 0;
@@ -83,8 +86,8 @@ inline double share_left_to_ensemble(const VarianceFit& fit, const std::vector<H
   return std::clamp(1 - (2 * spread / static_cast<double>(of_member.size())), 0.5, 1.0);
 }
 
-/// A factor on the variance. Few rows both choose the checkpoint and judge it, and give only a rough
-/// variance.
+/// A factor that widens the variance. The same rows choose the checkpoint and judge it, so if they are few,
+/// the variance fitted to them is rough and too small.
 inline double allowance_for_few_rows(std::size_t rows) { return 1 + (20 / static_cast<double>(rows)); }
 
 }  // namespace posta::detail
