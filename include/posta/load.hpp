@@ -29,20 +29,21 @@ auto with_choice(const Settings& settings, const std::string& key, const Use& us
 }
 
 template <class T, class Source>
-Model<T> load_into(const SafeTensors& file, Source& source) {
+Model<T> load_into(const SafeTensors& file, Source& source, const GivenMethod<T>& method) {
   // Its networks alone would predict without its calibration.
   if (is_table_model(file)) fail("this is a model of a table; load_table_model opens it");
-  return Model<T>(fitted_from<T>(file, source));
+  return Model<T>(fitted_from<T>(file, source, method));
 }
 
 }  // namespace detail
 
 /// Opens a saved model, or a checkpoint, of a built-in architecture, in precision `T`. Naming the
-/// architectures that it may have, as in `load<float, Mlp>(path)`, spares compiling the others.
+/// architectures that it may have, as in `load<float, Mlp>(path)`, spares compiling the others. A model that
+/// a `CustomMethod` trained needs that `method` again.
 template <class T = float, class... Architectures>
-Model<T> load(const std::filesystem::path& path) {
+Model<T> load(const std::filesystem::path& path, const detail::GivenMethod<T>& method = {}) {
   if constexpr (sizeof...(Architectures) == 0) {
-    return load<T, Mlp, DilatedCnn, MessagePassing, Upscaler, UNet>(path);
+    return load<T, Mlp, DilatedCnn, MessagePassing, Upscaler, UNet>(path, method);
   } else {
     const SafeTensors file = detail::open_model_file(path);
     return detail::reading(file, [&] {
@@ -55,16 +56,17 @@ Model<T> load(const std::filesystem::path& path) {
       }
       return detail::with_choice<Architectures...>(
           file.metadata, "posta.architecture",
-          [&](auto architecture) { return detail::load_into<T>(file, architecture); });
+          [&](auto architecture) { return detail::load_into<T>(file, architecture, method); });
     });
   }
 }
 
 /// Opens one of your own network, given in any form that `fit` takes.
 template <class T = float, class Source, class Scalar = detail::ScalarOf<T, Source>>
-Model<Scalar> load(const std::filesystem::path& path, Source network) {
+Model<Scalar> load(const std::filesystem::path& path, Source network,
+                   const detail::GivenMethod<Scalar>& method = {}) {
   const SafeTensors file = detail::open_model_file(path);
-  return detail::reading(file, [&] { return detail::load_into<Scalar>(file, network); });
+  return detail::reading(file, [&] { return detail::load_into<Scalar>(file, network, method); });
 }
 
 }  // namespace posta

@@ -38,6 +38,7 @@
 #include "posta/ops/shape.hpp"
 #include "posta/ops/unary.hpp"
 #include "posta/optim/adam.hpp"
+#include "posta/optim/custom.hpp"
 #include "posta/optim/schedule.hpp"
 #include "posta/optim/sgd.hpp"
 #include "posta/report/plots.hpp"

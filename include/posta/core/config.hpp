@@ -10,6 +10,12 @@
 #define POSTA_UNROLL_LOADS
 #endif
 
+// In place of `inline`, on an internal function that takes long to compile. As a template, posta::compiled
+// can hold its only copy.
+#define POSTA_COMPILED_ONCE \
+  template <class = void>   \
+  [[gnu::noinline]]
+
 #if defined(__SANITIZE_ADDRESS__)
 #define POSTA_ADDRESS_SANITIZER
 #elif defined(__has_feature)
@@ -24,8 +30,8 @@
 #define POSTA_WITH_THREADING(instruction_set) instruction_set##_serial
 #endif
 
-// The inline namespace of all code that compiler flags change, so that files built with different flags
-// link safely.
+// The inline namespace of the code that compiler flags change. Its callers are shared among files, so a
+// program must still be built with one set of flags; cpu/build_advice.hpp reports a mix.
 #if defined(EIGEN_DONT_VECTORIZE)
 #define POSTA_FLAVOUR POSTA_WITH_THREADING(scalar)
 #elif defined(__AVX512F__)

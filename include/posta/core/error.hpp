@@ -4,6 +4,7 @@
 #include <limits>
 #include <stdexcept>
 
+#include "posta/core/config.hpp"
 #include "posta/core/text.hpp"
 
 namespace posta {

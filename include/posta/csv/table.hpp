@@ -66,9 +66,7 @@ class Table {
 
   /// The inputs that `dataset` takes by default: to read a second table's in the same order.
   std::vector<std::string> names_except(const Columns& targets) const {
-    std::vector<std::string> others;
-    for (const std::size_t column : all_except(find_all(targets))) others.push_back(names_[column]);
-    return others;
+    return names_of(all_except(find_all(targets)));
   }
 
   bool contains(const std::string& name) const { return !detail::matching_names(names_, name).empty(); }
@@ -81,14 +79,16 @@ class Table {
     const Picked outputs = targets.names().empty() ? Picked{names_.size() - 1} : find_all(targets);
     const Picked features = inputs.names().empty() ? all_except(outputs) : find_all(inputs);
     if (features.empty()) detail::fail_in(content_.path, "no column is left to be an input");
-    return {values_of(features), values_of(outputs)};
+    TensorDataset data(values_of(features), values_of(outputs));
+    if (content_.has_header) data.set_names(names_of(features), names_of(outputs));
+    return data;
   }
 
  private:
   using Picked = std::vector<std::size_t>;
   friend struct detail::TableAccess;
 
-  std::size_t find(const std::string& name) const {
+  POSTA_COMPILED_ONCE std::size_t find(const std::string& name) const {
     const Picked found = detail::matching_names(names_, name);
     if (found.empty())
       detail::fail_in(content_.path, "no column is named '", name, "'; ", detail::name_advice(names_, name),
@@ -103,6 +103,12 @@ class Table {
     Picked found;
     for (const std::string& name : columns.names()) found.push_back(find(name));
     return found;
+  }
+
+  std::vector<std::string> names_of(const Picked& columns) const {
+    std::vector<std::string> names;
+    for (const std::size_t column : columns) names.push_back(names_[column]);
+    return names;
   }
 
   Picked all_except(const Picked& excluded) const {
@@ -136,7 +142,7 @@ class Table {
     detail::fail_in(content_.path, place(row), ", column '", column.name, "': ", cause);
   }
 
-  Tensor<double> values_of(const Picked& columns) const {
+  POSTA_COMPILED_ONCE Tensor<double> values_of(const Picked& columns) const {
     auto values = Tensor<double>::empty({rows(), std::ssize(columns)});
     for (std::size_t i = 0; i < columns.size(); ++i) {
       const detail::Column& column = usable(columns[i]);
@@ -167,17 +173,34 @@ struct TableAccess {
   }
 };
 
-inline Table read_all(TableReader&& reader) {
-  return Table(reader.read(std::numeric_limits<Index>::max(), [](const Record& /*row*/) {}));
+/// Calls `use` for each stretch of about `rows` rows.
+POSTA_COMPILED_ONCE void read_chunks(const Path& path, Index rows, const TableOptions& options,
+                                     FunctionRef<void(Table&)> use) {
+  const OpenFile file = open_to_read(path);
+  TableReader reader(path, [&](std::size_t count) { return read_bytes(file.get(), path, count); }, options);
+  for (bool first = true;; first = false) {
+    Table chunk(reader.read(rows, [](const Record& /*row*/) {}));
+    if (chunk.rows() == 0 && !first) return;
+    use(chunk);
+  }
 }
 
 }  // namespace detail
 
 /// Reads delimited text as spreadsheets, pandas, R and NumPy save it; docs/files.md lists the forms.
 inline Table read_table(const std::filesystem::path& path, const TableOptions& options = {}) {
-  const detail::OpenFile file = detail::open_to_read(path);
-  return detail::read_all(
-      {path, [&](std::size_t count) { return detail::read_bytes(file.get(), path, count); }, options});
+  std::optional<Table> all;
+  detail::read_chunks(path, std::numeric_limits<Index>::max(), options,
+                      [&](Table& table) { all = std::move(table); });
+  return std::move(*all);  // NOLINT(bugprone-unchecked-optional-access): there is always a first chunk
+}
+
+/// The same in bounded memory: calls `use(table)` for each stretch of about `rows` rows, in order.
+template <std::invocable<const Table&> Use>
+void read_table_chunks(const std::filesystem::path& path, Index rows, Use use,
+                       const TableOptions& options = {}) {
+  if (rows < 1) detail::fail("read_table_chunks: rows must be at least 1, not ", rows);
+  detail::read_chunks(path, rows, options, [&](const Table& chunk) { use(chunk); });
 }
 
 }  // namespace posta

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <span>
+#include <string>
 #include <typeinfo>
 #include <utility>
 #include <vector>
@@ -102,6 +103,19 @@ class TensorDataset : public Dataset {
   /// Undefined if there is none.
   const Tensor<double>& mask() const { return all_.mask; }
 
+  /// Of the channels, or empty. `Table::dataset` gives them, and a model saves them.
+  const std::vector<std::string>& input_names() const { return input_names_; }
+  const std::vector<std::string>& target_names() const { return target_names_; }
+
+  /// Either list may be empty.
+  TensorDataset& set_names(std::vector<std::string> inputs, std::vector<std::string> targets) {
+    require_name_for_each_channel("input", inputs, all_.inputs);
+    require_name_for_each_channel("target", targets, all_.targets);
+    input_names_ = std::move(inputs);
+    target_names_ = std::move(targets);
+    return *this;
+  }
+
   Index size() const override { return all_.inputs.shape(0); }
   /// A derived class may add noise.
   bool is_fixed() const override { return typeid(*this) == typeid(TensorDataset); }
@@ -116,6 +130,13 @@ class TensorDataset : public Dataset {
   }
 
  private:
+  static void require_name_for_each_channel(const char* side, const std::vector<std::string>& names,
+                                            const Tensor<double>& values) {
+    const Index channels = values.rank() > 1 ? values.shape(-1) : 1;
+    if (!names.empty() && std::ssize(names) != channels)
+      detail::fail<ShapeError>("data set: ", names.size(), " names for ", channels, ' ', side, " channels");
+  }
+
   Batch pick(const Tensor<Index>& rows) const {
     const auto from = [&](const Tensor<double>& all) {
       return all.defined() ? detail::gather_from(all, 0, rows) : all;
@@ -124,6 +145,8 @@ class TensorDataset : public Dataset {
   }
 
   Batch all_;
+  std::vector<std::string> input_names_;
+  std::vector<std::string> target_names_;
 };
 
 namespace detail {

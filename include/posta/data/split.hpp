@@ -29,6 +29,7 @@ struct Splits {
 
 namespace detail {
 inline std::vector<Index> source_rows(const Dataset& data, std::span<const Index> rows);
+inline const Dataset& source_of(const Dataset& data);
 }  // namespace detail
 
 /// Some rows of a data set, which must outlive it.
@@ -57,6 +58,7 @@ class Subset : public Dataset {
  private:
   friend class ImageSubset;
   friend std::vector<Index> detail::source_rows(const Dataset& data, std::span<const Index> rows);
+  friend const Dataset& detail::source_of(const Dataset& data);
 
   static void require_row(Index row, Index size) {
     if (row < 0 || row >= size) detail::fail<ShapeError>("Subset: no row ", row, " among ", size);
@@ -73,6 +75,13 @@ class Subset : public Dataset {
 
 namespace detail {
 
+/// The data set that any subsets were taken from.
+inline const Dataset& source_of(const Dataset& data) {
+  const Dataset* source = &data;
+  while (const auto* subset = dynamic_cast<const Subset*>(source)) source = subset->whole_;
+  return *source;
+}
+
 /// The rows as numbered in the data set that any subsets were taken from, where a user can look them up.
 inline std::vector<Index> source_rows(const Dataset& data, std::span<const Index> rows) {
   std::vector<Index> numbers(rows.begin(), rows.end());
@@ -83,7 +92,7 @@ inline std::vector<Index> source_rows(const Dataset& data, std::span<const Index
   return numbers;
 }
 
-inline Splits<std::vector<Index>> split_rows(Index size, const SplitOptions& options) {
+POSTA_COMPILED_ONCE Splits<std::vector<Index>> split_rows(Index size, const SplitOptions& options) {
   const auto rows_for = [&](const char* name, double share) {
     require_within("split", name, share, 0, 1);
     const Index rows = std::llround(share * static_cast<double>(size));
@@ -111,7 +120,8 @@ inline Splits<TensorDataset> split(const TensorDataset& data, const SplitOptions
   const auto rows = detail::split_rows(data.size(), options);
   const auto copy = [&](const std::vector<Index>& part) {
     const Batch batch = data.batch(part, Random());
-    return TensorDataset(batch.inputs, batch.targets, batch.mask);
+    return TensorDataset(batch.inputs, batch.targets, batch.mask)
+        .set_names(data.input_names(), data.target_names());
   };
   return {copy(rows.train), copy(rows.validation), copy(rows.test)};
 }

@@ -48,7 +48,7 @@ inline std::string read_bytes(std::FILE* file, const Path& path, std::size_t mos
   return bytes;
 }
 
-inline std::string read_file(const Path& path) {
+POSTA_COMPILED_ONCE std::string read_file(const Path& path) {
   return read_bytes(open_to_read(path).get(), path, std::string::npos);
 }
 
@@ -114,7 +114,7 @@ class ReplacingFile {
   OpenFile file_;
 };
 
-inline void write_file(const Path& path, std::string_view bytes) {
+POSTA_COMPILED_ONCE void write_file(const Path& path, std::string_view bytes) {
   ReplacingFile file(path);
   file.write(bytes);
   file.finish();

@@ -99,6 +99,9 @@ class SafeTensors {
 
   Shape shape(const std::string& name) const { return entry(name).shape; }
 
+  /// As the format spells it: "F32", "F64" and so on.
+  std::string_view dtype(const std::string& name) const { return entry(name).type->name; }
+
   /// Stores a copy.
   template <class T>
   void put(const std::string& name, const Tensor<T>& tensor) {
@@ -152,7 +155,7 @@ class SafeTensors {
   using Claims = std::map<Index, Index>;
 
   // The file is the header's length in 8 bytes, the header in JSON, and the tensors' bytes.
-  void parse(std::string_view bytes) {
+  POSTA_COMPILED_ONCE void parse(std::string_view bytes) {
     std::uint64_t header_size = 0;
     if (bytes.size() < sizeof header_size) detail::fail("it has only ", bytes.size(), " bytes");
     std::copy_n(bytes.begin(), sizeof header_size, reinterpret_cast<char*>(&header_size));
@@ -213,7 +216,7 @@ class SafeTensors {
     return true;
   }
 
-  std::string serialize() const {
+  POSTA_COMPILED_ONCE std::string serialize() const {
     using detail::json_string;
     std::vector<std::string> members;
     std::vector<std::string> pairs;

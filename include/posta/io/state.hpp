@@ -43,6 +43,20 @@ Tensor<T> get_shaped(const SafeTensors& file, const std::string& name, const Sha
   return found;
 }
 
+/// For a table of figures that gains columns between releases. The file must have the `released` columns of
+/// 1.0; later ones that it lacks keep the values of `if_absent`, which has today's shape.
+inline Tensor<double> get_columns(const SafeTensors& file, const std::string& name, Index released,
+                                  const Tensor<double>& if_absent) {
+  const Shape in_file = file.shape(name);
+  const Index width = if_absent.shape(-1);
+  const Index saved_width = in_file.rank() > 0 ? std::clamp(in_file[-1], released, width) : width;
+  const auto saved = get_shaped<double>(file, name, with_extent(if_absent.shape(), -1, saved_width));
+  Tensor<double> table = if_absent.to(Device::cpu).clone();
+  for (Index i = 0; i < saved.size(); ++i)
+    table.data()[(i / saved_width * width) + (i % saved_width)] = saved.data()[i];
+  return table;
+}
+
 /// Changes nothing unless every tensor is there and fits.
 template <class T>
 void restore(const SafeTensors& file, const std::string& prefix, const std::vector<NamedTensor<T>>& tensors) {
@@ -95,15 +109,15 @@ void restore_weights(const SafeTensors& file, std::vector<NamedTensor<T>> weight
 
 template <class T>
 void store(SafeTensors& file, const std::string& prefix, const Optimizer<T>& optimizer) {
-  store(file, prefix, OptimizerAccess::moments(optimizer));
+  store(file, prefix, OptimizerAccess::state(optimizer));
   file.put(prefix + "scalars", OptimizerAccess::scalars(optimizer));
 }
 
 template <class T>
 void restore(const SafeTensors& file, const std::string& prefix, Optimizer<T>& optimizer) {
   const Tensor<double>& scalars = OptimizerAccess::scalars(optimizer);
-  const auto saved = get_shaped<double>(file, prefix + "scalars", scalars.shape());
-  restore(file, prefix, OptimizerAccess::moments(optimizer));
+  const auto saved = get_columns(file, prefix + "scalars", 6, Tensor<double>::zeros(scalars.shape()));
+  restore(file, prefix, OptimizerAccess::state(optimizer));
   scalars.copy_from(saved);
 }
 

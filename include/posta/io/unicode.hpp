@@ -100,7 +100,7 @@ inline std::string folded(std::string_view utf8) {
     char32_t letter = lower_letter(take_letter(utf8));
     if (letter == 0xa0 || letter <= U' ') letter = U' ';
     for (std::size_t i = 0; letter >= 0x300 && !letters.empty() && i < joins.size(); i += 3) {
-      if (letters.back() != joins[i] || letter != joins[i + 1]) continue;
+      if (letters.back() != char32_t{joins[i]} || letter != char32_t{joins[i + 1]}) continue;
       letters.pop_back();
       letter = joins[i + 2];
     }

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "posta/methods/network_learner.hpp"
+#include "posta/methods/custom.hpp"
 
 namespace posta {
 
@@ -20,25 +20,18 @@ struct Fields<BetaNll> {
   static void each(auto& self, const auto& visit) { visit("beta", self.beta); }
 };
 
-template <class T>
-class BetaNllLearner final : public NetworkLearner<T> {
- public:
-  BetaNllLearner(const BetaNll& method, std::unique_ptr<Network<T>> network, const NetworkSpec& /*spec*/)
-      : NetworkLearner<T>(std::move(network)), beta_(method.beta) {
-    require_within("beta-nll", "beta", beta_, 0);
-  }
-
- private:
-  Tensor<T> loss(const ReadyBatch<T>& batch, Context& context) const override {
-    const auto [mean, sigma] = this->fitted_to(batch, context);
-    return mean_over(batch, exp(2 * beta_ * log(sigma.detach())) * gaussian_nll(mean - batch.targets, sigma));
-  }
-
-  double beta_;
-};
-
 template <>
-struct LearnerOf<BetaNll> : MadeAs<BetaNllLearner> {};
+struct LearnerOf<BetaNll> {
+  template <class T>
+  static std::unique_ptr<Learner<T>> make(const BetaNll& method, const NetworkFactory<T>& factory,
+                                          const NetworkSpec& spec) {
+    require_within("beta-nll", "beta", method.beta, 0);
+    const auto loss = [beta = method.beta](const Gaussian<T>& output, const Tensor<T>& targets) {
+      return exp(2 * beta * log(output.sigma.detach())) * gaussian_nll(output.mean - targets, output.sigma);
+    };
+    return custom_learner(factory(spec), LossMethod<T>(loss, true));
+  }
+};
 
 }  // namespace detail
 }  // namespace posta

@@ -47,6 +47,12 @@ class NetworkLearner : public Learner<T> {
     return {network_->forward(inputs, Context())};
   }
 
+  bool is_replayable() const override {
+    return network_->is_replayable() && run_->optimizer->is_replayable();
+  }
+  void use_optimizer(const OptimizerFactory<T>& factory) final { own_optimizer_ = factory; }
+  bool has_own_optimizer() const final { return own_optimizer_ != nullptr; }
+
   void start(const FitOptions& options, const Budget& budget) override {
     run_ = std::make_unique<Run>(*this, options, budget);
   }
@@ -84,22 +90,17 @@ class NetworkLearner : public Learner<T> {
  protected:
   explicit NetworkLearner(std::unique_ptr<Network<T>> network) : network_(std::move(network)) {}
 
-  /// An intervention that it puts in the context lasts for this step.
+  /// An intervention that the loss puts in the context lasts for this step.
   virtual Tensor<T> loss(const ReadyBatch<T>& batch, Context& context) const = 0;
 
   MethodState<T>& state() { return state_; }
   Device device() const { return device_; }
-  /// These two only during a run.
+  /// The budget and the parameters exist only during a run.
   const Budget& budget() const { return run_->budget; }
   const std::vector<NamedTensor<T>>& parameters() const { return run_->parameters; }
 
-  /// The network's output, checked against the targets.
   Gaussian<T> fitted_to(const ReadyBatch<T>& batch, const Context& context) const {
-    Gaussian<T> output = network_->forward(batch.inputs, context);
-    require_same_shape("the network's output", "mean", output.mean.shape(), "target", batch.targets.shape());
-    require_same_shape("the network's output", "sigma", output.sigma.shape(), "target",
-                       batch.targets.shape());
-    return output;
+    return detail::fitted_to(batch.targets, network_->forward(batch.inputs, context));
   }
 
   /// A pass that changes nothing, to see whether the network heeds an intervention.
@@ -115,7 +116,8 @@ class NetworkLearner : public Learner<T> {
     Run(const NetworkLearner& learner, const FitOptions& options, const Budget& planned)
         : freeze(learner.network(), options.freeze),
           parameters(trainable(learner.weights())),
-          optimizer(make_optimizer(parameters, options)),
+          optimizer(learner.has_own_optimizer() ? learner.own_optimizer_(parameters, options)
+                                                : make_optimizer(parameters, options)),
           budget(planned),
           lr{.lr = options.lr, .steps = planned.steps, .warmup_steps = options.warmup_steps},
           context(Mode::train, options.seed, options.device) {}
@@ -131,6 +133,7 @@ class NetworkLearner : public Learner<T> {
   std::unique_ptr<Network<T>> network_;
   MethodState<T> state_;
   Device device_ = Device::cpu;
+  OptimizerFactory<T> own_optimizer_;
   std::unique_ptr<Run> run_;
 };
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "posta/methods/network_learner.hpp"
+#include "posta/train/noise_level.hpp"
 
 namespace posta::detail {
 
@@ -13,6 +14,8 @@ class PointLearner : public NetworkLearner<T> {
   std::vector<Tensor<T>> open_noise_levels() const override {
     return open_ ? std::vector{noise_} : std::vector<Tensor<T>>();
   }
+
+  NoiseSearch<T> noise_search() const override { return &choose_noise_level<T>; }
 
  protected:
   PointLearner(const char* name, std::unique_ptr<Network<T>> network, double noise, double first_guess)
@@ -38,7 +41,7 @@ class PointLearner : public NetworkLearner<T> {
 
   /// A mean with no sigma but `noise` and the least that a head gives.
   static Estimate<T> with_noise(const Tensor<T>& mean, const Tensor<T>& noise) {
-    return {{mean, broadcast_to(sqrt(square(noise) + (sigma_floor * sigma_floor)), mean.shape())}};
+    return {mean, broadcast_to(sqrt(square(noise) + (sigma_floor * sigma_floor)), mean.shape())};
   }
 
  private:

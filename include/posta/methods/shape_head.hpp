@@ -79,9 +79,9 @@ Estimate<T> estimate_from(const Tensor<T>& quantiles) {
   for (const double z : normal_quantiles()) of_normal += z * z;
   const Tensor<T> centre = mean(quantiles, 1, true);
   const Tensor<T> variance = sum(square(quantiles - centre), 1, true) / of_normal;
-  return {{centre, sqrt(variance + (sigma_floor * sigma_floor))},
-          {},
-          reshape(quantiles, {quantiles.shape(0), 1, quantile_count})};
+  Estimate<T> estimate(centre, sqrt(variance + (sigma_floor * sigma_floor)));
+  estimate.quantiles = reshape(quantiles, {quantiles.shape(0), 1, quantile_count});
+  return estimate;
 }
 
 }  // namespace posta::detail

@@ -55,15 +55,35 @@ class MetricAccumulator {
 
   /// Adds the elements where `mask` is not 0. If one is unusable, throws and adds none.
   void add(const Values& mean, const Values& sigma, const Values& target, const Values& mask = {}) {
+    add_gaussians(mean, sigma, target, mask);
+  }
+
+  /// The same, but where the prediction has quantiles, they decide the likelihood and every metric of
+  /// intervals.
+  void add(const Prediction& prediction, const Values& target, const Values& mask = {}) {
+    if (prediction.quantiles.defined()) return add_quantiles(prediction, target, mask);
+    add_gaussians(prediction.mean, prediction.sigma, target, mask);
+  }
+
+  /// The share of targets inside the central intervals of the 100 levels k / 99.
+  std::vector<double> coverage_curve() const {
+    require_points();
+    return intervals_.shares();
+  }
+
+  Metrics result() const { return summary(); }
+
+ private:
+  POSTA_COMPILED_ONCE void add_gaussians(const Values& mean, const Values& sigma, const Values& target,
+                                         const Values& mask) {
     detail::require_usable_points("metrics", mean, sigma, target, mask);
     detail::for_each_point("metrics", mean, sigma, target, mask,
                            [&](double residual, double spread) { add_gaussian(residual, spread); });
   }
 
-  /// The same, but where the prediction has quantiles, they decide coverage, ECE, CRPS and the likelihood.
-  void add(const Prediction& prediction, const Values& target, const Values& mask = {}) {
+  POSTA_COMPILED_ONCE void add_quantiles(const Prediction& prediction, const Values& target,
+                                         const Values& mask) {
     const Tensor<double>& quantiles = prediction.quantiles;
-    if (!quantiles.defined()) return add(prediction.mean, prediction.sigma, target, mask);
     detail::require_usable_points("metrics", prediction.mean, prediction.sigma, target, mask);
     detail::require_quantile_shape("metrics", quantiles, prediction.mean.shape());
     const detail::MaskReader kept("metrics", mask.tensor(), prediction.mean.shape());
@@ -83,13 +103,7 @@ class MetricAccumulator {
     }
   }
 
-  /// The share of targets inside the central intervals of the 100 levels k / 99.
-  std::vector<double> coverage_curve() const {
-    require_points();
-    return intervals_.shares();
-  }
-
-  Metrics result() const {
+  POSTA_COMPILED_ONCE Metrics summary() const {
     require_points();
     const auto count = static_cast<double>(sums_.count);
     Metrics metrics{.mae = sums_.mae / count,
@@ -114,7 +128,6 @@ class MetricAccumulator {
     return metrics;
   }
 
- private:
   void require_points() const {
     if (sums_.count == 0) detail::fail<DataError>("metrics: there are no points to score");
   }

@@ -26,7 +26,7 @@ struct DilatedCnn {
   bool add_input = false;
 
   template <class T = float>
-  detail::DilatedNetwork<T> build(NetworkSpec spec) const {
+  [[gnu::noinline]] detail::DilatedNetwork<T> build(NetworkSpec spec) const {
     const Shape& input = spec.input_shape;
     const Shape& target = spec.target_shape;
     if (input.rank() != 2 || target.rank() != 2 || input[0] != target[0] || (add_input && input != target)) {

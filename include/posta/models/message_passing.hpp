@@ -46,7 +46,7 @@ struct MessagePassing {
   double residual_sigma = 1;
 
   template <class T = float>
-  detail::MoleculeNetwork<T> build(NetworkSpec spec) const {
+  [[gnu::noinline]] detail::MoleculeNetwork<T> build(NetworkSpec spec) const {
     if (spec.input_shape.rank() != 2 || spec.input_shape[1] != 4 || spec.target_shape != Shape{1}) {
       detail::fail<ShapeError>("MessagePassing: a sample's input ", spec.input_shape, " and target ",
                                spec.target_shape, " must be [atoms, 4] and one number");

@@ -44,7 +44,7 @@ struct Mlp {
   double dropout = 0;
 
   template <class T = float>
-  detail::FlatNetwork<T> build(NetworkSpec spec) const {
+  [[gnu::noinline]] detail::FlatNetwork<T> build(NetworkSpec spec) const {
     Sequential<T> trunk;
     Index width = spec.input_shape.size();
     for (const Index next : hidden) {

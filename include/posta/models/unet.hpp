@@ -32,7 +32,7 @@ struct UNet {
   Mirror mirror = Mirror::none;
 
   template <class T = float>
-  detail::UNetwork<T> build(NetworkSpec spec) const {
+  [[gnu::noinline]] detail::UNetwork<T> build(NetworkSpec spec) const {
     const Shape& input = spec.input_shape;
     const Shape& target = spec.target_shape;
     if (input.rank() != 3 || target.rank() != 3 || input[0] != target[0] || input[1] != target[1]) {

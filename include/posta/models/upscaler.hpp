@@ -25,7 +25,7 @@ struct Upscaler {
   double dropout = 0;
 
   template <class T = float>
-  detail::UpscalerNetwork<T> build(NetworkSpec spec) const {
+  [[gnu::noinline]] detail::UpscalerNetwork<T> build(NetworkSpec spec) const {
     const Shape& input = spec.input_shape;
     const Shape& target = spec.target_shape;
     const bool are_images = input.rank() == 3 && target.rank() == 3 && input[0] > 0;

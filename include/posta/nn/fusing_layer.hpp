@@ -56,8 +56,8 @@ class AffineLayer : public ModelessLayer<T> {
   const Tensor<T>& bias() const { return bias_ != nullptr ? *bias_ : no_bias_; }
 
  protected:
-  AffineLayer(const char* layer, const Shape& shape, std::vector<int> file_axes, bool has_bias,
-              Random& random) {
+  [[gnu::noinline]] AffineLayer(const char* layer, const Shape& shape, std::vector<int> file_axes,
+                                bool has_bias, Random& random) {
     const Index fan_in = checked_size(weight_shape(layer, shape)) / shape[file_axes.front()];
     const double bound = 1 / std::sqrt(static_cast<double>(fan_in));
     weight_ = &this->add_parameter("weight", Tensor<T>::uniform(shape, random, -bound, bound),

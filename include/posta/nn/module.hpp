@@ -27,7 +27,7 @@ template <class T>
 class Freeze;
 
 /// Whether `name` is `part`, or a path below it.
-inline bool is_within(const std::string& name, const std::string& part) {
+[[gnu::noinline]] inline bool is_within(const std::string& name, const std::string& part) {
   return (name + '.').starts_with(part.ends_with('.') ? part : part + '.');
 }
 
@@ -52,7 +52,7 @@ class Module {
   virtual ~Module() = default;
 
   /// Every parameter and buffer, sharing their values: what a file holds.
-  std::vector<NamedTensor<T>> state_dict() const {
+  [[gnu::noinline]] std::vector<NamedTensor<T>> state_dict() const {
     std::vector<NamedTensor<T>> all;
     walk("", [&](const std::string& path, NamedTensor<T>& own) {
       all.push_back({path, own.tensor, own.file_axes});
@@ -90,7 +90,8 @@ class Module {
   }
 
   /// State that is saved but not trained.
-  Tensor<T>& add_buffer(const std::string& name, const Tensor<T>& value, std::vector<int> file_axes = {}) {
+  [[gnu::noinline]] Tensor<T>& add_buffer(const std::string& name, const Tensor<T>& value,
+                                          std::vector<int> file_axes = {}) {
     require_unused(name);
     tensors_.push_back(
         std::make_unique<NamedTensor<T>>(NamedTensor<T>{name, value.clone(), std::move(file_axes)}));
@@ -115,7 +116,7 @@ class Module {
     for (const auto& [name, child] : children_) child->walk(prefix + name + '.', visit);
   }
 
-  void require_unused(const std::string& name) const {
+  [[gnu::noinline]] void require_unused(const std::string& name) const {
     // Model files keep their own tensors under this prefix.
     if (name.empty() || (name + '.').starts_with("posta."))
       detail::fail("module: '", name, "' cannot be a name");

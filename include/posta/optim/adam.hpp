@@ -43,7 +43,7 @@ class Adam : public Optimizer<T> {
     detail::require_within("Adam", "weight_decay", options.weight_decay.value_or(0), 0);
   }
 
-  void update(std::span<const detail::Trained<T>> parameters) override { this->apply(rule_, parameters); }
+  void end_step(std::span<const detail::Trained<T>> parameters) override { this->apply(rule_, parameters); }
 
   detail::math::AdamRule rule_;
 };

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cmath>
+#include <span>
 #include <string>
 #include <utility>
 #include <vector>
@@ -18,10 +19,10 @@ Tensor<double> new_step_scalars(const std::vector<NamedTensor<T>>& parameters) {
                                parameters.empty() ? Device::cpu : parameters.front().tensor.device());
 }
 
-/// Those of the parameters that have a gradient. `moments` holds as many for each, in order.
+/// The parameters that have a gradient. `moments` holds the same number for each parameter, in order.
 template <class T>
 std::vector<Trained<T>> with_gradients(const std::vector<NamedTensor<T>>& parameters,
-                                       const std::vector<NamedTensor<T>>& moments,
+                                       std::type_identity_t<std::span<const NamedTensor<T>>> moments,
                                        const Tensor<double>& scalars) {
   std::vector<Trained<T>> found;
   found.reserve(parameters.size());
@@ -69,7 +70,8 @@ double clip_grad_norm(const std::vector<NamedTensor<T>>& parameters, double max_
   return result(detail::StepScalars::norm);
 }
 
-/// What Adam, AdamW and SGD share. A step whose gradients are not all finite changes nothing, and is counted.
+/// What every optimiser shares; derive your own from `CustomOptimizer`. A step whose gradients are not all
+/// finite changes nothing, and is counted.
 template <class T>
 class Optimizer {
  public:
@@ -79,9 +81,10 @@ class Optimizer {
 
   /// Updates each parameter that has a gradient.
   void step() {
-    const auto trained = detail::with_gradients(parameters_, moments_, scalars_);
+    const auto trained =
+        detail::with_gradients(parameters_, std::span(state_).first(moment_count_), scalars_);
     detail::begin_step(trained, scalars_, max_grad_norm_);
-    update(trained);
+    end_step(trained);
   }
 
   void zero_grad() {
@@ -98,7 +101,13 @@ class Optimizer {
     return static_cast<Index>(scalar(detail::StepScalars::skipped_steps).item());
   }
 
+  /// Whether each step queues the same work, with no C++ number that changes, so that `fit` may replay it on
+  /// a GPU.
+  virtual bool is_replayable() const { return true; }
+
  private:
+  template <class>
+  friend class CustomOptimizer;
   template <class>
   friend class Adam;
   template <class>
@@ -108,6 +117,7 @@ class Optimizer {
   Optimizer(std::vector<NamedTensor<T>> parameters, std::initializer_list<const char*> moment_names,
             double lr, double max_grad_norm)
       : parameters_(std::move(parameters)),
+        moment_count_(parameters_.size() * moment_names.size()),
         scalars_(detail::new_step_scalars(parameters_)),
         max_grad_norm_(max_grad_norm) {
     if (parameters_.empty()) detail::fail("optimiser: there are no parameters to train");
@@ -117,8 +127,7 @@ class Optimizer {
     for (const auto& [name, tensor, file_axes] : parameters_) {
       if (!tensor.requires_grad()) detail::fail("optimiser: '", name, "' does not require a gradient");
       for (const char* moment : moment_names) {
-        moments_.push_back(
-            {name + '.' + moment, Tensor<T>::zeros(tensor.shape(), tensor.device()), file_axes});
+        state_.push_back({name + '.' + moment, Tensor<T>::zeros(tensor.shape(), tensor.device()), file_axes});
       }
     }
   }
@@ -128,21 +137,24 @@ class Optimizer {
     detail::launch(scalars_.device(), detail::Update<T, Rule>{rule, scalars_.data(), parameters});
   }
 
-  virtual void update(std::span<const detail::Trained<T>> parameters) = 0;
+  virtual void end_step(std::span<const detail::Trained<T>> parameters) = 0;
 
   Tensor<double> scalar(int position) const { return detail::view(scalars_, {}, position); }
 
   std::vector<NamedTensor<T>> parameters_;
-  std::vector<NamedTensor<T>> moments_;
+  /// The moments of a built-in rule, and then whatever `add_state` made.
+  std::vector<NamedTensor<T>> state_;
+  std::size_t moment_count_;
   Tensor<double> scalars_;
   double max_grad_norm_;
 };
 
 namespace detail {
 
-/// An optimiser's state, for checkpoints.
+/// What checkpoints and `fit` need of an optimiser.
 struct OptimizerAccess {
-  static const auto& moments(const auto& optimizer) { return optimizer.moments_; }
+  static const auto& state(const auto& optimizer) { return optimizer.state_; }
+  static double& max_grad_norm(auto& optimizer) { return optimizer.max_grad_norm_; }
   static const Tensor<double>& scalars(const auto& optimizer) { return optimizer.scalars_; }
 };
 

@@ -29,7 +29,7 @@ class Sgd : public Optimizer<T> {
   }
 
  private:
-  void update(std::span<const detail::Trained<T>> parameters) override { this->apply(rule_, parameters); }
+  void end_step(std::span<const detail::Trained<T>> parameters) override { this->apply(rule_, parameters); }
 
   detail::math::SgdRule rule_;
 };

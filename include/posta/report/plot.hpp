@@ -45,19 +45,7 @@ class Plot {
     return *this;
   }
 
-  std::string svg() const {
-    using detail::text;
-    std::string legend;
-    const int legend_height = draw_legend(legend);
-    std::string body = draw_axes();
-    if (diagonal_) body += draw_diagonal();
-    for (std::size_t i = 0; i < series_.size(); ++i) body += draw(series_[i], i);
-    return text(
-        R"(<svg xmlns="http://www.w3.org/2000/svg" role="img" font-family="sans-serif" font-size="12" viewBox="0 0 )",
-        width, ' ', bottom + 48 + legend_height, R"("><title>)", detail::escaped(title_),
-        R"(</title><rect width="100%" height="100%" fill="#fff"/>)",
-        label(left, 20, title_, R"(font-size="14" font-weight="bold")"), body, legend, "</svg>\n");
-  }
+  std::string svg() const { return draw_all(); }
 
   void save(const std::filesystem::path& path) const { detail::write_file(path, svg()); }
 
@@ -77,7 +65,22 @@ class Plot {
   static constexpr int top = 32;
   static constexpr int bottom = 292;
 
-  Plot& add(Kind kind, const Values& x, const Values& lower, const Values& upper, const std::string& name) {
+  POSTA_COMPILED_ONCE std::string draw_all() const {
+    using detail::text;
+    std::string legend;
+    const int legend_height = draw_legend(legend);
+    std::string body = draw_axes();
+    if (diagonal_) body += draw_diagonal();
+    for (std::size_t i = 0; i < series_.size(); ++i) body += draw(series_[i], i);
+    return text(
+        R"(<svg xmlns="http://www.w3.org/2000/svg" role="img" font-family="sans-serif" font-size="12" viewBox="0 0 )",
+        width, ' ', bottom + 48 + legend_height, R"("><title>)", detail::escaped(title_),
+        R"(</title><rect width="100%" height="100%" fill="#fff"/>)",
+        label(left, 20, title_, R"(font-size="14" font-weight="bold")"), body, legend, "</svg>\n");
+  }
+
+  POSTA_COMPILED_ONCE Plot& add(Kind kind, const Values& x, const Values& lower, const Values& upper,
+                                const std::string& name) {
     const Index count = x.tensor().size();
     for (const Values* y : {&lower, &upper}) {
       if (y->tensor().size() != count)

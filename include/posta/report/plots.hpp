@@ -21,8 +21,8 @@ struct PlottedPoint {
 };
 
 /// All the points, or `most` at random.
-inline std::vector<PlottedPoint> plotted_points(const Prediction& prediction, const Values& target,
-                                                double level, Index most) {
+POSTA_COMPILED_ONCE std::vector<PlottedPoint> plotted_points(const Prediction& prediction,
+                                                             const Values& target, double level, Index most) {
   require_usable_points("plot", prediction.mean, prediction.sigma, target);
   const auto [lower, upper] = prediction.interval(level);
   std::vector<PlottedPoint> points;

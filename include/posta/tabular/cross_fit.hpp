@@ -139,7 +139,7 @@ class CrossFit {
 
   Fitted<T> member_of(Mlp network, std::uint64_t seed) const {
     Fitted<T> model{.recipe = {}, .input = survey_.input, .target = survey_.target, .learner = nullptr};
-    model.learner = MethodAccess::learner_maker(method_)(factory_of<T>(network), model.network_spec(seed));
+    model.learner = MethodAccess::learner(method_, factory_of<T>(network), model.network_spec(seed));
     return model;
   }
 

@@ -65,7 +65,7 @@ void require_same_task(Ranks& ranks, const TrainingTable& data, const TableFitOp
                        const Method<T>& method) {
   if (ranks.size() == 1) return;
   Settings own = MethodAccess::settings(method);
-  own["precision"] = std::same_as<T, float> ? "float" : "double";
+  own["precision"] = precision_name<T>;
   own["options.members"] = text(options.members);
   own["options.steps"] = text(options.steps.value_or(0));
   own["options.seed"] = text(options.seed);

@@ -12,7 +12,7 @@ namespace posta {
 /// Rows that are unlike the training rows, and whose sigma may therefore be too small.
 struct TableWarning {
   std::string column;
-  /// "far outside the training range" and so on.
+  /// "a value far outside the training data" and so on.
   std::string cause;
   Index rows = 0;
   /// The line and the value of the first such row.
@@ -58,8 +58,8 @@ inline const char* cause_for_warning(const Feature& feature, double value, bool 
 }
 
 /// [rows, features], as `Feature::read` gives them. Rows unlike the training rows are added to `warnings`.
-inline Tensor<double> read_cells(const Schema& schema, const TableAccess& table,
-                                 std::vector<TableWarning>& warnings) {
+POSTA_COMPILED_ONCE Tensor<double> read_cells(const Schema& schema, const TableAccess& table,
+                                              std::vector<TableWarning>& warnings) {
   const std::vector<std::size_t> positions = locate_features(schema, table);
   auto cells = Tensor<double>::empty({table.table.rows(), std::ssize(positions)});
   for (std::size_t i = 0; i < positions.size(); ++i) {

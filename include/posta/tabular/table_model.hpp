@@ -76,7 +76,7 @@ class TableModel {
       : ensemble_(std::move(ensemble)), parts_(std::move(parts)), out_of_fold_(std::move(out_of_fold)) {}
 
   /// [rows, targets]. Rows unlike the training rows are counted in `warnings`.
-  Prediction predict(const Table& table, std::vector<TableWarning>& warnings) const {
+  [[gnu::noinline]] Prediction predict(const Table& table, std::vector<TableWarning>& warnings) const {
     const Tensor<double> cells = detail::read_cells(parts_.schema, {table}, warnings);
     std::vector<Prediction> chunks(std::max<Index>(detail::ceil_div(table.rows(), rows_in_chunk), 1));
     const Index count = std::ssize(chunks);
@@ -101,7 +101,7 @@ class TableModel {
 
   /// From the errors of held-out rows rather than from a Gaussian. It has the conformal guarantee if
   /// `is_conformal()`; otherwise those rows are the folds, and it is approximate.
-  Interval conformal_interval(const Prediction& prediction, double level) const {
+  [[gnu::noinline]] Interval conformal_interval(const Prediction& prediction, double level) const {
     const Shape& shape = prediction.mean.shape();
     if (shape.rank() != 2 || shape[1] != std::ssize(targets()))
       detail::fail<ShapeError>("conformal_interval: the prediction ", shape, " is not [rows, ",
@@ -118,7 +118,14 @@ class TableModel {
   }
 
   const std::vector<std::string>& targets() const { return parts_.schema.targets; }
-  /// These two as `fit_table` was given them.
+  /// The columns that `predict` reads.
+  std::vector<std::string> inputs() const {
+    std::vector<std::string> names;
+    names.reserve(parts_.schema.features.size());
+    for (const detail::Feature& feature : parts_.schema.features) names.push_back(feature.name);
+    return names;
+  }
+  /// As `fit_table` was given them.
   bool is_conformal() const { return parts_.conformal; }
   double level() const { return parts_.level; }
   const std::string& method() const { return ensemble_.recipe.at("posta.method"); }
@@ -130,7 +137,7 @@ class TableModel {
   void to(Device device) { ensemble_.to(device); }
 
   /// If it fails, a file already there is untouched.
-  void save(const std::filesystem::path& path) const {
+  [[gnu::noinline]] void save(const std::filesystem::path& path) const {
     if (detail::current_ranks().rank() > 0) return;
     SafeTensors file = detail::to_model_file(ensemble_);
     detail::write_setting(file.metadata, detail::table_key, parts_);
@@ -172,15 +179,16 @@ inline void require_consistent(const TableParts& parts, const Side& input, const
 
 }  // namespace detail
 
+/// A model that a `CustomMethod` trained needs that `method` again.
 template <class T = float>
-TableModel<T> load_table_model(const std::filesystem::path& path) {
+TableModel<T> load_table_model(const std::filesystem::path& path, const detail::GivenMethod<T>& method = {}) {
   const SafeTensors file = detail::open_model_file(path);
   return detail::reading(file, [&] {
     if (!detail::is_table_model(file))
       detail::fail("this model was not made from a table by fit_table; posta::load opens it");
     auto parts = detail::read_setting<detail::TableParts>(file.metadata, detail::table_key);
     auto network = detail::read_setting<Mlp>(file.metadata, "posta.architecture");
-    auto ensemble = detail::fitted_from<T>(file, network);
+    auto ensemble = detail::fitted_from<T>(file, network, method);
     detail::require_consistent(parts, ensemble.input, ensemble.target);
     return TableModel<T>(std::move(ensemble), std::move(parts));
   });

@@ -40,7 +40,7 @@ struct Fields<Schema> {
 /// The rows of a table that have a target. Categories become inputs only batch by batch, to spare memory.
 class TrainingTable : public Dataset {
  public:
-  TrainingTable(const Table& table, const TableFitOptions& options)
+  POSTA_COMPILED_ONCE TrainingTable(const Table& table, const TableFitOptions& options)
       : roles_(table.names().size(), Role::unnamed), accounts_(roles_.size()) {
     const TableAccess access{table};
     const TableContent& content = access.content();

@@ -119,3 +119,10 @@ struct Share {
 };
 
 }  // namespace posta::detail
+
+namespace posta {
+
+/// This process's number among the ranks, while a `posta::Mpi` lives on this thread; otherwise 0.
+inline int current_rank() { return detail::current_ranks().rank(); }
+
+}  // namespace posta

@@ -69,7 +69,8 @@ inline void require_same_task(Ranks& ranks, const Dataset& train, const Dataset&
 template <class T>
 void require_same_model(Ranks& ranks, const Fitted<T>& model) {
   if (ranks.size() == 1) return;
-  Settings own{{"precision", std::same_as<T, float> ? "float" : "double"}};
+  Settings own{{"precision", precision_name<T>},
+               {"use of a custom optimiser", to_text(model.learner->has_own_optimizer())}};
   for (const auto& [key, value] : model.recipe) own[key.substr(key.find('.') + 1)] = value;
 
   ranks.require_same(own);

@@ -1,10 +1,11 @@
 #pragma once
 
 #include <cmath>
+#include <limits>
 #include <string>
 #include <vector>
 
-#include "posta/train/model_file.hpp"
+#include "posta/train/resume.hpp"
 
 namespace posta::detail {
 
@@ -22,8 +23,8 @@ void copy_all(const std::vector<NamedTensor<T>>& from, const std::vector<NamedTe
 /// What a run has besides its model and optimiser. Random draws and schedules follow from the step.
 template <class T>
 struct RunState {
-  /// Whatever must be the same for a checkpoint to be of this run.
-  Settings identity;
+  /// From `run_settings`.
+  Settings options;
   Scaler data_moments;
   Index step = 0;
   /// Filled by `WatchStep`.
@@ -45,7 +46,10 @@ inline Tensor<double> history_to_tensor(const History& history) {
 
 inline History read_history(const SafeTensors& file, Index steps_per_epoch, Index step) {
   const Index epochs = step / steps_per_epoch;
-  const auto table = get_shaped<double>(file, "posta.run.history", {epochs, history_columns});
+  if (epochs > file.shape("posta.run.history").size()) fail("its step is beyond its history");
+  const auto table =
+      get_columns(file, "posta.run.history", 9,
+                  Tensor<double>::full({epochs, history_columns}, std::numeric_limits<double>::quiet_NaN()));
   History history{.best_epoch = read_setting<Index>(file.metadata, "posta.run.best_epoch")};
   if (history.best_epoch < std::min<Index>(epochs, 1) || history.best_epoch > epochs)
     fail("its best epoch is not in its history");
@@ -63,7 +67,7 @@ inline std::string optimizer_prefix(Index member) {
 template <class T>
 void save_checkpoint(const Path& path, const Fitted<T>& model, const RunState<T>& run) {
   SafeTensors file = to_model_file(model);
-  file.metadata.insert(run.identity.begin(), run.identity.end());
+  overlay(file.metadata, run.options);
   write_setting(file.metadata, "posta.run.step", run.step);
   write_setting(file.metadata, "posta.run.best_epoch", run.history.best_epoch);
   store_scaler(file, "posta.run.data", run.data_moments);
@@ -80,18 +84,6 @@ inline void set_aside_earlier_checkpoint(const Path& path) {
   std::error_code ignored;
   if (std::filesystem::is_regular_file(path, ignored))
     write_file(path.string() + ".previous", read_file(path));
-}
-
-inline void require_same_run(const SafeTensors& file, const Settings& identity) {
-  if (!file.metadata.contains("posta.run.step")) fail("this is a model, not a checkpoint");
-  const Settings if_absent{{"posta.members", "1"}, {"posta.options.freeze", ""}};
-  for (const auto& [key, value] : identity) {
-    const bool implied = if_absent.contains(key) && !file.metadata.contains(key);
-    const std::string saved = setting_text(implied ? if_absent : file.metadata, key);
-    if (saved == value) continue;
-    fail("it is of another run: its ", key.substr(key.find('.') + 1), " is ", saved.empty() ? "empty" : saved,
-         " and this run's is ", value.empty() ? "empty" : value);
-  }
 }
 
 /// Builds that round differently may fit scalers that differ in their last bits.
@@ -119,15 +111,18 @@ inline void require_same_data(const SafeTensors& file, const Side& input, const 
 template <class T>
 void load_checkpoint(const Path& path, Index steps_per_epoch, Fitted<T>& model, RunState<T>& run,
                      Ranks& ranks) {
-  const SafeTensors file = open_model_file(path, ranks);
+  const SafeTensors file = open_checkpoint(path, ranks);
   reading(file, [&] {
-    require_same_run(file, run.identity);
-    require_same_run(file, model.recipe);
+    require_same_run(file.metadata, run.options, options_key);
+    for (const char* key : {"posta.architecture", method_key})
+      require_same_run(file.metadata, model.recipe, key);
+    if (const Index members = saved_members(file.metadata); members != model.members())
+      refuse_other_run({"members", text(members), text(model.members())});
     require_same_data(file, model.input, model.target, run.data_moments);
     run.step = read_setting<Index>(file.metadata, "posta.run.step");
     if (run.step < 0) fail("its step is negative");
     run.history = read_history(file, steps_per_epoch, run.step);
-    run.watch.copy_from(get_shaped<double>(file, "posta.run.watch", run.watch.shape()));
+    run.watch.copy_from(get_columns(file, "posta.run.watch", 3, run.watch));
     restore(file, "posta.run.best.", run.best_weights);
     for (Index i = 0; auto* optimizer : model.learner->optimizers())
       restore(file, optimizer_prefix(i++), *optimizer);

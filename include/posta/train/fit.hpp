@@ -11,8 +11,12 @@
 namespace posta {
 namespace detail {
 
-/// A network from any of its three sources: the network itself, a function of a spec, or an architecture.
-template <class T, class Source>
+/// The network itself, a function of a spec, or an architecture.
+template <class Source, class T>
+concept NetworkSource = requires { typename Source::Scalar; } || std::invocable<Source&, NetworkSpec> ||
+                        requires(Source& source) { source.template build<T>(NetworkSpec()); };
+
+template <class T, NetworkSource<T> Source>
 auto build_network(Source& source, const NetworkSpec& spec) {
   if constexpr (requires { typename Source::Scalar; }) {
     static_assert(
@@ -41,22 +45,26 @@ NetworkFactory<T> factory_of(Source& source) {
 
 template <class Source>
 Settings describe_architecture(const Source& source) {
-  Settings settings;
-  write_choice(settings, "posta.architecture", source);
-  return settings;
+  return describe_choice("posta.architecture", source);
 }
 
+/// `settle_architecture` completes what `factory` builds from any checkpoint, and describes it.
 template <class T>
-Model<T> fit_new(const Settings& architecture, const NetworkFactory<T>& factory, const Dataset& train,
-                 const Dataset& validation, const FitOptions& options, const Method<T>& method) {
+Model<T> fit_new(FunctionRef<Settings(const Resumption&)> settle_architecture,
+                 const NetworkFactory<T>& factory, const Dataset& train, const Dataset& validation,
+                 const FitOptions& given, Method<T> method) {
   Ranks& ranks = current_ranks();
-  Fitted<T> model{.recipe = architecture};
+  Fitted<T> model;
   History history;
   ranks.together("fit", [&] {
-    check(options);
+    const Resumption resumption(given, ranks);
+    const FitOptions options = resumption.options();
     const Survey data = survey_splits(train, validation, options, ranks);
-    model.input = data.input;
-    model.target = data.target;
+    model.recipe = settle_architecture(resumption);
+    model.input = resumption.side("posta.input", data.input, options.input_units);
+    model.target = resumption.side("posta.target", data.target, options.target_units);
+    model.metadata = options.metadata;
+    resumption.complete_method(method);
     model.build(factory, method, options.seed, options.members);
     history = Trainer<T>(model, train, validation, options, data, ranks).run();
   });
@@ -71,8 +79,12 @@ Model<T> fit_new(const Settings& architecture, const NetworkFactory<T>& factory,
 template <class T = float, class Source, class Scalar = detail::ScalarOf<T, Source>>
 Model<Scalar> fit(Source network, const Dataset& train, const Dataset& validation,
                   const FitOptions& options = {}, const std::type_identity_t<Method<Scalar>>& method = {}) {
-  return detail::fit_new(detail::describe_architecture(network), detail::factory_of<Scalar>(network), train,
-                         validation, options, method);
+  const auto settle = [&](const detail::Resumption& resumption) {
+    if constexpr (detail::HasFields<Source>) resumption.complete_architecture(network);
+    return detail::describe_architecture(network);
+  };
+  return detail::fit_new<Scalar>(settle, detail::factory_of<Scalar>(network), train, validation, options,
+                                 method);
 }
 
 /// Holds out `options.validation` of the rows.
@@ -80,7 +92,8 @@ template <class T = float, class Source, class Scalar = detail::ScalarOf<T, Sour
 Model<Scalar> fit(Source network, const Dataset& data, const FitOptions& options = {},
                   const std::type_identity_t<Method<Scalar>>& method = {}) {
   return detail::made_together("fit", [&] {
-    const auto parts = split(data, {.validation = options.validation, .test = 0, .seed = options.seed});
+    const auto parts =
+        split(data, detail::Resumption(options, detail::current_ranks()).hold_out(data.size()));
     return fit<T>(std::move(network), parts.train, parts.validation, options, method);
   });
 }

@@ -11,11 +11,16 @@
 
 namespace posta::detail {
 
+template <class T>
+inline constexpr const char* precision_name = std::same_as<T, float> ? "float" : "double";
+
 /// One side of the data, inputs or targets: its samples' shape and its units.
 struct Side {
   /// Of the first training sample; empty where a sample is a single number.
   Shape shape;
   Scaler scaler;
+  /// Of the channels, if the data set had them.
+  std::vector<std::string> names{};
 
   /// As networks see it, always with an axis of channels.
   Shape network_shape() const { return shape.rank() == 0 ? Shape{1} : shape; }
@@ -67,14 +72,13 @@ struct Fitted {
 
   void build(const NetworkFactory<T>& factory, const Method<T>& method, std::uint64_t seed,
              std::optional<Index> wanted_members) {
-    const Settings& of_method = MethodAccess::settings(method);
-    recipe.insert(of_method.begin(), of_method.end());
+    overlay(recipe, MethodAccess::settings(method));
     const NetworkSpec spec = network_spec(seed);
     const Index usual = MethodAccess::usual_members(method);
     const Index count = wanted_members.value_or(usual);
     require_within(method.name().c_str(), "members", static_cast<double>(count), usual > 1 ? 2 : 1, 1001);
     write_setting(recipe, "posta.members", count);
-    learner = count == 1 ? MethodAccess::learner_maker(method)(factory, spec)
+    learner = count == 1 ? MethodAccess::learner(method, factory, spec)
                          : std::make_unique<Members<T>>(count, method, factory, spec);
   }
 
@@ -103,8 +107,10 @@ struct Fitted {
     const auto on_host = [&](const Tensor<T>& output) { return view(output.to(Device::cpu), shape); };
     Prediction prediction{.mean = target.scaler.restore_means(on_host(mean)),
                           .sigma = target.scaler.restore_sigmas(on_host(sigma), factor)};
-    if (estimate.epistemic_sigma.defined())
-      prediction.epistemic_sigma = target.scaler.restore_sigmas(on_host(estimate.epistemic_sigma), factor);
+    if (const Tensor<T>& epistemic = estimate.epistemic_sigma; epistemic.defined()) {
+      require_same_shape("predict", "epistemic_sigma", epistemic.shape(), "sigma", sigma.shape());
+      prediction.epistemic_sigma = target.scaler.restore_sigmas(on_host(epistemic), factor);
+    }
     if (estimate.quantiles.defined())
       prediction.quantiles = restore_quantiles(estimate.quantiles, prediction.mean, factor);
     return prediction;
@@ -113,6 +119,9 @@ struct Fitted {
   /// Of a single target, in order, and spread by `factor` about the mean.
   Tensor<double> restore_quantiles(const Tensor<T>& quantiles, const Tensor<double>& mean,
                                    double factor) const {
+    if (target.network_shape() != Shape{1}) fail("predict: quantiles are only for one number a sample");
+    require_same_shape("predict", "quantiles", quantiles.shape(), "199 for each mean",
+                       {mean.size(), 1, quantile_count});
     const auto restored = target.scaler.restore_means(view(quantiles.to(Device::cpu), {quantiles.size()}));
     for (Index row = 0; row < mean.size(); ++row) {
       const auto values = restored.values().subspan(row * quantile_count, quantile_count);

@@ -17,12 +17,18 @@ class Members final : public Learner<T> {
     for (Index member = 0; member < count; ++member) {
       NetworkSpec own = spec;
       if (member > 0) own.random = spec.random.fork(member);
-      members_.push_back(MethodAccess::learner_maker(method)(factory, own));
+      members_.push_back(MethodAccess::learner(method, factory, own));
     }
   }
 
   const Network<T>& network() const override { return members_.front()->network(); }
   bool is_differentiable() const override { return members_.front()->is_differentiable(); }
+  bool is_replayable() const override { return members_.front()->is_replayable(); }
+
+  void use_optimizer(const OptimizerFactory<T>& factory) override {
+    for (const auto& member : members_) member->use_optimizer(factory);
+  }
+  bool has_own_optimizer() const override { return members_.front()->has_own_optimizer(); }
 
   std::vector<NamedTensor<T>> weights() const override {
     std::vector<NamedTensor<T>> all;
@@ -91,7 +97,7 @@ class Members final : public Learner<T> {
       };
       for (const auto& weight : members_[member]->weights()) fetch(weight.tensor);
       for (const auto* optimizer : members_[member]->optimizers()) {
-        for (const auto& moment : OptimizerAccess::moments(*optimizer)) fetch(moment.tensor);
+        for (const auto& state : OptimizerAccess::state(*optimizer)) fetch(state.tensor);
         fetch(OptimizerAccess::scalars(*optimizer));
       }
     }
@@ -105,6 +111,8 @@ class Members final : public Learner<T> {
   }
 
   bool noise_is_in_inputs() const override { return members_.front()->noise_is_in_inputs(); }
+
+  NoiseSearch<T> noise_search() const override { return members_.front()->noise_search(); }
 
   void finish() override {
     for (const auto& member : members_) member->finish();

@@ -1,15 +1,13 @@
 #pragma once
 
+#include <concepts>
 #include <functional>
 #include <memory>
 #include <string>
+#include <utility>
 #include <vector>
 
-#include "posta/nn/network.hpp"
-#include "posta/optim/adam.hpp"
-#include "posta/optim/schedule.hpp"
-#include "posta/optim/sgd.hpp"
-#include "posta/train/options.hpp"
+#include "posta/train/custom_method.hpp"
 
 namespace posta {
 
@@ -18,146 +16,169 @@ struct Annealing;
 
 namespace detail {
 
-template <class T>
-using NetworkFactory = std::function<std::unique_ptr<Network<T>>(const NetworkSpec&)>;
+inline constexpr const char* method_key = "posta.method";
+/// "loss" or "method", if it is the user's own.
+inline constexpr const char* custom_key = "posta.method.custom";
 
-/// Standardised, on the device.
-template <class T>
-struct ReadyBatch {
-  Tensor<T> inputs;
-  Tensor<T> targets;
-  Tensor<T> mask;
-  Share share{};
-  /// Where ranks divide a batch: this one's fraction of the targets.
-  Tensor<T> fraction{};
-
-  /// From means over this share's targets to those over the batch's, without history.
-  Tensor<T> mean_of_all(const Tensor<T>& means) const {
-    if (share.ranks == nullptr) return means.detach();
-    Tensor<T> total = means.detach() * fraction;
-    share.add_others(total);
-    return total;
-  }
-};
-
-struct Budget {
-  Index steps;
-  /// The number of target values in the training set.
-  double targets;
-};
-
-/// A `Prediction` in the network's units, on its device. The quantiles may cross.
-template <class T>
-struct Estimate : Gaussian<T> {
-  Tensor<T> epistemic_sigma{};
-  Tensor<T> quantiles{};
-};
-
-/// Validation between epochs is quick: a method that samples then draws only a few times.
-enum class Effort : std::uint8_t { quick, full };
-
-/// What a method makes: it owns its networks and optimisers, and takes the steps.
-template <class T>
-class Learner {
- public:
-  virtual ~Learner() = default;
-
-  /// The first, if it has several.
-  virtual const Network<T>& network() const = 0;
-  virtual std::vector<NamedTensor<T>> weights() const = 0;
-  virtual void to(Device device) = 0;
-  virtual Estimate<T> predict(const Tensor<T>& inputs, Effort effort) const = 0;
-  virtual bool is_differentiable() const { return true; }
-
-  /// Begins a run with fresh optimisers.
-  virtual void start(const FitOptions& options, const Budget& budget) = 0;
-  /// Throws if the network does not suit the method. `example()` makes a batch of inputs.
-  virtual void check(const std::function<Tensor<T>()>& /*example*/) const {}
-  virtual std::vector<Optimizer<T>*> optimizers() = 0;
-  /// Puts this step's rate, temperatures and random key on the device, and notes them in `epoch`.
-  virtual void schedule(Index step, Epoch& epoch) = 0;
-  /// Returns this rank's part of the loss. It only launches kernels, so that it can be replayed.
-  virtual Tensor<T> step(const ReadyBatch<T>& batch) = 0;
-  /// Those of the weights that are a level of noise, to be chosen on validation data when training ends.
-  virtual std::vector<Tensor<T>> open_noise_levels() const { return {}; }
-  virtual bool noise_is_in_inputs() const { return false; }
-  /// Has each of up to `ranks` teams of ranks train its own networks, and returns how many teams that takes.
-  virtual int spread(int /*rank*/, int /*ranks*/) { return 1; }
-  /// Brings every rank up to date with the other teams' networks and optimisers.
-  virtual void collect(Ranks& /*ranks*/) {}
-  /// Frees what `start` made.
-  virtual void finish() = 0;
-};
-
-template <class T>
-std::unique_ptr<Optimizer<T>> make_optimizer(std::vector<NamedTensor<T>> parameters,
-                                             const FitOptions& options) {
-  if (options.optimizer == OptimizerKind::sgd) {
-    return std::make_unique<Sgd<T>>(std::move(parameters),
-                                    SgdOptions{.momentum = options.momentum,
-                                               .weight_decay = options.weight_decay,
-                                               .max_grad_norm = options.max_grad_norm});
-  }
-  const AdamOptions adam{.beta1 = options.momentum,
-                         .beta2 = options.beta2,
-                         .weight_decay = options.weight_decay,
-                         .max_grad_norm = options.max_grad_norm};
-  if (options.optimizer == OptimizerKind::adam) return std::make_unique<Adam<T>>(std::move(parameters), adam);
-  return std::make_unique<AdamW<T>>(std::move(parameters), adam);
-}
-
-/// Writes a built-in method or architecture under `key`, so that a file can rebuild it.
+/// A built-in method or architecture under `key`, so that a file can rebuild it.
 template <class Choice>
-void write_choice(Settings& settings, const std::string& key, const Choice& choice) {
+Settings describe_choice(const std::string& key, const Choice& choice) {
   if constexpr (HasFields<Choice>) {
+    Settings settings = settings_of(choice, key);
     settings[key] = Fields<Choice>::name;
-    write_setting(settings, key, choice);
+    return settings;
   } else {
-    settings[key] = "custom";
+    return {{key, "custom"}};
   }
 }
 
-/// Specialised for each method: `make(method, factory, spec)` returns its learner.
+/// The choice that `describe_choice` wrote, out of a file's settings, with the version that it may need.
+inline Settings choice_in(const Settings& settings, const std::string& key) {
+  Settings choice = settings_under(settings, key);
+  overlay(choice, settings_under(settings, version_key));
+  return choice;
+}
+
+/// For a message.
+[[gnu::noinline]] inline std::string method_title(const Settings& settings) {
+  const std::string& name = setting_text(settings, method_key);
+  const auto custom = find_setting(settings, custom_key);
+  return custom ? text("the custom ", *custom, " '", name, '\'') : name;
+}
+
+/// Specialised for each built-in method: `make(method, factory, spec)` returns its learner.
 template <class Choice>
 struct LearnerOf;
+
+template <class Choice>
+concept BuiltInMethod = requires { sizeof(LearnerOf<Choice>); };
+
+/// The network and its method draw different initial weights.
+inline NetworkSpec spec_for_method(NetworkSpec spec) {
+  spec.random = spec.random.fork(0);
+  return spec;
+}
+
+template <class Function, class T>
+concept LossFunction = std::invocable<Function&, const Gaussian<T>&, const Tensor<T>&>;
+
+template <class T, class Function>
+Loss<T> checked_loss(Function loss) {
+  static_assert(
+      std::convertible_to<std::invoke_result_t<Function&, const Gaussian<T>&, const Tensor<T>&>, Tensor<T>>,
+      "a loss must return a posta::Tensor with one value for each target, not a number");
+  return loss;
+}
 
 struct MethodAccess;
 
 }  // namespace detail
 
-/// Any method, for choosing one at run time. `Annealing`, `Nll` and the rest convert to it.
+/// How `fit` trains and a model predicts: a built-in method such as `Annealing`, or a loss or method of your
+/// own.
 template <class T = float>
 class Method {
  public:
-  template <class Choice = Annealing>
-    requires detail::HasFields<Choice>
-  Method(const Choice& choice = {})
-      : make_learner_([choice](const detail::NetworkFactory<T>& factory, const NetworkSpec& spec) {
-          return detail::LearnerOf<Choice>::make(choice, factory, spec);
-        }) {
-    detail::write_choice(settings_, "posta.method", choice);
+  template <detail::BuiltInMethod Choice = Annealing>
+  [[gnu::noinline]] Method(const Choice& choice = {})
+      : make_learner_(&make_built_in<Choice>),
+        settings_(detail::describe_choice(detail::method_key, choice)),
+        defaults_(detail::describe_choice(detail::method_key, Choice{})) {
     if constexpr (requires { detail::Fields<Choice>::usual_members; })
       usual_members_ = detail::Fields<Choice>::usual_members;
   }
 
+  /// `loss(output, targets)` takes the network's `Gaussian`, and returns one loss for each target.
+  template <detail::LossFunction<T> Loss>
+  Method(Loss loss) : Method("custom", std::move(loss)) {}
+
+  template <detail::LossFunction<T> Loss>
+  Method(const std::string& name, Loss loss)
+      : Method(name, "loss", [own = detail::checked_loss<T>(std::move(loss))](const NetworkSpec& /*spec*/) {
+          return detail::LossMethod<T>(own);
+        }) {}
+
+  /// `make(spec)` returns a `CustomMethod`, once for each member.
+  template <std::invocable<NetworkSpec> Make>
+  Method(const std::string& name, Make make) : Method(name, "method", std::move(make)) {}
+
+  /// The same method with another optimiser: `make(parameters)` or `make(parameters, options)` returns one.
+  /// `fit` sets its rate at each step, and its `max_grad_norm` unless it has its own.
+  template <class Make>
+  [[nodiscard]] Method with_optimizer(Make make) const {
+    Method changed = *this;
+    changed.make_optimizer_ = [make](std::vector<NamedTensor<T>> parameters, const FitOptions& options) {
+      const auto call = [&] {
+        if constexpr (std::invocable<const Make&, std::vector<NamedTensor<T>>, const FitOptions&>) {
+          return make(std::move(parameters), options);
+        } else {
+          return make(std::move(parameters));
+        }
+      };
+      static_assert(std::derived_from<decltype(call()), Optimizer<T>>,
+                    "the function must return an optimiser by value, in the method's precision");
+      // An optimiser cannot be moved, so make_unique could not take it.
+      std::unique_ptr<Optimizer<T>> optimizer(new auto(call()));
+      double& limit = detail::OptimizerAccess::max_grad_norm(*optimizer);
+      if (limit == 0) limit = options.max_grad_norm;
+      return optimizer;
+    };
+    return changed;
+  }
+
   /// As `--method` and model files spell it.
-  const std::string& name() const { return settings_.at("posta.method"); }
+  const std::string& name() const { return settings_.at(detail::method_key); }
 
  private:
   friend struct detail::MethodAccess;
+  using LearnerPointer = std::unique_ptr<detail::Learner<T>>;
 
-  std::function<std::unique_ptr<detail::Learner<T>>(const detail::NetworkFactory<T>&, const NetworkSpec&)>
+  template <class Make>
+  Method(const std::string& name, const char* kind, Make make)
+      : make_learner_([make = std::move(make)](const detail::Settings& /*settings*/,
+                                               const detail::NetworkFactory<T>& factory,
+                                               const NetworkSpec& spec) {
+          static_assert(
+              std::derived_from<decltype(make(spec)), CustomMethod<T>>,
+              "the function must return a class derived from posta::CustomMethod, in the method's precision");
+          return detail::custom_learner(factory(spec), make(detail::spec_for_method(spec)));
+        }),
+        settings_{{detail::method_key, name}, {detail::custom_key, kind}} {
+    if (name.empty()) detail::fail("Method: the name is empty");
+    detail::require_latest_version(settings_);
+  }
+
+  /// From the settings, so that a file's can take their place.
+  template <class Choice>
+  static LearnerPointer make_built_in(const detail::Settings& settings,
+                                      const detail::NetworkFactory<T>& factory, const NetworkSpec& spec) {
+    return detail::LearnerOf<Choice>::make(detail::read_setting<Choice>(settings, detail::method_key),
+                                           factory, spec);
+  }
+
+  std::function<LearnerPointer(const detail::Settings&, const detail::NetworkFactory<T>&, const NetworkSpec&)>
       make_learner_;
+  detail::OptimizerFactory<T> make_optimizer_;
   detail::Settings settings_;
+  /// The settings that the method has when the user gives none.
+  detail::Settings defaults_;
   Index usual_members_ = 1;
 };
 
 namespace detail {
 
 struct MethodAccess {
-  static const Settings& settings(const auto& method) { return method.settings_; }
-  static const auto& learner_maker(const auto& method) { return method.make_learner_; }
+  static auto& settings(auto& method) { return method.settings_; }
+  static const Settings& defaults(const auto& method) { return method.defaults_; }
   static Index usual_members(const auto& method) { return method.usual_members_; }
+
+  template <class T>
+  static std::unique_ptr<Learner<T>> learner(const Method<T>& method, const NetworkFactory<T>& factory,
+                                             const NetworkSpec& spec) {
+    auto made = method.make_learner_(method.settings_, factory, spec);
+    made->use_optimizer(method.make_optimizer_);
+    return made;
+  }
 };
 
 }  // namespace detail

@@ -27,7 +27,7 @@ class Mixture {
     const Tensor<T> offset = offsets_ / count_;
     const Tensor<T> between = relu((squared_offsets_ / count_) - (offset * offset));
     Estimate<T> mixed{
-        {centre_ + offset, sqrt((variances_ / count_) + between)},
+        centre_ + offset, sqrt((variances_ / count_) + between),
         sqrt(epistemic_variances_.defined() ? (epistemic_variances_ / count_) + between : between)};
     if (shapes_.defined())
       mixed.quantiles = with_levels(mixed.mean) + (with_levels(mixed.sigma) * shapes_ / count_);

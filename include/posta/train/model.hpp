@@ -25,7 +25,7 @@ class Model {
       : fitted_(std::move(fitted)), history_(std::move(history)) {}
 
   /// For inputs [rows, ...], as in training.
-  Prediction predict(const Values& inputs) const {
+  [[gnu::noinline]] Prediction predict(const Values& inputs) const {
     const Tensor<double>& x = checked("predict: the inputs", inputs);
     Prediction all;
     for_row_chunks(x, [&](Index begin, Index end) {
@@ -49,7 +49,7 @@ class Model {
   }
 
   /// `output` counts through one sample's targets in row-major order.
-  PredictionGradients input_gradients(const Values& inputs, Index output = 0) const {
+  [[gnu::noinline]] PredictionGradients input_gradients(const Values& inputs, Index output = 0) const {
     if (!fitted_.learner->is_differentiable())
       detail::fail("input_gradients: the method '", method(), "' has none");
     const Tensor<double>& x = checked("input_gradients: the inputs", inputs);
@@ -69,15 +69,17 @@ class Model {
   /// Trains further from the present weights, with the same scalers and method and fresh schedules.
   /// If it throws, the model is as it was. It holds nothing out by itself, since it cannot know which rows
   /// the weights have seen.
-  void fit(const Dataset& train, const Dataset& validation, const FitOptions& options = {}) {
+  [[gnu::noinline]] void fit(const Dataset& train, const Dataset& validation, const FitOptions& given = {}) {
     const auto weights = detail::clone_all(fitted_.learner->weights());
     const double scale = fitted_.sigma_scale;
     const Device before = fitted_.device;
+    const detail::Settings metadata = fitted_.metadata;
     detail::Ranks& ranks = detail::current_ranks();
     try {
       History history;
       ranks.together("Model::fit", [&] {
-        detail::check(options);
+        const FitOptions options = detail::Resumption(given, ranks).options();
+        detail::overlay(fitted_.metadata, options.metadata);
         if (options.members.value_or(members()) != members())
           detail::fail("fit: the model has ", members(), " members, and cannot train as ", *options.members);
         const detail::Survey expected{.input = fitted_.input, .target = fitted_.target};
@@ -91,6 +93,7 @@ class Model {
       fitted_.to(before);
       detail::copy_all(weights, fitted_.learner->weights());
       fitted_.sigma_scale = scale;
+      fitted_.metadata = metadata;
       throw;
     }
   }
@@ -100,7 +103,7 @@ class Model {
   void to(Device device) { fitted_.to(device); }
 
   /// If it fails, a file already there is untouched. Of several ranks, only the first writes.
-  void save(const std::filesystem::path& path) const {
+  [[gnu::noinline]] void save(const std::filesystem::path& path) const {
     if (detail::current_ranks().rank() == 0) detail::to_model_file(fitted_).save(path);
   }
 
@@ -114,10 +117,16 @@ class Model {
   /// Text of your own, such as the target's name, that is saved and loaded with the model.
   std::map<std::string, std::string>& metadata() { return fitted_.metadata; }
   const std::map<std::string, std::string>& metadata() const { return fitted_.metadata; }
+  /// Of the channels, if the training data had names, as a table's columns do; otherwise empty.
+  const std::vector<std::string>& input_names() const { return fitted_.input.names; }
+  const std::vector<std::string>& target_names() const { return fitted_.target.names; }
+  /// Of one training sample; empty for a single number.
+  const Shape& input_shape() const { return fitted_.input.shape; }
+  const Shape& target_shape() const { return fitted_.target.shape; }
   /// How the network's values stand to the data's.
   Units input_units() const { return fitted_.network_spec(0).input_units; }
   Units target_units() const { return fitted_.network_spec(0).target_units; }
-  /// It works in standardised units. Of an ensemble, it is the first member's.
+  /// The bare network, which works in standardised units. Of an ensemble, the first member's.
   const Network<T>& network() const { return fitted_.learner->network(); }
 
  private:

@@ -10,7 +10,6 @@
 
 namespace posta::detail {
 
-inline constexpr int format_version = 1;
 inline constexpr const char* metadata_prefix = "posta.metadata.";
 inline constexpr const char* table_key = "posta.table";
 
@@ -31,14 +30,14 @@ auto reading(const SafeTensors& file, const Read& read) {
 }
 
 /// Only rank 0 reads it.
-inline SafeTensors open_model_file(const Path& path, Ranks& ranks = alone()) {
+POSTA_COMPILED_ONCE SafeTensors open_model_file(const Path& path, Ranks& ranks = alone()) {
   SafeTensors file =
       parse_safetensors(broadcast_from(ranks, 0, ranks.rank() == 0 ? read_file(path) : ""), path);
-  if (!file.metadata.contains("posta.format_version"))
+  if (!file.metadata.contains(version_key))
     fail_in(path, "this is not a posta model; load_state reads bare weights");
-  const int version = reading(file, [&] { return read_setting<int>(file.metadata, "posta.format_version"); });
-  if (version != format_version) {
-    fail_in(path, "it has format version ", version, " and this posta reads version ", format_version,
+  const int version = reading(file, [&] { return read_setting<int>(file.metadata, version_key); });
+  if (version < 1 || version > latest_version) {
+    fail_in(path, "it has format version ", version, " and this posta reads versions 1 to ", latest_version,
             "; use a newer posta");
   }
   return file;
@@ -51,6 +50,8 @@ inline void store_scaler(SafeTensors& file, const std::string& key, const Scaler
 
 inline void store_side(SafeTensors& file, const std::string& key, const Side& side) {
   write_setting(file.metadata, key + ".shape", side.shape);
+  // Predictions do not depend on the names, so these need no later version.
+  if (!side.names.empty()) write_setting(file.metadata, key + ".names", side.names);
   store_scaler(file, key, side.scaler);
 }
 
@@ -73,14 +74,21 @@ inline Side read_side(const SafeTensors& file, const std::string& key) {
   Side side{.shape = read_setting<Shape>(file.metadata, key + ".shape"), .scaler = {}};
   checked_size(side.shape);
   side.scaler = read_scaler(file, key, side.network_shape()[-1]);
+  side.names = read_setting<std::vector<std::string>>(file.metadata, key + ".names", IfAbsent{side.names});
+  if (!side.names.empty() && std::ssize(side.names) != side.scaler.channels())
+    fail("the setting '", key, ".names' does not name each channel");
   return side;
+}
+
+inline Index saved_members(const Settings& saved) {
+  return read_setting<Index>(saved, "posta.members", IfAbsent{1});
 }
 
 template <class T>
 SafeTensors to_model_file(const Fitted<T>& model) {
   SafeTensors file;
   file.metadata = model.recipe;
-  write_setting(file.metadata, "posta.format_version", format_version);
+  file.metadata.emplace(version_key, "1");  // Unless the recipe needs a later one.
   for (const auto& [key, value] : model.metadata) file.metadata[metadata_prefix + key] = value;
   store(file, "", model.learner->weights());
   store_side(file, "posta.input", model.input);
@@ -96,10 +104,8 @@ Fitted<T> from_model_file(const SafeTensors& file, const Settings& architecture,
                   .input = read_side(file, "posta.input"),
                   .target = read_side(file, "posta.target"),
                   .learner = nullptr,
-                  .sigma_scale = read_figures(file, "posta.sigma_scale", {}, true).front()};
-  for (const std::string_view prefix = metadata_prefix; const auto& [key, value] : file.metadata) {
-    if (key.starts_with(prefix)) model.metadata[key.substr(prefix.size())] = value;
-  }
+                  .sigma_scale = read_figures(file, "posta.sigma_scale", {}, true).front(),
+                  .metadata = settings_below(file.metadata, metadata_prefix)};
   std::optional<WeightAllowance> allowance;
   if (architecture.at("posta.architecture") != "custom") {
     Index values = 0;
@@ -107,9 +113,7 @@ Fitted<T> from_model_file(const SafeTensors& file, const Settings& architecture,
     for (const std::string& name : names) values += file.shape(name).size();
     allowance.emplace(std::ssize(names), values);
   }
-  model.build(
-      factory, method, 0,
-      file.metadata.contains("posta.members") ? read_setting<Index>(file.metadata, "posta.members") : 1);
+  model.build(factory, method, 0, saved_members(file.metadata));
   restore_weights(file, model.learner->weights());
   return model;
 }

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <functional>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -66,8 +67,11 @@ struct FitOptions {
   /// A file to keep the run's state in.
   std::filesystem::path checkpoint{};
   Index checkpoint_every = 1;
-  /// Goes on from `checkpoint`, which must be of the same run.
+  /// Goes on from `checkpoint`. Options, and fields of the architecture and the method, that are left at
+  /// their defaults take the checkpoint's values; the others must match them.
   bool resume = false;
+  /// Text of your own, which the checkpoints and the model keep as `Model::metadata()`.
+  std::map<std::string, std::string> metadata{};
 };
 
 namespace detail {
@@ -75,7 +79,8 @@ namespace detail {
 template <>
 inline constexpr std::array enum_names<OptimizerKind>{"adamw", "adam", "sgd"};
 
-/// Those that shape the steps, and so must not change when a run resumes. The epochs are settled elsewhere.
+/// The options that shape the steps, and so must not change when a run resumes. The epochs are settled
+/// elsewhere.
 template <>
 struct Fields<FitOptions> {
   static void each(auto& self, const auto& visit) {

@@ -100,6 +100,12 @@ inline Survey survey_splits(const Dataset& train, const Dataset& validation, con
   require_same_task(ranks, train, validation, options);
   Survey found = survey("training", train, options, ranks, expected);
   found.moments.append(survey("validation", validation, options, ranks, &found).moments);
+  for (const Dataset* data : {&train, &validation}) {
+    const auto* named = dynamic_cast<const TensorDataset*>(&source_of(*data));
+    if (named == nullptr) continue;
+    if (found.input.names.empty()) found.input.names = named->input_names();
+    if (found.target.names.empty()) found.target.names = named->target_names();
+  }
   return found;
 }
 

@@ -1,14 +1,13 @@
 #pragma once
 
 #include <algorithm>
-#include <set>
 #include <vector>
 
 #include "posta/tensor/replay.hpp"
 #include "posta/train/batches.hpp"
 #include "posta/train/checkpoint.hpp"
-#include "posta/train/noise_level.hpp"
 #include "posta/train/progress.hpp"
+#include "posta/train/validation.hpp"
 
 namespace posta::detail {
 
@@ -34,12 +33,11 @@ class Trainer {
     run_.data_moments = data.moments;
     run_.watch = Tensor<double>::zeros({Watch::count}, model.device);
     run_.best_weights = clone_all(model.learner->weights());
-    write_setting(run_.identity, "posta.options", options);
-    write_setting(run_.identity, "posta.options.epochs", epochs_);
-    write_setting(run_.identity, "posta.options.training_rows", train.size());
-    write_setting(run_.identity, "posta.options.validation_rows", validation.size());
-    run_.identity["posta.options.freeze"] = join(std::set(options.freeze.begin(), options.freeze.end()), ",");
-    run_.identity["posta.options.precision"] = std::same_as<T, float> ? "float" : "double";
+    run_.options = run_settings(options, {.epochs = epochs_,
+                                          .training_rows = train.size(),
+                                          .validation_rows = validation.size(),
+                                          .precision = precision_name<T>,
+                                          .has_own_optimizer = model.learner->has_own_optimizer()});
   }
 
   Trainer(const Trainer&) = delete;
@@ -88,7 +86,7 @@ class Trainer {
 
   bool replays() const {
     return model_.input_device() == Device::cuda && ranks_.size() == 1 &&
-           options_.replay.value_or(model_.learner->network().is_replayable());
+           options_.replay.value_or(model_.learner->is_replayable());
   }
 
   Tensor<T> watched_step(const ReadyBatch<T>& batch) {
@@ -124,7 +122,12 @@ class Trainer {
   [[noreturn]] void diverged(const char* what, Index step) const {
     const std::string kept =
         options_.checkpoint.empty() ? "" : "; the last good checkpoint is " + options_.checkpoint.string();
-    fail<DivergenceError>("fit: ", what, step, " of ", steps_, "; try a lower learning rate", kept);
+    const bool is_custom = model_.recipe.contains(custom_key);
+    fail<DivergenceError>(
+        "fit: ", what, step, " of ", steps_, "; try a lower learning rate",
+        is_custom ? ", or look for a logarithm, root or quotient out of range in your own loss or method"
+                  : "",
+        kept);
   }
 
   void score(Epoch& epoch, Effort effort) const {
@@ -167,7 +170,7 @@ class Trainer {
       history.result = options_.keep_best ? history.epochs[history.best_epoch - 1] : history.epochs.back();
       if (options_.keep_best) copy_all(run_.best_weights, model_.learner->weights());
     }
-    choose_noise_level(model_, validation_, options_, ranks_);
+    if (const auto search = model_.learner->noise_search()) search(model_, validation_, options_, ranks_);
     score(history.result, Effort::full);
     model_.sigma_scale = options_.calibrate ? history.result.sigma_scale : 1;
   }
