@@ -18,10 +18,9 @@ posta::Model<T> train(const task::Program& program,
   const posta::MoleculeDataset training(molecules.train, target);
   task::fit_references(network, training);
   const posta::FitOptions options{.epochs = program.by_preset(25, 70, 300), .lr = 0.002, .warmup_steps = 200};
-  auto model = posta::fit<T>(network, training, posta::MoleculeDataset(molecules.validation, target),
-                             program.fit_options(options), program.method<T>({.start = 10}));
-  model.metadata() = {{"target", target}, {"elements", posta::detail::to_text(network.elements)}};
-  program.note_split(model);
+  auto model = program.fit<T>(network, training, posta::MoleculeDataset(molecules.validation, target),
+                              options, {.start = 10});
+  task::note_data(model, target, network.elements);
   return model;
 }
 
@@ -31,8 +30,8 @@ int main(int argc, char** argv) {
   task::Program program(
       "molecules",
       "Predicts molecules' dipole moments, each with a sigma. --data takes QM9's files or extended XYZ:\n"
-      "one file or a folder, gzipped or not.");
-  program.allow_saved_models("an XYZ file or a folder of them");
+      "one file or a folder, gzipped or not.",
+      "an XYZ file or a folder of them");
   std::string target;
   program.flags().value("--target", "NAME", "the property to predict (default mu, the dipole moment)",
                         cli::word(target));

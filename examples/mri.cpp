@@ -9,7 +9,8 @@ namespace {
 
 template <class T>
 posta::Model<T> train(const task::Program& program, const task::Scans& scans, bool any_way_up) {
-  const posta::PatchOptions cuts = task::patch_options(scans, program.by_preset(160, 800, 800), any_way_up);
+  posta::PatchOptions cuts = task::patch_options(scans, program.by_preset(160, 800, 800), any_way_up);
+  cuts.count = program.rows_per_epoch(cuts.count);
   const posta::Patches patches(*scans.train, cuts);
   task::warn_of_skipped(patches);
   const posta::UNet network{.channels = program.by_preset<std::vector<posta::Index>>(
@@ -22,11 +23,9 @@ posta::Model<T> train(const task::Program& program, const task::Scans& scans, bo
                                   .warmup_steps = 50,
                                   .weight_decay = 0.1};
   // Any cooler, and the empty background, where sigma can be tiny, would outweigh the head.
-  const auto method = program.method<T>({.end = 10});
-  auto model = posta::fit<T>(network, patches, task::validation_sample(*scans.validation),
-                             program.fit_options(options), method);
+  auto model =
+      program.fit<T>(network, patches, task::validation_sample(*scans.validation), options, {.end = 10});
   task::note_data(model, scans);
-  program.note_split(model);
   return model;
 }
 
@@ -36,8 +35,8 @@ int main(int argc, char** argv) {
   task::Program program(
       "mri",
       "Predicts T2 from T1, with a sigma for each voxel. --data takes a folder of NIfTI volumes as IXI's\n"
-      "are, one with slices in T1/ and T2/, or one with any images in input/ and target/.");
-  program.allow_saved_models("a T1 volume or an input image");
+      "are, one with slices in T1/ and T2/, or one with any images in input/ and target/.",
+      "a T1 volume or an input image");
   double noise = 0;
   posta::Index slices = 0;
   bool any_way_up = false;

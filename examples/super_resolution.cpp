@@ -20,13 +20,13 @@ task::Figures beside_bicubic(const posta::Sample& sample, const posta::Predictio
 
 template <class T>
 posta::Model<T> train(const task::Program& program, const posta::Splits<posta::DownscaledImages>& photos) {
-  const posta::Patches patches(
-      photos.train, {.size = 24,
-                     .count = task::patch_count(photos.train, 24, program.by_preset(600, 6000, 6000)),
-                     .flip_horizontally = true,
-                     .flip_vertically = true,
-                     .transpose = true,
-                     .augment = task::shuffle_colours});
+  const posta::Index count = task::patch_count(photos.train, 24, program.by_preset(600, 6000, 6000));
+  const posta::Patches patches(photos.train, {.size = 24,
+                                              .count = program.rows_per_epoch(count),
+                                              .flip_horizontally = true,
+                                              .flip_vertically = true,
+                                              .transpose = true,
+                                              .augment = task::shuffle_colours});
   task::warn_of_skipped(patches);
   const posta::Upscaler network{.channels = program.by_preset(32, 48, 64),
                                 .blocks = program.by_preset(4, 10, 16)};
@@ -35,11 +35,8 @@ posta::Model<T> train(const task::Program& program, const posta::Splits<posta::D
                                   .lr = 0.002,
                                   .warmup_steps = 200,
                                   .beta2 = 0.99};
-  auto model =
-      posta::fit<T>(network, patches, photos.validation, program.fit_options(options),
-                    program.method<T>({.end = 5}, {.flip_horizontally = true, .flip_vertically = true}));
-  program.note_split(model);
-  return model;
+  return program.fit<T>(network, patches, photos.validation, options, {.end = 5},
+                        {.flip_horizontally = true, .flip_vertically = true});
 }
 
 }  // namespace
@@ -48,8 +45,8 @@ int main(int argc, char** argv) {
   task::Program program(
       "super_resolution",
       "Enlarges photographs four times, with a sigma for each pixel and colour. --data takes DIV2K's\n"
-      "folder or any folder of PNG and JPEG files.");
-  program.allow_saved_models("an image to enlarge");
+      "folder or any folder of PNG and JPEG files.",
+      "an image to enlarge");
 
   return program.run(argc, argv, [&]<class T>() {
     const task::Options& flags = program.options();

@@ -85,11 +85,27 @@ class Flags {
           one_of(destination, choices));
   }
 
+  /// The flags on the command line, each with its last value.
+  const std::map<std::string, std::string>& given() const { return given_; }
+
+  bool takes(const std::string& name) const { return std::ranges::count(flags_, name, &Flag::name) > 0; }
+
+  /// Acts as if the command line had this flag too.
+  void add(const std::string& name, const std::string& value) {
+    const Flag& flag = find(name);
+    try {
+      flag.read(value);
+    } catch (const UsageError& expected) {
+      throw UsageError(text(name, " takes ", expected.what(), ", not '", value, '\''));
+    }
+    given_[name] = value;
+  }
+
   /// Accepts arguments that are not flags.
   void positionals(std::vector<std::string>& destination) { positionals_ = &destination; }
 
   /// Reads the arguments and calls `body`. Returns the exit status: 0, 1 for a failure, 2 for bad usage.
-  int run(int argc, char** argv, const std::function<void()>& body) const {
+  int run(int argc, char** argv, const std::function<void()>& body) {
     const Job job(program_);
     try {
       current_ranks().together("main", [&] { read_and_call({argv + 1, argv + argc}, body); });
@@ -112,20 +128,26 @@ class Flags {
     Reader read;
   };
 
-  void read_and_call(const std::vector<std::string>& arguments, const std::function<void()>& body) const {
+  const Flag& find(const std::string& name) const {
+    const auto flag = std::ranges::find(flags_, name, &Flag::name);
+    if (flag == flags_.end()) throw UsageError("unknown flag " + name);
+    return *flag;
+  }
+
+  void read_and_call(const std::vector<std::string>& arguments, const std::function<void()>& body) {
     if (std::ranges::count(arguments, "--help") + std::ranges::count(arguments, "-h") > 0)
       return print_help();
-    posta::detail::Settings given;
-    for (std::span rest(arguments); !rest.empty();) rest = rest.subspan(read_one(rest, given));
+    std::map<std::string, std::string> agreed;
+    for (std::span rest(arguments); !rest.empty();) rest = rest.subspan(read_one(rest, agreed));
     // Machines may differ in their cores.
-    given.erase("--threads");
+    agreed.erase("--threads");
     current_ranks().require_same({{"program", program_}});
-    current_ranks().require_same(given);
+    current_ranks().require_same(agreed);
     body();
   }
 
   /// Returns how many arguments it used, and notes what all ranks must agree on.
-  std::size_t read_one(std::span<const std::string> arguments, posta::detail::Settings& given) const {
+  std::size_t read_one(std::span<const std::string> arguments, std::map<std::string, std::string>& agreed) {
     const std::string& argument = arguments.front();
     if (!argument.starts_with('-') || argument == "-") {
       if (positionals_ == nullptr) throw UsageError(text("unexpected argument '", argument, '\''));
@@ -133,24 +155,16 @@ class Flags {
       return 1;
     }
     const std::string name = argument.substr(0, argument.find('='));
-    const auto flag =
-        std::find_if(flags_.begin(), flags_.end(), [&](const Flag& known) { return known.name == name; });
-    if (flag == flags_.end()) throw UsageError("unknown flag " + name);
-
+    const std::string& placeholder = find(name).placeholder;
     const bool attached = name != argument;
-    const bool follows = !attached && !flag->placeholder.empty();
-    if (attached && flag->placeholder.empty()) throw UsageError(name + " takes no value");
+    const bool follows = !attached && !placeholder.empty();
+    if (attached && placeholder.empty()) throw UsageError(name + " takes no value");
     if (follows && (arguments.size() < 2 || arguments[1].starts_with("--")))
       throw UsageError(name + " needs a value");
     const std::string value = follows ? arguments[1] : argument.substr(name.size() + (attached ? 1 : 0));
-    try {
-      flag->read(value);
-    } catch (const UsageError& expected) {
-      throw UsageError(text(name, " takes ", expected.what(), ", not '", value, '\''));
-    }
-    const bool is_path =
-        flag->placeholder == "PATH" || flag->placeholder == "FILE" || flag->placeholder == "DIR";
-    std::string& noted = given[name];
+    add(name, value);
+    const bool is_path = placeholder == "PATH" || placeholder == "FILE" || placeholder == "DIR";
+    std::string& noted = agreed[name];
     noted += (noted.empty() ? "" : " ") + (is_path || value.empty() ? "given" : value);
     return follows ? 2 : 1;
   }
@@ -167,6 +181,7 @@ class Flags {
   std::string synopsis_;
   std::string about_;
   std::vector<Flag> flags_;
+  std::map<std::string, std::string> given_;
   std::vector<std::string>* positionals_ = nullptr;
 };
 

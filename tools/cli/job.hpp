@@ -17,7 +17,7 @@ using posta::detail::current_ranks;
 inline std::shared_ptr<void> (*start_mpi)() = nullptr;
 
 /// Whether this is the rank that writes.
-inline bool leads() { return current_ranks().rank() == 0; }
+inline bool leads() { return posta::current_rank() == 0; }
 
 /// Joins the other ranks, if a launcher started this process, and leaves the talking to the first.
 class Job {

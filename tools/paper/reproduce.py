@@ -47,7 +47,7 @@ def count_for_task(words: str) -> tuple[str, int]:
 def read_flags() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="tools/reproduce", description=__doc__, allow_abbrev=False)
     add = parser.add_argument
-    add("--quick", action="store_true", help="tiny budgets and no tuning, to see it work in five minutes")
+    add("--quick", action="store_true", help="tiny budgets and no tuning, to see it work in a few minutes")
     add("--only", nargs="+", choices=EXPERIMENTS, metavar="NAME", help=f"some of {', '.join(EXPERIMENTS)}")
     add("--tasks", nargs="+", choices=PROGRAMS, metavar="TASK", help=f"some of {', '.join(PROGRAMS)}")
     for flag, kind, value, about in (

@@ -60,9 +60,7 @@ class Command {
     constexpr std::array names{std::pair("set TableOptions::header", "give --header yes or --header no"),
                                std::pair("set TableOptions::decimal", "give --decimal . or --decimal ,"),
                                std::pair("set TableOptions::day_first", "give --dates dmy or --dates mdy"),
-                               std::pair("TableFitOptions::", "--"),
-                               std::pair("by fit_table; posta::load opens it", "by posta fit"),
-                               std::pair("fit_table: ", "")};
+                               std::pair("TableFitOptions::", "--"), std::pair("fit_table: ", "")};
     for (const auto& [option, flag] : names) posta::detail::replace_all(message, option, flag);
     return message;
   }

@@ -7,14 +7,13 @@
 #include <string>
 #include <vector>
 
-#include "../cli/flags.hpp"
+#include "../cli/columns.hpp"
 
 // The tables that the command reads: text or .npy, gzipped or not, from a file or standard input.
 namespace command {
 
+using cli::Names, cli::text;
 using posta::Index;
-using posta::detail::text;
-using Names = std::vector<std::string>;
 
 inline void declare(cli::Flags& flags, posta::TableOptions& options) {
   flags.value("--header", "yes|no", "whether the first row names the columns, if that is not clear",

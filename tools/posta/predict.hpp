@@ -1,84 +1,63 @@
 #pragma once
 
 #include <iostream>
-#include <posta/csv/csv.hpp>
+#include <utility>
 
 #include "command.hpp"
+#include "kept.hpp"
 #include "output.hpp"
 #include "scores.hpp"
 
 namespace command {
 
-/// The columns that go from the input to the output.
-class Kept {
- public:
-  Kept(Names wanted, const Input& input) : wanted_(std::move(wanted)), reader_(input.text_reader()) {}
+struct PredictFlags {
+  Names keep;
+  std::optional<double> level;
+  bool conformal = false;
+  std::string out;
 
-  void see(const posta::detail::Record& row) {
-    if (!wanted_.empty()) rows_.push_back(row.cells);
+  void declare(cli::Flags& flags) {
+    flags.value("--out", "FILE", "default: standard output", cli::word(out));
+    flags.value("--keep", "NAME,...|all", "columns to carry through; row labels are named index",
+                collect(keep));
+    flags.value("--level", "P", "of the intervals (default: as posta fit was told, or 0.95)",
+                read_level(level));
+    flags.toggle("--conformal", "intervals from held-out errors; the default if the model was fitted so",
+                 conformal);
   }
-
-  /// The header, with the `predicted` names last.
-  std::string find_in(const posta::Table& table, const Names& predicted) {
-    using Use = posta::detail::TableLayout::Use;
-    Names names;
-    std::vector<Source> sources;
-    for (std::size_t cell = 0, column = 0;
-         cell < (reader_ != nullptr ? reader_->places().size() : table.names().size()); ++cell) {
-      const Use use = reader_ != nullptr ? reader_->places()[cell].use : Use::data;
-      if (use == Use::blank) continue;
-      names.push_back(use == Use::data ? table.names()[column] : "index");
-      sources.push_back({cell, use == Use::data ? std::optional(column++) : std::nullopt});
-    }
-    std::string header;
-    for (const std::string& name :
-         wanted_ == Names{"all"} && !table.contains("all") ? names : split_names(wanted_, names)) {
-      const auto found = posta::detail::matching_names(names, name);
-      // Earlier predictions give way to the new ones.
-      if (found.size() == 1 && std::ranges::count(predicted, names[found.front()]) > 0) continue;
-      sources_.push_back(
-          sources[found.size() == 1 ? found.front() : posta::detail::TableAccess{table}.find(name)]);
-      header += posta::detail::csv_cell(names[found.at(0)]) + ',';
-    }
-    for (const std::string& name : predicted) header += posta::detail::csv_cell(name) + ',';
-    header.back() = '\n';
-    return header;
-  }
-
-  /// As the file had them, except that numbers with marks are written as the output's are.
-  std::string cells(const posta::Table& table, Index row) const {
-    std::string line;
-    for (const auto& [cell, position] : sources_) {
-      std::string words = reader_ != nullptr ? rows_[row][cell] : "";
-      if (const auto* column =
-              position ? &posta::detail::TableAccess{table}.content().columns[*position] : nullptr) {
-        const bool reads_otherwise = column->is_number(row) && column->problem.empty() &&
-                                     posta::detail::parse_number<double>(words) != column->number(row) &&
-                                     (words.find_first_of(".,") != std::string::npos ||
-                                      (!posta::detail::is_digit(words[0]) && words[0] != '+'));
-        if (reader_ == nullptr || reads_otherwise)
-          words =
-              column->is_number(row) ? posta::detail::plain_text(column->number(row)) : column->words(row);
-      }
-      line += posta::detail::csv_cell(words) + ',';
-    }
-    return line;
-  }
-
-  void clear() { rows_.clear(); }
-
- private:
-  struct Source {
-    std::size_t cell;
-    /// Row labels are no column of the table.
-    std::optional<std::size_t> column;
-  };
-
-  Names wanted_;
-  const posta::detail::TableReader* reader_;
-  std::vector<Source> sources_;
-  std::vector<Names> rows_;
 };
+
+/// What the command needs of a model, whichever function fitted it.
+struct Predictor {
+  Names targets;
+  posta::detail::TableHints hints;
+  /// About how many the table has.
+  Index columns;
+  std::function<std::pair<posta::Prediction, posta::Interval>(const posta::Table&)> predict;
+};
+
+/// A stretch of rows at a time, so that memory does not grow with the table.
+inline void write_predictions(const Command& command, const PredictFlags& flags, const Predictor& model) {
+  Input input(command.files[1], command.reading, model.hints);
+  Output output(flags.out);
+  Kept kept(flags.keep, input);
+  const Index rows_at_a_time = std::clamp<Index>(200'000 / model.columns / 512, 1, 8) * 512;
+  for (bool first = true;; first = false) {
+    kept.clear();
+    const posta::Table table = input.next(rows_at_a_time, [&](const auto& row) { kept.see(row); });
+    if (table.rows() == 0) {
+      tell_what_was_passed_over(table);
+      break;
+    }
+    std::string csv = first ? kept.find_in(table, cli::prediction_names(model.targets)) : "";
+    const auto [prediction, interval] = model.predict(table);
+    for (Index row = 0; row < table.rows(); ++row)
+      csv += kept.cells(table, row) +
+             cli::prediction_cells(prediction, interval, row, std::ssize(model.targets));
+    output.write(csv);
+  }
+  output.finish();
+}
 
 inline posta::detail::TableHints hints_from(const posta::detail::Schema& schema) {
   const auto letter = [](const std::string& saved) {
@@ -93,72 +72,81 @@ inline posta::detail::TableHints hints_from(const posta::detail::Schema& schema)
           .decimal = letter(schema.decimal)};
 }
 
-inline Names prediction_names(const Names& targets) {
-  Names names;
-  for (const std::string& target : targets) {
-    for (const char* part : {"_mean", "_sigma", "_lower", "_upper"}) names.push_back(target + part);
-  }
-  return names;
+/// For a model of `posta fit` or `fit_table`.
+inline void predict_by_table_model(const Command& command, const PredictFlags& flags) {
+  auto model = posta::load_table_model(command.files[0]);
+  model.to(command.device());
+  if (flags.conformal && !model.is_conformal())
+    std::cerr << "note: these intervals come from out-of-fold errors, and are approximate; for the "
+                 "guarantee, fit with --conformal\n";
+  const double level = flags.level.value_or(model.level());
+  std::vector<posta::TableWarning> warnings;
+  const auto predict = [&](const posta::Table& table) {
+    const posta::Prediction prediction = model.predict(table, warnings);
+    const bool conformal = flags.conformal || model.is_conformal();
+    return std::pair(prediction,
+                     conformal ? model.conformal_interval(prediction, level) : prediction.interval(level));
+  };
+  const auto& schema = posta::detail::TableModelAccess::schema(model);
+  write_predictions(command, flags,
+                    {model.targets(), hints_from(schema), std::ssize(schema.columns), predict});
+  for (const posta::TableWarning& warning : warnings) std::cerr << "warning: " << warning.message() << '\n';
 }
 
-inline std::string prediction_cells(const posta::Prediction& prediction, const posta::Interval& interval,
-                                    Index row) {
-  std::string line;
-  for (Index target = 0, count = prediction.mean.shape(1); target < count; ++target) {
-    for (const auto* part : {&prediction.mean, &prediction.sigma, &interval.lower, &interval.upper})
-      line += posta::detail::plain_text(part->data()[(row * count) + target]) += ',';
-  }
-  line.back() = '\n';
-  return line;
+/// For a model of `fit`, in the precision that it was trained in.
+template <class T>
+void predict_by_model(const Command& command, const PredictFlags& flags) {
+  auto model = posta::load<T, posta::Mlp>(command.files[0]);
+  model.to(command.device());
+  if (flags.conformal)
+    throw cli::UsageError("--conformal needs a model of posta fit, which keeps its held-out errors");
+  Names columns;
+  const auto predict = [&](const posta::Table& table) {
+    if (columns.empty()) columns = cli::input_columns(model, table);
+    const posta::Prediction prediction = model.predict(cli::inputs_for(model, table, columns));
+    return std::pair(prediction, prediction.interval(flags.level.value_or(0.95)));
+  };
+  write_predictions(command, flags,
+                    {cli::output_names(model.target_names(), model.target_shape().size()),
+                     {.names = model.input_names()},
+                     model.input_shape().size(),
+                     predict});
+}
+
+inline void require_rows_as_inputs(const posta::SafeTensors& file) {
+  const auto found = file.metadata.find("posta.architecture");
+  if (found == file.metadata.end() || found->second == "mlp") return;
+  const std::map<std::string, std::string> programs{{"dilated_cnn", "lorenz"},
+                                                    {"message_passing", "molecules"},
+                                                    {"upscaler", "super_resolution"},
+                                                    {"unet", "mri"}};
+  const std::string& kind = found->second;
+  throw posta::FileError(
+      text(file.origin().string(), ": ",
+           programs.contains(kind)
+               ? text("its network, ", kind, ", does not take a table's rows; apply it with ",
+                      programs.at(kind), " --model --predict")
+               : "its network is not a built-in one, so only a program that has its code can open it"));
 }
 
 inline int predict(int argc, char** argv) {
   Command command(
       "predict", "MODEL TABLE",
-      "Writes a mean, a sigma and an interval for each row and target, as CSV. Columns are matched by name.");
-  Names keep;
-  std::optional<double> level;
-  bool conformal = false;
-  std::string out;
-  command.flags.value("--out", "FILE", "default: standard output", cli::word(out));
-  command.flags.value("--keep", "NAME,...|all", "columns to carry through; row labels are named index",
-                      collect(keep));
-  command.flags.value("--level", "P", "of the intervals (default: as the model was fitted)",
-                      read_level(level));
-  command.flags.toggle("--conformal",
-                       "intervals from held-out errors; the default if the model was fitted so", conformal);
+      "Writes a mean, a sigma and an interval for each row and target, as CSV. Columns are matched by name.\n"
+      "MODEL is from posta fit, or an Mlp that a C++ program saved.");
+  PredictFlags flags;
+  flags.declare(command.flags);
   command.allow_devices();
   return command.run(argc, argv, 2, [&] {
-    if (out != "-") require_writable(out, command.files);
-    auto model = posta::load_table_model(command.files[0]);
-    model.to(command.device());
-    if (conformal && !model.is_conformal())
-      std::cerr << "note: these intervals come from out-of-fold errors, and are approximate; for the "
-                   "guarantee, fit with --conformal\n";
-    const posta::detail::Schema& schema = posta::detail::TableModelAccess::schema(model);
-    Input input(command.files[1], command.reading, hints_from(schema));
-    Output output(out);
-    Kept kept(keep, input);
-    std::vector<posta::TableWarning> warnings;
-    const Index rows_at_a_time = std::clamp<Index>(200'000 / std::ssize(schema.columns) / 512, 1, 8) * 512;
-
-    for (bool first = true;; first = false) {
-      kept.clear();
-      const posta::Table table = input.next(rows_at_a_time, [&](const auto& row) { kept.see(row); });
-      if (table.rows() == 0) tell_what_was_passed_over(table);
-      if (table.rows() == 0) break;
-      std::string csv = first ? kept.find_in(table, prediction_names(model.targets())) : "";
-      const posta::Prediction prediction = model.predict(table, warnings);
-      const double share = level.value_or(model.level());
-      const posta::Interval interval = conformal || model.is_conformal()
-                                           ? model.conformal_interval(prediction, share)
-                                           : prediction.interval(share);
-      for (Index row = 0; row < table.rows(); ++row)
-        csv += kept.cells(table, row) + prediction_cells(prediction, interval, row);
-      output.write(csv);
-    }
-    output.finish();
-    for (const posta::TableWarning& warning : warnings) std::cerr << "warning: " << warning.message() << '\n';
+    if (flags.out != "-") require_writable(flags.out, command.files);
+    const posta::SafeTensors file = posta::SafeTensors::load(command.files[0]);
+    if (posta::detail::is_table_model(file)) return predict_by_table_model(command, flags);
+    require_rows_as_inputs(file);
+    const auto is_double = [&](const std::string& name) {
+      return name.ends_with("head.weight") && file.dtype(name) == "F64";
+    };
+    if (std::ranges::any_of(file.names(), is_double)) return predict_by_model<double>(command, flags);
+    predict_by_model<float>(command, flags);
   });
 }
 

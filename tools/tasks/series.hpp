@@ -1,31 +1,44 @@
 #pragma once
 
 #include <algorithm>
+#include <iostream>
 #include <optional>
 #include <posta/posta.hpp>
 #include <string>
 #include <utility>
 #include <vector>
 
+#include "../cli/columns.hpp"
+
 // Noisy series and their clean versions, for denoising.
 
 namespace task {
 
-/// Both are [length, channels].
+using posta::detail::lowercase;
+
+struct SeriesColumns {
+  std::vector<std::string> noisy;
+  std::vector<std::string> clean;
+};
+
 struct Series {
+  /// Both are [length, channels].
   posta::Tensor<double> noisy;
   posta::Tensor<double> clean;
+  /// Empty where the table had no header.
+  SeriesColumns columns{};
 
   posta::Index length() const { return clean.shape(0); }
 
   Series part(posta::Index begin, posta::Index end) const {
-    return {slice(noisy, 0, begin, end), slice(clean, 0, begin, end)};
+    return {slice(noisy, 0, begin, end), slice(clean, 0, begin, end), columns};
   }
 
   /// The whole series as a single sample.
   posta::TensorDataset whole() const {
     const posta::Shape shape{1, length(), -1};
-    return {reshape(noisy, shape), reshape(clean, shape)};
+    return posta::TensorDataset(reshape(noisy, shape), reshape(clean, shape))
+        .set_names(columns.noisy, columns.clean);
   }
 };
 
@@ -43,9 +56,10 @@ class Windows : public posta::Dataset {
   posta::Sample sample(posta::Index /*row*/, posta::Random& random) const override {
     const posta::Index length = std::min<posta::Index>(series_.length(), 128);
     const posta::Index begin = random.index(series_.length() - length + 1);
-    Series window = series_.part(begin, begin + length);
-    if (noise_) window = with_noise(window.clean, *noise_, random);
-    return {.input = window.noisy, .target = window.clean};
+    const auto clean = slice(series_.clean, 0, begin, begin + length);
+    return {.input = noise_ ? with_noise(clean, *noise_, random).noisy
+                            : slice(series_.noisy, 0, begin, begin + length),
+            .target = clean};
   }
 
  private:
@@ -53,15 +67,14 @@ class Windows : public posta::Dataset {
   std::optional<double> noise_;
 };
 
-struct SeriesColumns {
-  std::vector<std::string> noisy;
-  std::vector<std::string> clean;
-};
+inline bool is_time(const std::string& column) {
+  const std::string name = lowercase(column);
+  return name == "t" || name == "time";
+}
 
 /// Columns are paired by their names, as `noisy_x` with `clean_x`. Without
 /// such names, the first half are noisy and the second clean; a column named `t` or `time` is passed over.
 inline SeriesColumns pair_columns(const posta::Table& table, const std::string& path) {
-  using posta::detail::lowercase;
   std::vector<std::string> noisy;
   std::vector<std::string> clean;
   std::vector<std::string> others;
@@ -70,7 +83,7 @@ inline SeriesColumns pair_columns(const posta::Table& table, const std::string& 
     if (const auto at = lowered.find("noisy"); at != std::string::npos) {
       noisy.push_back(name);
       clean.push_back(lowered.replace(at, 5, "clean"));
-    } else if (lowered != "t" && lowered != "time") {
+    } else if (!is_time(name)) {
       others.push_back(name);
     }
   }
@@ -91,27 +104,52 @@ inline SeriesColumns pair_columns(const posta::Table& table, const std::string& 
 /// From a table with a row a time step.
 inline Series read_series(const std::string& path) {
   const posta::Table table = posta::read_table(path);
-  const auto [noisy, clean] = pair_columns(table, path);
-  return {table.values(noisy), table.values(clean)};
+  const SeriesColumns columns = pair_columns(table, path);
+  const posta::TensorDataset data = table.dataset(columns.clean, columns.noisy);
+  return {data.inputs(), data.targets(), {data.input_names(), data.target_names()}};
 }
 
-/// A model knows its channels by position, so swapped ones would be scored without any sign of trouble.
-inline void require_same_channel_order(const std::string& path, const std::string& test_path) {
-  const auto trained = pair_columns(posta::read_table(path), path).noisy;
-  const auto tested = pair_columns(posta::read_table(test_path), test_path).noisy;
-  if (trained != tested && std::ranges::is_permutation(trained, tested))
-    posta::detail::fail_in(test_path, "its channels must come in the order ",
-                           posta::detail::join(trained, ", "));
+/// A network knows its channels by position, so one in another's place would be used without any sign of
+/// trouble.
+inline void require_channel_order(const std::string& path, const std::vector<std::string>& given,
+                                  const std::vector<std::string>& trained) {
+  for (std::size_t place = 0; place < given.size(); ++place) {
+    const auto places = posta::detail::matching_names(trained, given[place]);
+    if (!places.empty() && std::ranges::count(places, place) == 0)
+      throw posta::FileError(path + ": its channels must come in the order " + cli::listed(trained));
+  }
 }
 
-/// In order of time: 80% trains and 10% each validates and tests, or 90% and 10% beside a test file.
-inline posta::Splits<Series> read_series_splits(const std::string& path, const std::string& test_path) {
+/// [1, length, channels] of a table that needs no clean columns. `known` are a model's names for its inputs.
+inline posta::Tensor<double> read_noisy(const std::string& path, const std::vector<std::string>& known,
+                                        posta::Index channels) {
+  const posta::Table table = posta::read_table(path);
+  std::vector<std::string> columns = known;
+  if (known.empty() ||
+      !std::ranges::all_of(known, [&](const std::string& name) { return table.contains(name); })) {
+    columns = table.names();
+    std::erase_if(columns, is_time);
+    const auto is_noisy = [](const std::string& name) {
+      return lowercase(name).find("noisy") != std::string::npos;
+    };
+    if (std::ranges::any_of(columns, is_noisy) || std::ssize(columns) == 2 * channels)
+      columns = pair_columns(table, path).noisy;
+    if (std::ssize(columns) != channels)
+      throw posta::FileError(cli::text(path, ": it has ", posta::detail::counted(columns.size(), "channel"),
+                                       ", and the model takes ", channels));
+    require_channel_order(path, columns, known);
+    std::cerr << "note: the channels are taken by position: " << cli::listed(columns) << '\n';
+  }
+  return reshape(table.values(columns), {1, table.rows(), channels});
+}
+
+/// In order of time: 80% trains and 10% each validates and tests, or with no test part 90% and 10%.
+inline posta::Splits<Series> read_series_splits(const std::string& path, bool with_test) {
   const Series all = read_series(path);
-  if (!test_path.empty()) require_same_channel_order(path, test_path);
   const posta::Index tenth = all.length() / 10;
   if (tenth == 0)
     posta::detail::fail_in(path, "with only ", all.length(), " rows the validation split would be empty");
-  const posta::Index end = all.length() - (test_path.empty() ? tenth : 0);
+  const posta::Index end = all.length() - (with_test ? tenth : 0);
   return {all.part(0, end - tenth), all.part(end - tenth, end), all.part(end, all.length())};
 }
 

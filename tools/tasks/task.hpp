@@ -9,9 +9,10 @@
 #include <posta/posta.hpp>
 #include <string>
 
+#include "../cli/columns.hpp"
 #include "checksum.hpp"
 #include "page.hpp"
-#include "task_options.hpp"
+#include "resumed_run.hpp"
 
 // What the task programs share: their flags, Ctrl-C, and the files that a run writes.
 
@@ -33,9 +34,14 @@ inline std::string bundled(const std::string& file) { return POSTA_DATA_DIR "/" 
 
 class Program {
  public:
-  Program(const std::string& name, const std::string& about) : name_(name), flags_(name, "[FLAGS]", about) {
+  /// `predicts` says what --predict takes.
+  Program(const std::string& name, const std::string& about, const std::string& predicts)
+      : name_(name), flags_(name, "[FLAGS]", about) {
     options_.out = default_out_ = "runs/" + name;
     options_.declare(flags_);
+    flags_.value("--model", "FILE", "a saved model to test or apply, instead of training one",
+                 cli::word(options_.model));
+    flags_.value("--predict", "PATH", "with --model: " + predicts, cli::word(options_.predict));
   }
   Program(const Program&) = delete;
   Program& operator=(const Program&) = delete;
@@ -44,17 +50,14 @@ class Program {
   cli::Flags& flags() { return flags_; }
   const Options& options() const { return options_; }
 
-  /// Adds --model and --predict, which takes `what`.
-  void allow_saved_models(const std::string& what) {
-    flags_.value("--model", "FILE", "a saved model to test or apply, instead of training one",
-                 cli::word(options_.model));
-    flags_.value("--predict", "PATH", "with --model: " + what, cli::word(options_.predict));
-  }
-
   /// Calls `body<T>()` in the chosen precision, and returns the exit status.
   template <class Body>
   int run(int argc, char** argv, const Body& body) {
     return flags_.run(argc, argv, [&] {
+      if (options_.resume && options_.model.empty()) {
+        resumed_.emplace(std::filesystem::path(options_.out) / "checkpoint.safetensors");
+        add_saved_flags(flags_, *resumed_);
+      }
       options_.check();
       require_same_files();
       if (!options_.predict.empty() && !cli::leads()) return;
@@ -73,23 +76,28 @@ class Program {
     return options_.preset == "full" ? full : quick;
   }
 
-  /// The task's settings with the flags applied, a progress bar, and checkpoints that Ctrl-C also writes.
-  posta::FitOptions fit_options(const posta::FitOptions& settings) const {
-    posta::FitOptions options = options_.applied_to(settings);
-
-    options.progress = true;
-    options.checkpoint = output("checkpoint.safetensors");
-    options.checkpoint_every = std::max<posta::Index>(options.epochs.value_or(1) / 50, 1);
-    options.stop = &stop_requested;
-    for (const int signal : {SIGINT, SIGTERM}) static_cast<void>(std::signal(signal, request_stop));
-    return options;
+  /// `usual`, unless this run resumes one whose epochs had another length.
+  posta::Index rows_per_epoch(posta::Index usual) const {
+    return resumed_ ? resumed_->get<posta::Index>("options.training_rows") : usual;
   }
 
-  /// `temperature` is the task's own schedule, which `--preset paper` and the flags override.
-  template <class T>
-  posta::Method<T> method(const posta::TemperatureSchedule& temperature = {},
-                          const posta::Ttda& ttda = {}) const {
-    return options_.chosen_method<T>(temperature, ttda);
+  /// Trains with a progress bar, and with checkpoints that Ctrl-C also writes. The network, options and
+  /// methods given here are the preset's: a checkpoint that is resumed overrides them, and the flags override
+  /// both.
+  template <class T, class Architecture>
+  posta::Model<T> fit(Architecture network, const posta::Dataset& train, const posta::Dataset& validation,
+                      const posta::FitOptions& usual, const posta::TemperatureSchedule& temperature = {},
+                      const posta::Ttda& ttda = {}) const {
+    if (resumed_) network = resumed_->architecture<Architecture>();
+    const posta::FitOptions options = fit_options(usual);
+    const Fields fields = options_.with_set_fields(method_fields(temperature, ttda));
+    const auto method =
+        resumed_ ? resumed_->method<T>(fields) : posta::method_named<T>(options_.method, fields);
+    for (const int signal : {SIGINT, SIGTERM}) static_cast<void>(std::signal(signal, request_stop));
+    auto model = posta::fit<T>(network, train, validation, options, method);
+    // The flags name this machine's files, and only a checkpoint needs them.
+    std::erase_if(model.metadata(), [](const auto& entry) { return entry.first.starts_with(flag_prefix); });
+    return model;
   }
 
   /// What --model names, on the chosen device.
@@ -100,19 +108,13 @@ class Program {
     return model;
   }
 
-  /// Lets a later run with --model find the test split that this model never saw.
-  template <class T>
-  void note_split(posta::Model<T>& model) const {
-    if (options_.test.empty()) model.metadata()["split_seed"] = std::to_string(options_.seed);
-  }
-
   /// Saves a model that this run trained, unless it was interrupted.
   template <class T>
   void keep(const posta::Model<T>& model) const {
     if (!options_.model.empty()) return;
     if (model.history().interrupted) {
       throw posta::Error("interrupted; to go on from " + output("checkpoint.safetensors").string() +
-                         ", run the same command with --resume");
+                         ", add --resume to the command");
     }
     model.save(output("model.safetensors"));
     model.history().save(output("history.csv"));
@@ -177,6 +179,22 @@ class Program {
     std::cout << "\nThe results are in " << options_.out << "; report.html shows them\n";
   }
 
+  /// For --predict: writes NAME_predictions.csv, with 95% intervals. `labels`, if any, are a first column
+  /// `name`.
+  void write_predictions(const posta::Prediction& prediction, const cli::Names& targets,
+                         const cli::Names& labels = {}) const {
+    const posta::Interval interval = prediction.interval(0.95);
+    const posta::Index rows = prediction.mean.size() / std::ssize(targets);
+    std::string csv = (labels.empty() ? "" : "name,") + cli::csv_line(cli::prediction_names(targets));
+    for (posta::Index row = 0; row < rows; ++row) {
+      if (!labels.empty()) csv += posta::detail::csv_cell(labels[row]) + ',';
+      csv += cli::prediction_cells(prediction, interval, row, std::ssize(targets));
+    }
+    const auto path = prediction_output("_predictions.csv");
+    posta::detail::write_file(path, csv);
+    std::cout << "Wrote " << rows << " predictions, with 95% intervals, to " << path.string() << '\n';
+  }
+
   /// A path in --out, which is made if it is missing.
   std::filesystem::path output(const std::string& file) const {
     std::error_code error;
@@ -191,6 +209,34 @@ class Program {
   }
 
  private:
+  /// Those that the task or the flags for temperatures and priors set.
+  Fields method_fields(const posta::TemperatureSchedule& temperature, const posta::Ttda& ttda) const {
+    const auto saved_or = [&]<class Choice>(const Choice& usual) {
+      return resumed_ ? resumed_->get<Choice>("method") : usual;
+    };
+    using posta::detail::fields_of;
+    if (options_.method == "posta")
+      return fields_of(options_.applied_to(saved_or(options_.of_preset(temperature))));
+    if (options_.method == "nll") return fields_of(options_.applied_to(saved_or(posta::Nll{})));
+    if (options_.method == "ttda") return fields_of(saved_or(ttda));
+    return {};
+  }
+
+  posta::FitOptions fit_options(const posta::FitOptions& usual) const {
+    posta::FitOptions options = options_.of_preset(usual);
+    const auto with_flags = [&](const posta::FitOptions& base) { return options_.applied_to(base); };
+    options = resumed_ ? resumed_->options(options, with_flags) : with_flags(options);
+    options.progress = true;
+    options.checkpoint = output("checkpoint.safetensors");
+    options.checkpoint_every = std::max<posta::Index>(options.epochs.value_or(1) / 50, 1);
+    options.stop = &stop_requested;
+    options.metadata = flags_to_keep(flags_, options_);
+    // These let a later run with --model find the test split that this model never saw.
+    if (options_.test.empty()) options.metadata["split_seed"] = std::to_string(options_.seed);
+    if (options_.test.empty() && !options_.data.empty()) options.metadata["split_of"] = "--data";
+    return options;
+  }
+
   std::string source_of_weights(const posta::History& history) const {
     return history.epochs.empty() ? options_.model
                                   : cli::text("epoch ", history.best_epoch, " of ", history.epochs.size());
@@ -208,19 +254,28 @@ class Program {
   }
 
   void follow_saved_model() {
-    if (options_.out == default_out_) options_.out += "/applied";
+    std::error_code ignored;
+    const bool would_replace_its_run =
+        options_.predict.empty() &&
+        std::filesystem::equivalent(options_.model, std::filesystem::path(options_.out) / "model.safetensors",
+                                    ignored);
+    if (options_.out == default_out_ || would_replace_its_run) options_.out += "/applied";
     if (!options_.predict.empty() || !options_.test.empty()) return;
     const auto noted = posta::SafeTensors::load(options_.model).metadata;
-    const std::string key = std::string(posta::detail::metadata_prefix) + "split_seed";
-    if (!noted.contains(key))
-      throw cli::UsageError("--model needs --test or --predict: this model's run held out no test split");
-    options_.seed = posta::detail::read_setting<std::uint64_t>(noted, key);
+    const auto seed = noted.find("posta.metadata.split_seed");
+    if (seed == noted.end())
+      throw cli::UsageError(
+          "--model needs --test or --predict: this model does not say which rows its run held out");
+    if (noted.contains("posta.metadata.split_of") && options_.data.empty())
+      throw cli::UsageError("--model needs --test, --predict, or the --data that its run held rows out of");
+    flags_.add("--seed", seed->second);
   }
 
   std::string name_;
   std::string default_out_;
   Options options_;
   cli::Flags flags_;
+  std::optional<SavedRun> resumed_;
   std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
 };
 

@@ -12,6 +12,8 @@
 
 namespace task {
 
+using Fields = std::map<std::string, std::string>;
+
 struct TemperatureFlag {
   double start = 100;
   bool constant = false;
@@ -38,8 +40,8 @@ struct Options {
   std::string data;
   std::string test;
   std::string method = "posta";
-  std::map<std::string, std::string> method_fields;
-  std::map<std::string, std::string> fit_fields;
+  Fields method_fields;
+  Fields fit_fields;
   std::optional<posta::Index> members;
   std::string preset = "quick";
   std::uint64_t seed = 0;
@@ -49,7 +51,7 @@ struct Options {
   std::optional<TemperatureFlag> t2;
   std::optional<TemperatureFlag> t3;
   std::optional<double> t_end;
-  std::string prior = "uniform";
+  std::optional<posta::Prior::Kind> prior;
   std::optional<double> prior_scale;
   bool no_calibration = false;
   std::string precision = "float";
@@ -84,52 +86,66 @@ struct Options {
     flags.value("--t2", "T|constant:T|off", "where T2 starts", temperature(t2));
     flags.value("--t3", "T|constant:T|off", "where T3 starts", temperature(t3));
     flags.value("--t-end", "T", "where annealing ends", cli::number(t_end, 1e-30, 1e30));
-    flags.choice("--prior", {"uniform", "gaussian", "laplace"}, "on the weights", prior);
+    flags.value("--prior", "uniform|gaussian|laplace", "on the weights (default uniform)",
+                [this](const std::string& name) {
+                  prior = posta::detail::from_text<posta::Prior::Kind>(name);
+                  if (!prior) throw cli::UsageError("one of uniform, gaussian, laplace");
+                });
     flags.value("--prior-scale", "S", "the prior's scale (default 1)", cli::number(prior_scale, 1e-30, 1e30));
     flags.toggle("--no-calibration", "leave sigma unscaled", no_calibration);
     flags.choice("--precision", {"float", "double"}, "of the network", precision);
     flags.value("--threads", "N", "default: every core", cli::number(threads, 1, 1024));
     flags.choice("--device", {"cpu", "cuda"}, "where to compute", device);
     flags.toggle("--tf32", "with --device cuda: faster products, from factors rounded to 10 bits", tf32);
-    flags.toggle("--resume", "go on from the checkpoint in --out", resume);
+    flags.toggle("--resume", "go on from the checkpoint in --out, with its options", resume);
     flags.value("--out", "DIR", "where results go (default " + out + ')', cli::word(out));
   }
 
   void check() const {
+    const bool has_prior = prior.value_or(posta::Prior::Kind::uniform) != posta::Prior::Kind::uniform;
     if (!predict.empty() && model.empty()) throw cli::UsageError("--predict needs --model");
     if (!model.empty() &&
         (resume || epochs || batch_size || lr || no_calibration || t2 || t3 || t_end || method != "posta" ||
-         members || !method_fields.empty() || !fit_fields.empty() || preset != "quick" || prior != "uniform"))
+         members || !method_fields.empty() || !fit_fields.empty() || preset != "quick" || has_prior))
       throw cli::UsageError("--model is used as it was saved, so it takes no flags for training");
     if (tf32 && device != "cuda") throw cli::UsageError("--tf32 needs --device cuda");
     if ((t2 && method_fields.contains("t2.start")) || (t3 && method_fields.contains("t3.start")))
       throw cli::UsageError("--t2 and --t3 already set where a temperature starts, so --set cannot");
     if (method != "posta" && (t2 || t3 || t_end))
       throw cli::UsageError("--method " + method + " has no temperatures to set");
-    if (method != "posta" && method != "nll" && prior != "uniform")
+    if (method != "posta" && method != "nll" && has_prior)
       throw cli::UsageError("--prior is for --method posta or nll");
-    if (prior_scale && prior == "uniform")
+    if (prior_scale && !has_prior && !resume)
       throw cli::UsageError("--prior-scale needs --prior gaussian or --prior laplace");
   }
 
   posta::Device chosen_device() const { return device == "cuda" ? posta::Device::cuda : posta::Device::cpu; }
 
-  /// The task's settings, as `--preset paper` and then the other flags change them.
+  /// The task's own options, or the paper's.
+  posta::FitOptions of_preset(posta::FitOptions options) const {
+    if (preset != "paper") return options;
+    options.optimizer = posta::OptimizerKind::adam;
+    options.lr = 2e-4;
+    options.warmup_steps = 0;
+    options.beta2 = 0.999;
+    options.weight_decay = 0;
+    options.max_grad_norm = 0;
+    options.calibrate = false;
+    return options;
+  }
+
+  posta::Annealing of_preset(const posta::TemperatureSchedule& temperature) const {
+    if (preset == "paper") return {.divide_loss = false};
+    return {.t2 = temperature, .t3 = temperature};
+  }
+
+  /// A preset's or a checkpoint's options, as the flags change them.
   posta::FitOptions applied_to(posta::FitOptions options) const {
-    if (preset == "paper") {
-      options.optimizer = posta::OptimizerKind::adam;
-      options.lr = 2e-4;
-      options.warmup_steps = 0;
-      options.beta2 = 0.999;
-      options.weight_decay = 0;
-      options.max_grad_norm = 0;
-      options.calibrate = false;
-    }
     if (epochs) options.epochs = epochs;
+    if (members) options.members = members;
     options.batch_size = batch_size.value_or(options.batch_size);
     options.lr = lr.value_or(options.lr);
     options.seed = seed;
-    options.members = members;
     options.calibrate = options.calibrate && !no_calibration;
     options.device = chosen_device();
     options.resume = resume;
@@ -142,36 +158,34 @@ struct Options {
     }
   }
 
-  /// `usual` and `ttda` are the task's own settings, which the flags override.
-  template <class T>
-  posta::Method<T> chosen_method(const posta::TemperatureSchedule& usual, const posta::Ttda& ttda) const {
-    posta::detail::Settings settings;
-    const auto start_from = [&](const auto& choice) {
-      posta::detail::write_setting(settings, "posta.method", choice);
+  posta::Prior applied_to(const posta::Prior& usual) const {
+    return {.kind = prior.value_or(usual.kind), .scale = prior_scale.value_or(usual.scale)};
+  }
+
+  posta::Annealing applied_to(posta::Annealing annealing) const {
+    const auto apply = [&](const std::optional<TemperatureFlag>& flag, posta::TemperatureSchedule& schedule) {
+      const TemperatureFlag usual{.start = schedule.start, .constant = schedule.start == schedule.end};
+      if (flag || t_end) schedule = flag.value_or(usual).ending_at(t_end.value_or(schedule.end));
     };
-    if (method == "posta") start_from(annealing(usual));
-    if (method == "nll") start_from(posta::Nll{.prior = annealing(usual).prior});
-    if (method == "ttda") start_from(ttda);
-    auto fields = method_fields;
-    fields.merge(posta::detail::method_fields(settings));
+    apply(t2, annealing.t2);
+    apply(t3, annealing.t3);
+    annealing.prior = applied_to(annealing.prior);
+    return annealing;
+  }
+
+  posta::Nll applied_to(const posta::Nll& nll) const { return {applied_to(nll.prior)}; }
+
+  /// The fields of a preset's or a checkpoint's method, with --set over them. A field that is not one of the
+  /// method's is bad usage.
+  Fields with_set_fields(const Fields& usual) const {
+    Fields fields = method_fields;
+    fields.insert(usual.begin(), usual.end());
     try {
-      return posta::method_named<T>(method, fields);
+      posta::method_named(method, fields);
     } catch (const posta::Error& error) {
       throw cli::UsageError(std::string("--set: ") + error.what());
     }
-  }
-
-  posta::Annealing annealing(posta::TemperatureSchedule usual) const {
-    const posta::Prior chosen{
-        .kind = posta::detail::from_text<posta::Prior::Kind>(prior).value_or(posta::Prior::Kind::uniform),
-        .scale = prior_scale.value_or(1)};
-
-    if (preset == "paper") usual = {};
-    const double end = t_end.value_or(usual.end);
-    return posta::Annealing{.t2 = t2.value_or(TemperatureFlag{usual.start}).ending_at(end),
-                            .t3 = t3.value_or(TemperatureFlag{usual.start}).ending_at(end),
-                            .prior = chosen,
-                            .divide_loss = preset != "paper"};
+    return fields;
   }
 };
 

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <iostream>
-#include <posta/csv/csv.hpp>
 #include <set>
 #include <string>
 #include <vector>
@@ -83,6 +82,13 @@ void report(const Program& program, const posta::Model<T>& model, const posta::M
   program.report(model, predict_molecules(model, test.molecules()), test.targets());
 }
 
+/// For a later run with --model.
+template <class T>
+void note_data(posta::Model<T>& model, const std::string& target, const std::vector<posta::Index>& elements) {
+  model.metadata()["target"] = target;
+  model.metadata()["elements"] = posta::detail::to_text(elements);
+}
+
 template <class T>
 std::string target_of(const posta::Model<T>& model) {
   return model.metadata().contains("target") ? model.metadata().at("target") : "mu";
@@ -95,20 +101,9 @@ void predict_file(const Program& program, const posta::Model<T>& model) {
     if (const auto known = posta::detail::from_text<std::vector<posta::Index>>(noted->second))
       require_elements(molecules, *known);
   }
-  const posta::Prediction prediction = predict_molecules(model, molecules);
-  const auto [lower, upper] = prediction.interval(0.95);
-  std::string csv = "name";
-  for (const char* column : {"_mean", "_sigma", "_lower", "_upper"})
-    csv += ',' + posta::detail::csv_cell(target_of(model) + column);
-  for (posta::Index row = 0; row < std::ssize(molecules); ++row) {
-    csv += '\n' + posta::detail::csv_cell(molecules[row].name);
-    for (const auto& column : {prediction.mean, prediction.sigma, lower, upper})
-      csv += ',' + posta::detail::exact_text(column(row, 0));
-  }
-  const auto path = program.prediction_output("_predictions.csv");
-  posta::detail::write_file(path, csv + '\n');
-  std::cout << "Wrote " << molecules.size() << " predictions, with 95% intervals, to " << path.string()
-            << '\n';
+  cli::Names names;
+  for (const posta::Molecule& molecule : molecules) names.push_back(molecule.name);
+  program.write_predictions(predict_molecules(model, molecules), {target_of(model)}, names);
 }
 
 }  // namespace task

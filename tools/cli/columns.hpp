@@ -1,0 +1,99 @@
+#pragma once
+
+#include <iostream>
+#include <posta/csv/csv.hpp>
+#include <posta/posta.hpp>
+#include <string>
+#include <vector>
+
+#include "flags.hpp"
+
+// The columns that a saved model reads from a table, and those that its predictions fill.
+namespace cli {
+
+using Names = std::vector<std::string>;
+
+inline std::string listed(const Names& names) {
+  return posta::detail::printable(posta::detail::join(names, ", "));
+}
+
+/// Whether each column's values lie, on average, within a few deviations of the training data's mean.
+inline bool are_like_training_data(const posta::Table& table, const Names& columns,
+                                   const posta::Units& units) {
+  const auto values = reshape(table.values(columns), {-1, std::ssize(units.scale)});
+  return amax(mean(abs(units.standardize(values)), 0)).item() < 4;
+}
+
+/// The table's columns that are a model's inputs, in the model's order: by name where both have names, and
+/// otherwise by position among the columns of numbers.
+template <class T>
+Names input_columns(const posta::Model<T>& model, const posta::Table& table) {
+  const auto& content = posta::detail::TableAccess{table}.content();
+  const posta::Index count = model.input_shape().size();
+  if (content.has_header && std::ssize(model.input_names()) == count) return model.input_names();
+
+  Names columns;
+  for (const auto& column : content.columns) {
+    bool has_number = false;
+    for (posta::Index row = 0; row < column.size() && !has_number; ++row) has_number = column.is_number(row);
+    if (has_number || std::ssize(content.columns) == count) columns.push_back(column.name);
+  }
+  const posta::Index found = std::ssize(columns);
+  columns.resize(std::min(found, count));
+  // The other columns need not be targets, nor last: row numbers come first, and would shift every input.
+  const bool ends_with_targets = found == count + model.target_shape().size() &&
+                                 are_like_training_data(table, columns, model.input_units());
+  if (found != count && !ends_with_targets) {
+    throw posta::FileError(text(content.path.string(), ": it has ", posta::detail::counted(found, "column"),
+                                " of numbers, and ", content.has_header ? "the model" : "it",
+                                " has no names to match them by; give only the model's ",
+                                posta::detail::counted(count, "input"), ", in order"));
+  }
+  if (content.has_header || std::ssize(content.columns) != count)
+    std::cerr << "note: the inputs are taken by position, from the columns " << listed(columns) << '\n';
+  return columns;
+}
+
+template <class T>
+posta::Tensor<double> inputs_for(const posta::Model<T>& model, const posta::Table& table,
+                                 const Names& columns) {
+  return reshape(table.values(columns), posta::Shape{table.rows()} + model.input_shape());
+}
+
+/// A model's own names for its `count` outputs, or else target, or target1, target2 and so on.
+inline Names output_names(const Names& saved, posta::Index count) {
+  if (std::ssize(saved) == count) return saved;
+  Names names;
+  for (posta::Index output = 1; output <= count; ++output)
+    names.push_back(count == 1 ? "target" : text("target", output));
+  return names;
+}
+
+inline Names prediction_names(const Names& targets) {
+  Names names;
+  for (const std::string& target : targets) {
+    for (const char* part : {"_mean", "_sigma", "_lower", "_upper"}) names.push_back(target + part);
+  }
+  return names;
+}
+
+inline std::string csv_line(const Names& cells) {
+  std::string line;
+  for (const std::string& cell : cells) line += posta::detail::csv_cell(cell) + ',';
+  line.back() = '\n';
+  return line;
+}
+
+/// A line of CSV under `prediction_names`, for a prediction with that many targets in a row.
+inline std::string prediction_cells(const posta::Prediction& prediction, const posta::Interval& interval,
+                                    posta::Index row, posta::Index targets) {
+  std::string line;
+  for (posta::Index target = 0; target < targets; ++target) {
+    for (const auto* part : {&prediction.mean, &prediction.sigma, &interval.lower, &interval.upper})
+      line += posta::detail::plain_text(part->data()[(row * targets) + target]) += ',';
+  }
+  line.back() = '\n';
+  return line;
+}
+
+}  // namespace cli
