@@ -7,6 +7,7 @@ project(posta VERSION ${posta_version} DESCRIPTION "Deep regression with calibra
 option(POSTA_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(POSTA_BUILD_PROGRAMS "Build the tasks, examples and benchmark" ${PROJECT_IS_TOP_LEVEL})
 option(POSTA_INSTALL "Add rules to install and package posta" ${PROJECT_IS_TOP_LEVEL})
+option(POSTA_PRECOMPILED "Make posta::compiled, with which programs compile several times as fast" OFF)
 option(POSTA_CUDA "Make posta::cuda, and build the programs with it" OFF)
 option(POSTA_CUDA_TESTS "Test the GPU back end, which needs CUDA's toolkit but no GPU" ${POSTA_CUDA})
 option(POSTA_MPI "Make posta::mpi, and build the programs with it" OFF)
@@ -39,6 +40,9 @@ endif()
 
 if(POSTA_BUILD_PROGRAMS OR POSTA_BUILD_TESTS)
   include(cmake/programs.cmake)
+elseif(POSTA_PRECOMPILED)
+  include(cmake/compiled/library.cmake)
+  include(cmake/compiled/flags.cmake)
 endif()
 
 if(POSTA_BUILD_TESTS)

@@ -19,6 +19,7 @@ write_basic_package_version_file(package/postaConfigVersion.cmake COMPATIBILITY 
 install(FILES ${PROJECT_BINARY_DIR}/package/postaConfig.cmake ${PROJECT_BINARY_DIR}/package/postaConfigVersion.cmake
               cmake/library.cmake cmake/mpi.cmake cmake/cuda.cmake cmake/back_end.cu cmake/nccl.cpp
         DESTINATION ${package_dir})
+install(DIRECTORY cmake/compiled DESTINATION ${package_dir})
 
 cmake_path(RELATIVE_PATH CMAKE_INSTALL_PREFIX BASE_DIRECTORY ${CMAKE_INSTALL_FULL_DATADIR}/pkgconfig
            OUTPUT_VARIABLE posta_prefix_from_pc)

@@ -4,7 +4,7 @@ if(POSTA_SANITIZE)
   # A target may name others in its property SANITIZERS.
   set(chosen $<TARGET_PROPERTY:SANITIZERS>)
   set(sanitizers -fsanitize=$<IF:$<BOOL:${chosen}>,${chosen},address$<COMMA>undefined>)
-  add_compile_options(${sanitizers} -fno-sanitize-recover=all -O1)
+  add_compile_options(${sanitizers} -fno-sanitize-recover=all -O2)
   add_link_options(${sanitizers})
 endif()
 
@@ -14,13 +14,24 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION MATCHES "^1
   add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-mmove-max=128;-mstore-max=128>")
 endif()
 
+set(posta_arch $<$<BOOL:${POSTA_NATIVE}>:-march=native>)
+
+function(posta_own_flags name)
+  target_compile_definitions(${name} PRIVATE POSTA_DATA_DIR="${PROJECT_SOURCE_DIR}/data")
+  target_compile_options(${name} PRIVATE -Wall -Wextra -Wpedantic $<$<CONFIG:Release>:-O2> ${posta_arch}
+                                         $<$<BOOL:${POSTA_WERROR}>:-Werror>)
+  set_target_properties(${name} PROPERTIES CXX_EXTENSIONS OFF)
+endfunction()
+
+include(${CMAKE_CURRENT_LIST_DIR}/compiled/library.cmake)
+foreach(target ${posta_compiled_targets})
+  posta_own_flags(${target})
+endforeach()
+
 function(posta_objects name)
   add_library(${name} OBJECT ${ARGN})
   target_link_libraries(${name} PUBLIC posta::posta)
-  target_compile_definitions(${name} PRIVATE POSTA_DATA_DIR="${PROJECT_SOURCE_DIR}/data")
-  target_compile_options(${name} PRIVATE -Wall -Wextra -Wpedantic $<$<CONFIG:Release>:-O2>
-                                         $<$<BOOL:${POSTA_NATIVE}>:-march=native> $<$<BOOL:${POSTA_WERROR}>:-Werror>)
-  set_target_properties(${name} PROPERTIES CXX_EXTENSIONS OFF)
+  posta_own_flags(${name})
 endfunction()
 
 # Objects are linked apart, so that the tests can link the same ones to other back ends.
@@ -29,22 +40,6 @@ function(posta_link name objects)
   target_link_libraries(${name} PRIVATE ${objects} ${ARGN})
   set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 endfunction()
-
-# Makes prebuilt_NAME, whose users do not compile the templates in prebuilt/NAME.hpp.
-function(posta_prebuilt name)
-  set(stem ${PROJECT_SOURCE_DIR}/cmake/prebuilt/${name})
-  add_library(prebuilt_${name} STATIC)
-  foreach(scalar float double)
-    posta_objects(prebuilt_${name}_${scalar} ${stem}.cpp)
-    target_compile_definitions(prebuilt_${name}_${scalar} PRIVATE POSTA_SCALAR=${scalar})
-    target_sources(prebuilt_${name} PRIVATE $<TARGET_OBJECTS:prebuilt_${name}_${scalar}>)
-  endforeach()
-  set_target_properties(prebuilt_${name}_double PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
-  target_link_libraries(prebuilt_${name} INTERFACE posta::posta ${ARGN})
-  target_compile_options(prebuilt_${name} INTERFACE "SHELL:-include \"${stem}.hpp\"")
-endfunction()
-posta_prebuilt(training)
-posta_prebuilt(networks prebuilt_training)
 
 # What the opt-in headers for images, NIfTI and molecules need.
 find_package(ZLIB REQUIRED)
@@ -63,12 +58,14 @@ endif()
 
 if(POSTA_MPI)
   posta_objects(posta_job tools/cli/mpi.cpp)
-  target_link_libraries(posta_job PUBLIC posta::mpi)
+  target_link_libraries(posta_job PUBLIC posta::mpi posta_compiled_core)
+  target_precompile_headers(posta_job REUSE_FROM posta_compiled_header)
 endif()
 
 function(posta_program name source)
   posta_objects(${name}_objects ${source})
   target_link_libraries(${name}_objects PUBLIC ${ARGN})
+  target_precompile_headers(${name}_objects REUSE_FROM posta_compiled_header)
   posta_link(${name} ${name}_objects $<$<BOOL:${POSTA_CUDA}>:posta_cuda>)
   if(POSTA_MPI)
     target_link_libraries(${name} PRIVATE posta_job)
@@ -78,12 +75,13 @@ function(posta_program name source)
   endif()
 endfunction()
 
+# These need no more than the core, and so start sooner in a fresh clone.
 foreach(example boston quick_start own_loop simulation)
-  posta_program(${example} examples/${example}.cpp prebuilt_training)
+  posta_program(${example} examples/${example}.cpp posta_compiled_core)
 endforeach()
-posta_program(lorenz examples/lorenz.cpp prebuilt_networks)
+posta_program(lorenz examples/lorenz.cpp posta::compiled)
 foreach(example molecules super_resolution mri)
-  posta_program(${example} examples/${example}.cpp prebuilt_networks posta_formats)
+  posta_program(${example} examples/${example}.cpp posta::compiled posta_formats)
 endforeach()
-posta_program(bench tools/bench/bench.cpp prebuilt_networks)
-posta_program(posta tools/posta/posta.cpp prebuilt_training ZLIB::ZLIB)
+posta_program(bench tools/bench/bench.cpp posta::compiled)
+posta_program(posta tools/posta/posta.cpp posta::compiled ZLIB::ZLIB)

@@ -7,18 +7,34 @@ target_include_directories(posta_test_support INTERFACE ${CMAKE_CURRENT_SOURCE_D
 target_compile_definitions(posta_test_support INTERFACE DOCTEST_CONFIG_SUPER_FAST_ASSERTS
                                                         POSTA_FIXTURES_DIR="${CMAKE_CURRENT_SOURCE_DIR}/fixtures")
 
-function(posta_test_objects name)
+# For code that does without posta::compiled.
+function(posta_plain_test_objects name)
   posta_objects(${name} ${ARGN})
   target_link_libraries(${name} PUBLIC posta_test_support)
-  # It halves the time to build them.
-  target_compile_options(${name} PRIVATE $<$<CONFIG:Release>:-O1>)
   # Files compiled as one read the headers, and make their templates, only once.
   set_target_properties(${name} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 endfunction()
 
-posta_test_objects(posta_test_main support/main.cpp)
+# The arithmetic is in posta::compiled, and optimised. To optimise the tests' own code would triple their build.
+function(posta_test_objects name)
+  posta_plain_test_objects(${name} ${ARGN})
+  target_link_libraries(${name} PUBLIC posta::compiled)
+  target_compile_options(${name} PRIVATE -O0)
+  if(TARGET posta_test_header AND NOT name STREQUAL posta_test_header)
+    target_precompile_headers(${name} REUSE_FROM posta_test_header)
+  endif()
+endfunction()
+
+function(posta_link_test name objects)
+  posta_link(${name} ${objects} ${ARGN})
+  # Of each inline function the linker keeps the first copy, which should be the optimised one.
+  target_sources(${name} PRIVATE $<TARGET_OBJECTS:posta_compiled_core> $<TARGET_OBJECTS:posta_compiled>)
+endfunction()
+
+posta_test_objects(posta_test_header ${PROJECT_BINARY_DIR}/posta_compiled/nothing_void.cpp)
+posta_plain_test_objects(posta_test_main support/main.cpp)
+target_compile_options(posta_test_main PRIVATE -O0)
 posta_test_objects(posta_test_tasks support/tasks.cpp)
-target_link_libraries(posta_test_tasks PUBLIC prebuilt_networks)
 
 # Tests run side by side, so each has one thread unless it asks for more.
 set(environment OMP_NUM_THREADS=1 OMP_WAIT_POLICY=passive PYTHONDONTWRITEBYTECODE=1
@@ -35,29 +51,27 @@ function(posta_add_test name)
 endfunction()
 
 # A folder of C++ files is one executable, and one test.
-function(posta_test_folder name folder)
+foreach(folder io engine train methods tabular images molecules)
   file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
-  posta_test_objects(test_${name}_objects ${sources})
-  target_link_libraries(test_${name}_objects PUBLIC posta_formats ${ARGN})
-  posta_link(test_${name} test_${name}_objects posta_test_main)
-  posta_add_test(${name} test_${name})
-endfunction()
-
-posta_test_folder(kernels kernels)
-posta_test_folder(io io)
-foreach(folder engine train methods tabular images molecules)
-  posta_test_folder(${folder} ${folder} prebuilt_networks)
+  posta_test_objects(test_${folder}_objects ${sources})
+  target_link_libraries(test_${folder}_objects PUBLIC posta_formats)
+  posta_link_test(test_${folder} test_${folder}_objects posta_test_main)
+  posta_add_test(${folder} test_${folder})
 endforeach()
-set_source_files_properties(images/own_stb.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+set_source_files_properties(images/own_stb.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON SKIP_PRECOMPILE_HEADERS ON)
 target_link_libraries(test_methods PRIVATE posta_test_tasks)
+target_link_libraries(test_train PRIVATE posta_test_tasks)
+
+add_subdirectory(kernels)
 
 if(POSTA_SANITIZE)
   # ThreadSanitizer must see all the code, so this shares no objects with the other tests.
-  posta_test_objects(test_threads_objects train/threads.cpp)
-  posta_test_objects(test_threads_main support/main.cpp)
+  posta_plain_test_objects(test_threads_objects train/threads.cpp)
+  posta_plain_test_objects(test_threads_main support/main.cpp)
   posta_link(test_threads test_threads_objects test_threads_main)
   set_target_properties(test_threads test_threads_objects test_threads_main PROPERTIES SANITIZERS thread)
   target_compile_options(test_threads_objects PRIVATE -O0)
+  target_compile_options(test_threads_main PRIVATE -O0)
   posta_add_test(threads test_threads)
 endif()
 
@@ -76,7 +90,7 @@ endif()
 
 if(POSTA_CUDA_TESTS)
   add_subdirectory(cuda)
-  set(cuda_headers ${CMAKE_CURRENT_SOURCE_DIR}/cuda/emulator/include ${CMAKE_CURRENT_SOURCE_DIR} ${POSTA_CUDART_DIR}
+  set(cuda_headers ${CMAKE_CURRENT_SOURCE_DIR}/cuda/emulator/include ${POSTA_CUDART_DIR}
                    ${POSTA_CUBLAS_DIR} ${POSTA_CUDNN_DIR} $<$<BOOL:${POSTA_NCCL_DIR}>:${POSTA_NCCL_DIR}>)
 endif()
 
@@ -84,9 +98,16 @@ if(POSTA_BUILD_PROGRAMS)
   add_subdirectory(docs)
 endif()
 
-set(test_headers ${Python3_EXECUTABLE} ${CMAKE_CURRENT_SOURCE_DIR}/headers/test_headers.py)
-set(toolchain ${CMAKE_CXX_COMPILER} "$<TARGET_PROPERTY:Eigen3::Eigen,INTERFACE_INCLUDE_DIRECTORIES>" ${cuda_headers}
-              ${MPI_CXX_INCLUDE_DIRS} "$<TARGET_PROPERTY:stb::stb,INTERFACE_INCLUDE_DIRECTORIES>")
-posta_add_test(headers ${test_headers} Headers ${toolchain})
-posta_add_test(headers_alone ${test_headers} EachHeader ${toolchain} CONFIGURATIONS Thorough)
-set_tests_properties(headers_alone PROPERTIES COST 1000 TIMEOUT 1800)
+set(include_dirs "$<TARGET_PROPERTY:Eigen3::Eigen,INTERFACE_INCLUDE_DIRECTORIES>" ${cuda_headers} ${MPI_CXX_INCLUDE_DIRS}
+                 "$<TARGET_PROPERTY:stb::stb,INTERFACE_INCLUDE_DIRECTORIES>")
+posta_add_test(headers ${Python3_EXECUTABLE} ${CMAKE_CURRENT_SOURCE_DIR}/headers/test_headers.py ${CMAKE_CXX_COMPILER}
+               ${include_dirs})
+# For tools/lint.
+file(GENERATE OUTPUT include_flags.txt CONTENT "-isystem$<JOIN:$<FILTER:${include_dirs},INCLUDE,.>,\n-isystem>\n")
+
+# A fresh build has no times to go by, and would leave these for last.
+foreach(slow methods tabular program_reproduce headers)
+  if(TEST ${slow})
+    set_tests_properties(${slow} PROPERTIES COST 100)
+  endif()
+endforeach()

@@ -1,7 +1,6 @@
 posta_test_objects(test_cuda_objects main.cpp ops.cpp training.cpp)
-target_link_libraries(test_cuda_objects PUBLIC prebuilt_networks)
 
-posta_link(test_cuda test_cuda_objects posta_test_tasks posta::cuda)
+posta_link_test(test_cuda test_cuda_objects posta_test_tasks posta::cuda)
 posta_add_test(cuda test_cuda)
 set_tests_properties(cuda PROPERTIES LABELS cuda SKIP_RETURN_CODE 77)
 
@@ -12,7 +11,8 @@ if(NOT POSTA_BLAS)
 endif()
 
 file(GLOB sources CONFIGURE_DEPENDS emulator/*.cpp)
-posta_test_objects(posta_emulator ${sources})
+posta_plain_test_objects(posta_emulator ${sources})
+target_compile_options(posta_emulator PRIVATE -O1)
 # The back end must see its libraries only through their headers.
 set_target_properties(posta_emulator PROPERTIES UNITY_BUILD OFF)
 target_include_directories(posta_emulator BEFORE PRIVATE emulator/include)
@@ -23,13 +23,12 @@ foreach(call Create SetStream BackendSetAttribute BackendGetAttribute BackendDes
 endforeach()
 
 posta_test_objects(test_cuda_traffic traffic.cpp)
-target_link_libraries(test_cuda_traffic PUBLIC prebuilt_networks)
-posta_link(test_cuda_emulated test_cuda_objects test_cuda_traffic posta_test_tasks posta_emulator)
+posta_link_test(test_cuda_emulated test_cuda_objects test_cuda_traffic posta_test_tasks posta_emulator)
 posta_add_test(cuda_emulated test_cuda_emulated)
 # Now each tensor has its own guard page and starts as NaN, and threads run in the other order.
 posta_add_test(cuda_emulated_strict ${CMAKE_COMMAND} -E env POSTA_NO_CUDA_CACHE=1 EMULATOR_REVERSED=1
                $<TARGET_FILE:test_cuda_emulated> --test-suite-exclude=traffic CONFIGURATIONS Thorough)
-set_tests_properties(cuda_emulated cuda_emulated_strict PROPERTIES LABELS cuda-emulated)
+set_tests_properties(cuda_emulated cuda_emulated_strict PROPERTIES LABELS cuda-emulated COST 100)
 
 if(POSTA_BUILD_PROGRAMS)
   foreach(program boston lorenz molecules super_resolution mri bench posta)
@@ -47,8 +46,8 @@ if(TARGET posta::nccl)
   posta_test_objects(test_cuda_ranks_objects ranks.cpp emulator/nccl/nccl.cpp)
   target_include_directories(test_cuda_ranks_objects SYSTEM PRIVATE ${POSTA_NCCL_DIR} ${POSTA_CUDART_DIR}
                                                                     ${POSTA_CUBLAS_DIR} ${POSTA_CUDNN_DIR})
-  target_link_libraries(test_cuda_ranks_objects PUBLIC posta::mpi prebuilt_networks)
-  posta_link(test_cuda_ranks test_cuda_ranks_objects posta_test_mpi_main posta_test_tasks posta_emulator)
+  target_link_libraries(test_cuda_ranks_objects PUBLIC posta::mpi)
+  posta_link_test(test_cuda_ranks test_cuda_ranks_objects posta_test_mpi_main posta_test_tasks posta_emulator)
   function(posta_test_gpu_ranks name ranks)
     posta_add_test(${name} ${CMAKE_COMMAND} -E env ${ARGN} ${MPIEXEC_EXECUTABLE} -n ${ranks} $<TARGET_FILE:test_cuda_ranks>)
     set_tests_properties(${name} PROPERTIES LABELS cuda-emulated)

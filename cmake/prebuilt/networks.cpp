@@ -1,3 +1,0 @@
-#include "networks.hpp"
-
-POSTA_NETWORK_TEMPLATES(template, POSTA_SCALAR)

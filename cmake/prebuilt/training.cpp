@@ -1,3 +1,0 @@
-#include "training.hpp"
-
-POSTA_TRAINING_TEMPLATES(template, POSTA_SCALAR)

@@ -1,0 +1,28 @@
+# The kernels as a user compiles them: from the headers, optimised, and for each instruction set that this machine has.
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+
+function(posta_test_kernels name)
+  set(posta_arch ${ARGN})
+  posta_plain_test_objects(test_${name}_objects ${sources})
+  posta_link(test_${name} test_${name}_objects posta_test_main)
+  posta_add_test(${name} test_${name})
+endfunction()
+
+if(POSTA_SANITIZE OR NOT CMAKE_SYSTEM_PROCESSOR MATCHES x86_64)
+  posta_test_kernels(kernels ${posta_arch})
+  target_compile_options(test_kernels_objects PRIVATE $<$<BOOL:${POSTA_SANITIZE}>:-O0>)
+  return()
+endif()
+
+include(CheckCXXSourceRuns)
+set(CMAKE_REQUIRED_QUIET ON)
+foreach(feature avx2 avx512f)
+  check_cxx_source_runs("int main() { return !__builtin_cpu_supports(\"${feature}\"); }" posta_has_${feature})
+endforeach()
+posta_test_kernels(kernels_sse2 -march=x86-64)
+if(posta_has_avx2)
+  posta_test_kernels(kernels_avx2 -march=x86-64-v3)
+endif()
+if(posta_has_avx512f)
+  posta_test_kernels(kernels_avx512 -march=x86-64-v4)
+endif()
