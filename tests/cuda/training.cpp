@@ -5,6 +5,7 @@
 #include "gpu.hpp"
 #include "support/checks.hpp"
 #include "support/files.hpp"
+#include "support/own_parts.hpp"
 #include "support/tasks.hpp"
 
 using namespace posta;
@@ -60,6 +61,31 @@ TEST_CASE("each method's replayed steps and predictions are the CPU's") {
     };
     CHECK(gap_between(trained(gpu), trained(Device::cpu), task.data) < 1e-8);
   }
+}
+
+TEST_CASE("a user's method and optimiser run as on the CPU, and are replayed only on request") {
+  const auto task = test::five_tasks<double>().front();
+  // Its schedule is a C++ number, which a replay would freeze.
+  const auto scheduled = test::with_own_sgd(test::widening<double>());
+  const auto on_cpu = task.trained(brief_run(Device::cpu), scheduled);
+  FitOptions options = brief_run(gpu);
+  CHECK(gap_between(task.trained(options, scheduled), on_cpu, task.data) < 1e-8);
+  options.replay = true;
+  CHECK(gap_between(task.trained(options, scheduled), on_cpu, task.data) > 1e-6);
+  const auto steady = test::with_own_sgd<double>(test::beta_nll);
+  CHECK(gap_between(task.trained(options, steady), task.trained(brief_run(Device::cpu), steady), task.data) <
+        1e-8);
+}
+
+TEST_CASE("a user's optimiser undoes a bad step") {
+  const auto weight = Tensor<float>::ones({1}, gpu).set_requires_grad();
+  test::OwnSgd<float> sgd({{"weight", weight}}, {.lr = 0.5, .momentum = 0.5, .weight_decay = 0});
+  for (const double slope : {2.0, test::nan, 2.0}) {
+    sgd.zero_grad();
+    sum(weight * slope).backward();
+    sgd.step();
+  }
+  CHECK(weight.item() == -1.5);
 }
 
 TEST_CASE("a checkpoint resumes on the other device") {

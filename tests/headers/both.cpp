@@ -1,4 +1,5 @@
-// Compiled twice, with and without FIRST and the machine's vector instructions, and linked with itself.
+// Compiled twice, with and without FIRST and the machine's vector instructions, and linked with itself in
+// both orders.
 #include <iostream>
 #include <posta/chemistry/xyz.hpp>
 #include <posta/images.hpp>

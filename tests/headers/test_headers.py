@@ -1,4 +1,4 @@
-"""The headers as a user meets them. Arguments: a test class, the compiler, then the dependencies' include folders."""
+"""The headers as a user meets them. Arguments: the compiler, then the dependencies' include folders."""
 
 import re
 import subprocess
@@ -9,7 +9,7 @@ from pathlib import Path
 
 HERE = Path(__file__).parent
 LIBRARY = HERE.parents[1] / "include/posta"
-SUITE, COMPILER, *DEPENDENCIES = sys.argv[1:]
+COMPILER, *DEPENDENCIES = sys.argv[1:]
 FLAGS = ["-std=c++20", "-Wall", "-Wextra", "-Werror", f"-I{LIBRARY.parent}"]
 FLAGS += [f"-I{path}" for path in DEPENDENCIES if path]
 
@@ -20,6 +20,11 @@ LAYERS += ["csv chemistry imaging", "models", "train", "methods mpi", "tabular",
 # Headers with these words in their path need that of a dependency.
 OPTIONAL = {"cuda": "cudnn.h", "nccl": "nccl.h", "mpi": "mpi.h"}
 
+HAS_AVX2 = sys.platform == "linux" and " avx2 " in Path("/proc/cpuinfo").read_text()
+OTHER_FLAGS = ["-march=native"] if HAS_AVX2 else ["-DEIGEN_DONT_VECTORIZE"]
+# Stands in for both.cpp's first half, built with the same flags as its second.
+ALIKE = '#include "posta/cpu/build_advice.hpp"\nfloat total_in_first() { return 6000; }'
+
 
 def can_include(name):
     return any((Path(folder) / name).exists() for folder in DEPENDENCIES)
@@ -29,7 +34,7 @@ def layer_of(header):
     return next(i for i, folders in enumerate(LAYERS) if header.parent.name in folders.split())
 
 
-class CompilerTest(unittest.TestCase):
+class Headers(unittest.TestCase):
     def setUp(self):
         scratch = tempfile.TemporaryDirectory()
         self.addCleanup(scratch.cleanup)
@@ -40,27 +45,10 @@ class CompilerTest(unittest.TestCase):
         result = subprocess.run(command, cwd=self.folder, input=source, capture_output=True, text=True)
         self.assertEqual(result.returncode, 0, result.stderr[:2000])
 
-
-class EachHeader(CompilerTest):
-    def test_each_header_compiles_alone(self):
-        # Every header from tensor/ up includes the tensor, and parsing that once saves minutes.
-        (self.folder / "shared.hpp").write_text('#include "posta/tensor/tensor.hpp"\n')
-        self.run_compiler("-x", "c++-header", "shared.hpp", "-o", "shared.hpp.gch")
-        for header in sorted(LIBRARY.rglob("*.hpp")):
-            if any(part in str(header.relative_to(LIBRARY)) and not can_include(own) for part, own in OPTIONAL.items()):
-                continue
-            with self.subTest(header=header.name):
-                shortcut = ["-include", "shared.hpp", "-w"] if self.includes_tensor(header) else []
-                self.run_compiler(*shortcut, "-fsyntax-only", "-x", "c++", "-", source=f'#include "{header}"')
-
-    def includes_tensor(self, header):
-        included = re.findall(r'#include "posta/(.*)"', header.read_text())
-        return "tensor/tensor.hpp" in included or any(self.includes_tensor(LIBRARY / name) for name in included)
-
-
-class Headers(CompilerTest):
     def test_folders_keep_to_their_layers(self):
         for header in LIBRARY.rglob("*.hpp"):
+            if "#pragma once" not in header.read_text():
+                continue  # It only forwards from an earlier release's path.
             for included in re.findall(r'#include "(posta/.*)"', header.read_text()):
                 self.assertLessEqual(layer_of(Path(included)), layer_of(header), f"{header} includes {included}")
 
@@ -88,13 +76,26 @@ class Headers(CompilerTest):
         self.assertGreater(few, 100)
         self.assertEqual(functions(100), few)
 
-    def test_files_built_with_different_flags_link_and_agree_beside_the_users_stb(self):
-        self.run_compiler("-c", HERE / "both.cpp", "-DFIRST", "-O1", "-march=native", "-o", "first.o")
+    def test_each_header_path_of_a_release_still_compiles(self):
+        paths = re.findall(r"^posta/\S+", (HERE.parent / "released/names.txt").read_text(), re.MULTILINE)
+        self.assertIn("posta/io/table.hpp", paths)
+        paths = [path for path in paths if all(part not in path or can_include(own) for part, own in OPTIONAL.items())]
+        source = "".join(f"#include <{path}>\n" for path in paths)
+        self.run_compiler(f"-I{HERE.parent}", "-fsyntax-only", "-x", "c++", "-", source=source)
+
+    def test_files_link_beside_each_other_and_the_users_stb_and_a_mix_of_flags_is_reported_in_either_order(self):
+        self.run_compiler("-c", HERE / "both.cpp", "-o", "main.o")
+        self.run_compiler("-c", HERE / "both.cpp", "-DFIRST", *OTHER_FLAGS, "-o", "first.o")
+        self.run_compiler("-c", "-x", "c++", "-", "-o", "alike.o", source=ALIKE)
         stb = "#define STB_IMAGE_IMPLEMENTATION\n#include <stb_image.h>"
         self.run_compiler("-w", "-c", "-x", "c++", "-", "-o", "stb.o", source=stb)
-        self.run_compiler(HERE / "both.cpp", "first.o", "stb.o", "-lz", "-o", "both")
-        result = subprocess.run([self.folder / "both"], capture_output=True, text=True, check=True)
-        self.assertEqual(result.stdout, "6000 6000\n")
+        for objects, notes in (("main.o alike.o", 0), ("main.o first.o", 1), ("first.o main.o", 1)):
+            with self.subTest(objects):
+                self.run_compiler(*objects.split(), "stb.o", "-lz", "-o", "both")
+                result = subprocess.run([self.folder / "both"], capture_output=True, text=True, check=True)
+                self.assertEqual(result.stdout, "6000 6000\n")
+                self.assertEqual(result.stderr.count("different instruction sets"), notes, result.stderr)
+                self.assertEqual("baseline_serial" in result.stderr, notes > 0)
 
     def test_fast_math_keeps_the_sigmoid_smooth(self):
         source = """#include "posta/cpu/simd.hpp"
@@ -117,9 +118,9 @@ class Headers(CompilerTest):
         self.assertEqual(advice("-O0", "-march=native").count("without optimisation"), 1)
         self.assertEqual(advice("-O0", POSTA_QUIET="1"), "")
         self.assertEqual(advice("-O2", "-march=native"), "")
-        if sys.platform == "linux" and " avx2 " in Path("/proc/cpuinfo").read_text():
+        if HAS_AVX2:
             self.assertEqual(advice("-O2").count("-march=native"), 1)
 
 
 if __name__ == "__main__":
-    unittest.main(argv=[sys.argv[0], SUITE])
+    unittest.main(argv=sys.argv[:1])

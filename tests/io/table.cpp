@@ -243,8 +243,11 @@ TEST_CASE("a file past a limit is refused without being read to its end") {
       while (bytes.size() < count) bytes += pattern[taken++ % pattern.size()];
       return bytes;
     };
-    return test::throws<posta::FileError>([&] { posta::detail::read_all({"endless", endless, {}}); },
-                                          {cause});
+    return test::throws<posta::FileError>(
+        [&] {
+          posta::detail::TableReader("endless", endless, {}).read(1'000'000, [](const auto& /*row*/) {});
+        },
+        {cause});
   };
   std::string wide;
   for (int column = 0; column < 10'000; ++column) wide += "1,";
@@ -312,4 +315,13 @@ TEST_CASE("a last row of sums is left out under any label or none, and that is r
 TEST_CASE("a cell too many is not taken for a row label") {
   check_refused("x,y\n1,200,2\n", "line 1 names 2 columns but the rows below have 3");
   check_refused("x,y\n5,6\n1,200,2\n", "line 3 has 3 cells where the table has 2 columns");
+}
+
+TEST_CASE("a table read in chunks has the rows of the whole") {
+  const char* path = POSTA_DATA_DIR "/boston.csv";
+  std::vector<posta::Tensor<double>> parts;
+  posta::read_table_chunks(path, 200,
+                           [&](const posta::Table& chunk) { parts.push_back(chunk.values({"rm", "medv"})); });
+  CHECK(parts.size() == 3);
+  CHECK(test::gap(posta::concat(parts, 0), posta::read_table(path).values({"rm", "medv"})) == 0);
 }

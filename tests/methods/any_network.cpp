@@ -46,7 +46,7 @@ TEST_CASE(
         const Prediction whole = task.trained(options, method).predict(task.data.inputs());
         CHECK(whole.quantiles.defined() == has_quantiles);
         CHECK(whole.epistemic_sigma.defined() ==
-              (members > 1 || name.ends_with("dropout") || name == "ttda"));
+              (members > 1 || name.ends_with("dropout") || name == "ttda" || name == "evidential"));
 
         std::atomic<bool> stop = false;
         options.checkpoint = scratch / "checkpoint";

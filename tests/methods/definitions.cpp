@@ -96,7 +96,9 @@ TEST_CASE("dropout's spread is that of its masks, and its noise is what validati
 }
 
 TEST_CASE("concrete dropout learns to drop less from more data") {
-  const auto scarce = train(small, curve, ConcreteDropout{}, {.epochs = 1000, .keep_best = false}, 20);
+  const auto scarce =
+      fit<double>(small, curve(20, 1), curve(20, 2), {.epochs = 1000, .keep_best = false, .calibrate = false},
+                  ConcreteDropout{});
   const auto plenty = train(small, curve, ConcreteDropout{}, {.epochs = 40, .keep_best = false});
   const auto probability = [](const Model<double>& model) {
     return mean(sigmoid(slice(file_of(model).get<double>("posta.method.logits"), 0, 0, 2))).item();
@@ -226,4 +228,40 @@ TEST_CASE("a Gaussian's quantiles score as that Gaussian") {
   CHECK(test::gap(prediction.interval(0.9999).lower, wide.lower) < 1e-12);
   prediction.quantiles(7, 0) = 100;
   CHECK(test::throws<DataError>([&] { evaluate(prediction, targets); }, {"element 7", "in order"}));
+}
+
+TEST_CASE("evidential: the loss and the variances are a normal-inverse-gamma's") {
+  const TensorDataset data = curve(1, 1);
+  const auto network = small.build<double>({.input_shape = {1}, .target_shape = {1}});
+  const detail::EvidentialMethod<double> method({.penalty = 0.3}, {.input_shape = {1}, .target_shape = {1}});
+  const auto own = method.state_dict();
+  const Gaussian<double> output = network(data.inputs(), {});
+  const double beta = std::pow(output.sigma.item(), 2);
+  const double error = data.targets().item() - output.mean.item();
+  // With its last weights 0, the head gives the softplus of its biases.
+  own[2].tensor.fill(0);
+  for (const double raw : {-9.0, -1.0, 0.5, 40.0}) {
+    CAPTURE(raw);
+    own[3].tensor.copy_from(Doubles({2}, {0.3, raw}));
+    const double nu = std::log1p(std::exp(0.3)) + 1e-3;
+    const double alpha = 1 + std::log1p(std::exp(raw)) + 1e-3;
+    // The targets follow a Student t.
+    const double freedom = 2 * alpha;
+    const double squared_scale = beta * (1 + nu) / (nu * alpha);
+    const double density = std::tgamma((freedom + 1) / 2) / std::tgamma(freedom / 2) /
+                           std::sqrt(freedom * squared_scale) *
+                           std::pow(1 + (error * error / (freedom * squared_scale)), -(freedom + 1) / 2);
+    CHECK(method.losses(network, data.inputs(), data.targets(), {}).item() ==
+          Approx(-std::log(density) + (0.3 * std::abs(error) * ((2 * nu) + alpha))).epsilon(1e-7));
+    const Estimate<double> estimate = method.predict(network, data.inputs());
+    CHECK(std::pow(estimate.sigma.item(), 2) == Approx(squared_scale * freedom / (freedom - 2)));
+    CHECK(std::pow(estimate.epistemic_sigma.item(), 2) == Approx(beta / (nu * (alpha - 1))));
+  }
+}
+
+TEST_CASE("evidential: without its penalty, sigma is the noise's; with it, wider") {
+  const Prediction plain = train(small, curve, Evidential{.penalty = 0}).predict(probes);
+  check_finds_the_curve({plain.mean, plain.sigma});
+  const Prediction doubtful = train(small, curve, Evidential{.penalty = 0.2}).predict(probes);
+  CHECK(amin(doubtful.epistemic_sigma / plain.epistemic_sigma).item() > 1.5);
 }

@@ -1,6 +1,7 @@
 // Several ranks train the model that one does.
 
 #include "support/files.hpp"
+#include "support/own_parts.hpp"
 #include "support/ranks.hpp"
 #include "support/tasks.hpp"
 
@@ -71,6 +72,24 @@ TEST_CASE("each task's network, by each method, in uneven shares") {
       INFO(name, " on ", task.name);
       check_same(task.data,
                  [&] { return task.trained(test::brief_run(Device::cpu), method_named<double>(name)); });
+    }
+  }
+}
+
+TEST_CASE("a user's loss, method and optimiser, alone and as ensembles, with empty shares and masks") {
+  const auto tasks = test::five_tasks<double>();
+  for (const auto& task : {tasks.front(), tasks.back()}) {
+    for (const Index members : {1, 2}) {
+      INFO(task.name, " with ", members);
+      FitOptions options{.epochs = 2, .batch_size = 2, .lr = 1e-3, .max_grad_norm = 0, .members = members};
+      check_same(task.data,
+                 [&] { return task.trained(options, test::with_own_sgd(test::widening<double>())); });
+      const auto rebuilt = shared([&] {
+        CHECK(current_rank() == test::rank());
+        return task.trained(options, test::with_own_sgd<double>(test::beta_nll));
+      });
+      options.optimizer = OptimizerKind::sgd;
+      CHECK(gap_between(rebuilt, task.trained(options, BetaNll{.beta = 0.25}), task.data) < reordering);
     }
   }
 }
@@ -153,31 +172,33 @@ TEST_CASE("a rank loads its share of the rows, and trains its share of the membe
 
 TEST_CASE("one rank's wish to stop is everyone's, and the checkpoint resumes under another number of ranks") {
   const auto task = test::five_tasks<double>().front();
-  for (const Index members : {1, 3}) {
+  const Method<double> own = test::with_own_sgd(test::widening<double>());
+  for (const auto& run :
+       {std::pair(1, Method<double>()), std::pair(3, Method<double>()), std::pair(3, own)}) {
     const test::Scratch scratch;
-    FitOptions options{.epochs = 4, .batch_size = 4, .members = members};
-    const auto whole = task.trained(options);
+    const Method<double>& method = run.second;
+    FitOptions options{.epochs = 4, .batch_size = 4, .members = run.first};
+    const auto whole = task.trained(options, method);
     std::atomic<bool> stop = false;
     options.checkpoint = scratch / "checkpoint";
     options.stop = &stop;
     options.on_epoch = [&](const Epoch& epoch) { stop = epoch.number == 2 && test::is_last_rank(); };
     const auto half = shared([&] {
-      auto model = task.trained(options);
+      auto model = task.trained(options, method);
       model.save(scratch / "model");
       return model;
     });
     CHECK(half.history().epochs.size() == 2);
     CHECK(std::filesystem::is_empty(scratch.folder()) == (test::rank() > 0));
 
-    stop = false;
-    options.resume = true;
     MPI_Comm fewer = MPI_COMM_NULL;
     MPI_Comm_split(MPI_COMM_WORLD, test::is_last_rank() ? MPI_UNDEFINED : 0, 0, &fewer);
     if (test::is_last_rank()) continue;
     const Mpi mpi(fewer);
     MPI_Comm_free(&fewer);
     CHECK(mpi.size() == test::ranks() - 1);
-    CHECK(gap_between(task.trained(options), whole, task.data) < reordering);
+    CHECK(gap_between(task.trained({.checkpoint = options.checkpoint, .resume = true}, method), whole,
+                      task.data) < reordering);
   }
 }
 

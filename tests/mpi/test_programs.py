@@ -8,6 +8,7 @@ import subprocess
 import sys
 import time
 import unittest
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from support import DATA, PATIENCE_SECONDS, ProgramTest, Run, SafeTensors, command
@@ -41,9 +42,13 @@ class Ranks(ProgramTest):
             self.assertLess(gap, 1e-4 * statistics.pstdev(theirs[::7]), name)
 
     def test_each_task_gives_the_predictions_of_one_rank(self):
-        for task in ("boston", "lorenz", "molecules", "super_resolution", "mri"):
-            flags = [task, "--epochs", 2, "--precision", "double"]
-            alone = Run(self.scratch / task, self.execute(*flags, "--out", task).stdout)
+        tasks = ("super_resolution", "molecules", "mri", "lorenz", "boston")
+        common = ["--epochs", 2, "--precision", "double"]
+        with ThreadPoolExecutor(2) as pool:
+            outputs = list(pool.map(lambda task: self.execute(task, *common, "--out", task).stdout, tasks))
+        for task, output in zip(tasks, outputs, strict=True):
+            flags = [task, *common]
+            alone = Run(self.scratch / task, output)
             self.assertEqual(alone.metrics["ranks"], 1)
             for ranks in (2, 3):
                 with self.subTest(task=task, ranks=ranks):

@@ -16,7 +16,8 @@ from support import PATIENCE_SECONDS, Run, SafeTensors, command, write_csv
 
 FLAGS = (
     "--data --test --method --preset --seed --epochs --batch-size --lr --t2 --t3 --t-end --prior "
-    "--no-calibration --precision --threads --device --resume --out"
+    "--no-calibration --precision --threads --device --resume --out --set --members --fit --prior-scale --tf32 "
+    "--model --predict"
 )
 
 
@@ -186,7 +187,7 @@ class TaskContract:
     def test_ctrl_c_leaves_a_checkpoint_that_resumes_exactly(self):
         out = self.scratch / "interrupted"
         checkpoint = out / "checkpoint.safetensors"
-        length = ["--epochs", 30]
+        length = ["--epochs", 30, "--seed", 2, "--t2", 7, "--prior", "laplace", "--fit", "momentum=0.8"]
         arguments = command(self.program, *self.small_run(), *length, "--out", out)
 
         def saved_step():
@@ -207,7 +208,10 @@ class TaskContract:
 
         whole = self.train(*length)
         self.assertTrue(0 < saved_step() < whole.metrics["steps"])
-        resumed = self.train(*length, "--resume", out=out)
+        # These give the defaults, which the library alone would take for no wish at all.
+        for flags in ("--seed 0", "--t2 100", "--prior uniform", "--fit momentum=0.9", "--preset full"):
+            self.assert_fails(1, "another run", *flags.split(), *length[:2], "--resume", "--out", out)
+        resumed = self.run_task("--resume", "--threads", 1, out=out)
         self.assertTrue(resumed.model.bytes == whole.model.bytes)
         self.assertEqual(resumed.history, whole.history)
 
@@ -227,6 +231,17 @@ class TableContract(TaskContract):
 
     def small_run(self):
         return ["--data", self.table("train.csv", self.training_rows()), "--epochs", 2, "--threads", 1]
+
+    def test_a_saved_model_is_scored_on_the_rows_that_its_run_held_out(self):
+        run = self.train("--seed", 5)
+        data = self.small_run()[:2]
+        applied = self.run_task("--model", run.folder / "model.safetensors", *data, "--threads", 1)
+        self.assertTrue(applied.predictions.bytes == run.predictions.bytes)
+        model = ["--model", run.folder / "model.safetensors"]
+        self.assertIn("the --data", self.execute(self.program, *model, status=2).stderr)
+        self.run_task(*model, *data, out=run.folder)
+        self.assertGreater(run.metrics["steps"], 0)
+        self.assertEqual(Run(run.folder / "applied", "").metrics["steps"], 0)
 
     def test_bad_data_exits_with_1_and_names_the_cause(self):
         rows = self.training_rows()

@@ -48,7 +48,7 @@ class Boston(TableContract, ProgramTest):
     def test_each_method_is_accurate_and_saves_its_own_parts(self):
         message = self.execute(self.program, "--method", "bayes", status=2).stderr
         methods = message.partition("one of ")[2].partition(", not")[0].split(", ")
-        self.assertEqual(len(methods), 11, message)
+        self.assertEqual(len(methods), 12, message)
         for method in methods:
             with self.subTest(method):
                 run = self.run_task("--method", method, "--epochs", 100, "--threads", 1)
@@ -62,6 +62,24 @@ class Boston(TableContract, ProgramTest):
         self.assertEqual(run.model.metadata["posta.method.probability"], "0.25")
         self.assertGreater(min(run.predictions.values("epistemic_sigma")), 0)
         self.assert_fails(2, "no setting 'rate'", "--method", "dropout", "--set", "rate=0.1")
+
+    def test_a_saved_model_predicts_new_rows_by_name(self):
+        rows = self.training_rows()[:20]
+        run = self.train("--target", "rm", "--test", self.table("test.csv", rows))
+        new = [{name: row[name] for name in reversed(row) if name != "rm"} for row in rows]
+        applied = self.run_task("--model", run.folder / "model.safetensors", "--predict", self.table("new.csv", new))
+        found = read_csv(applied.folder / "new_predictions.csv")
+        self.assertEqual(list(found[0]), ["rm_mean", "rm_sigma", "rm_lower", "rm_upper"])
+        self.assertEqual(tuple(row["rm_mean"] for row in found), run.predictions.values("mean"))
+
+    def test_a_checkpoint_of_release_1_0_resumes_under_a_preset_that_has_changed(self):
+        flags = ["--preset", "full", "--epochs", 2, "--seed", 3, "--threads", 1]
+        run = self.run_task(*flags, "--preset", "paper")
+        path = run.folder / "checkpoint.safetensors"
+        # Release 1.0 kept no flags, so to it the paper's network and options pass for those of an earlier `full`.
+        path.write_bytes(path.read_bytes().replace(b"metadata.flag.", b"left_out.flag."))
+        expected = run.model.bytes
+        self.assertTrue(self.run_task(*flags, "--resume", out=run.folder).model.bytes == expected)
 
 
 if __name__ == "__main__":

@@ -4,7 +4,7 @@ import math
 import random
 import unittest
 
-from support import ProgramTest
+from support import ProgramTest, read_csv
 from task_contract import TableContract
 
 
@@ -41,7 +41,7 @@ class Lorenz(TableContract, ProgramTest):
         self.assertTrue(run.model.bytes == self.train().model.bytes)
 
     def test_columns_pair_by_name_or_else_by_halves(self):
-        expected = self.train().model.bytes
+        expected = self.train().predictions.bytes
         for names in (
             {"clean_y": "Y_Clean", "noisy_x": "X_Noisy", "clean_x": "X_Clean", "noisy_y": "Y_Noisy"},
             {"t": "time", "noisy_x": "a", "noisy_y": "b", "clean_x": "c", "clean_y": "d"},
@@ -49,7 +49,7 @@ class Lorenz(TableContract, ProgramTest):
         ):
             with self.subTest(names):
                 rows = [{new: row[old] for old, new in names.items()} for row in self.training_rows()]
-                self.assertTrue(self.train("--data", self.table("renamed.csv", rows)).model.bytes == expected)
+                self.assertTrue(self.train("--data", self.table("renamed.csv", rows)).predictions.bytes == expected)
 
     def test_columns_that_do_not_pair_are_refused(self):
         def with_columns(*names):
@@ -59,6 +59,24 @@ class Lorenz(TableContract, ProgramTest):
         self.assert_fails(1, "'clean_x'", "--data", with_columns("noisy_x", "clean_y"))
         self.assert_fails(1, "channels", "--test", with_columns("noisy_x", "clean_x"))
         self.assert_fails(1, "noisy_x, noisy_y", "--test", with_columns("noisy_y", "noisy_x", "clean_y", "clean_x"))
+
+    def test_a_saved_model_denoises_a_table_with_no_clean_columns(self):
+        rows = self.training_rows()[:50]
+        run = self.train("--test", self.table("test.csv", rows))
+        flags = ["--model", run.folder / "model.safetensors", "--threads", 1]
+        for names in ({"noisy_y": "noisy_y", "t": "t", "noisy_x": "noisy_x"}, {"noisy_x": "a", "noisy_y": "b"}):
+            with self.subTest(names):
+                table = self.table("new.csv", [{new: row[old] for old, new in names.items()} for row in rows])
+                found = read_csv(self.run_task(*flags, "--predict", table).folder / "new_predictions.csv")
+                for part in ("mean", "sigma"):
+                    values = tuple(row[f"clean_{channel}_{part}"] for row in found for channel in "xy")
+                    self.assertEqual(values, run.predictions.values(part))
+        narrow = self.table("narrow.csv", [{"a": 1}] * 9)
+        self.assertIn("takes 2", self.execute("lorenz", *flags, "--predict", narrow, status=1).stderr)
+        shifted = self.table("shifted.csv", [{"noisy_y": 1, "noisy_z": 2}] * 9)
+        self.assertIn("in the order", self.execute("lorenz", *flags, "--predict", shifted, status=1).stderr)
+        swapped = self.table("swapped.csv", [{name.upper(): row[name] for name in reversed(row)} for row in rows])
+        self.assertIn("in the order", self.execute("lorenz", *flags, "--test", swapped, status=1).stderr)
 
 
 if __name__ == "__main__":

@@ -295,5 +295,50 @@ class Evaluating(Command):
             self.assertIn(cause, self.posta("evaluate", stdin=table, status=1).stderr)
 
 
+class ModelsOfCppPrograms(Command):
+    def train(self, *flags):
+        """Its test set is the whole table, and its predictions are those of Model::predict."""
+        table = DATA / "boston.csv"
+        self.execute("boston", "--test", table, "--epochs", 2, "--out", ".", *flags)
+        (self.scratch / "model.safetensors").rename(self.scratch / "model")
+        self.rows = list(csv.reader(table.read_text().splitlines()))
+        return SafeTensors(self.scratch / "predictions.safetensors")
+
+    def test_columns_are_matched_by_name_and_the_predictions_are_the_library_s(self):
+        for flags in ([], ["--precision", "double", "--members", 2], ["--method", "evidential"]):
+            with self.subTest(flags):
+                expected = self.train(*flags)
+                found = self.predict([row[::-1] for row in self.rows], "--keep", "medv", "--level", 0.5).stdout
+                for part in ("mean", "sigma"):
+                    self.assertEqual(tuple(column(found, f"medv_{part}")), expected.values(part))
+                first = {name: float(cell) for name, cell in rows_in(found)[0].items()}
+                self.assertAlmostEqual((first["medv_upper"] - first["medv_mean"]) / first["medv_sigma"], 0.67448975)
+        self.assert_says(self.predict([row[1:] for row in self.rows], status=1).stderr, "'crim'")
+        self.assert_says(self.predict(self.rows, "--conformal", status=2).stderr, "needs a model of posta fit")
+
+    def test_without_names_columns_are_matched_by_position(self):
+        expected = self.train().values("mean")
+        found = self.predict([row[:-1] for row in self.rows[1:]])
+        self.assertEqual((tuple(column(found.stdout, "medv_mean")), found.stderr), (expected, ""))
+
+        model = self.scratch / "model"
+        model.write_bytes(model.read_bytes().replace(b".names", b".notes"))
+        found = self.predict(self.rows)
+        self.assertEqual(tuple(column(found.stdout, "target_mean")), expected)
+        self.assert_says(found.stderr, "by position", "crim, zn", "lstat\n")
+        self.assertEqual(tuple(column(self.predict(self.rows, "--keep", "rm").stdout, "target_mean")), expected)
+        numbered = [[number or "id", *row[:-1]] for number, row in enumerate(self.rows)]
+        self.assert_says(self.predict(numbered, status=1).stderr, "14 columns", "13 inputs")
+        labelled = [[f"no{number}" if number else "id", *row[:-1]] for number, row in enumerate(self.rows)]
+        self.assertEqual(tuple(column(self.predict(labelled, "--keep", "id").stdout, "target_mean")), expected)
+        self.assert_says(self.predict([row[:5] for row in self.rows], status=1).stderr, "5 columns", "13 inputs")
+
+    def test_a_network_that_takes_no_rows_is_refused_with_the_way_to_apply_it(self):
+        models = DATA.parent / "tests/fixtures/format/models"
+        for name, advice in (("unet", "mri --model"), ("all_layers", "not a built-in one")):
+            result = self.posta("predict", models / f"{name}.safetensors", DATA / "boston.csv", status=1)
+            self.assert_says(result.stderr, advice)
+
+
 if __name__ == "__main__":
     unittest.main()

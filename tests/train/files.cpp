@@ -145,7 +145,7 @@ TEST_CASE("a damaged model file is named, with the damage") {
   CHECK(refused_after([](SafeTensors& file) { file.metadata.clear(); }, "not a posta model"));
   CHECK(refused_after([](SafeTensors& file) { file.metadata.erase("posta.input.shape"); },
                       "posta.input.shape"));
-  CHECK(refused_after(setting("posta.format_version", "2"), "format version 2"));
+  CHECK(refused_after(setting("posta.format_version", "3"), "format version 3"));
   CHECK(refused_after(setting("posta.architecture", "transformer"), "transformer"));
   CHECK(refused_after(setting("posta.method", "guess"), "guess"));
   CHECK(refused_after(setting("posta.architecture.hidden", "3,3"), "'trunk.3.weight' is missing"));
@@ -222,7 +222,9 @@ TEST_CASE("a checkpoint of another run is refused and left as it is") {
   CHECK(refused("method is posta", tiny_mlp(), waves(), held_out(), same, posta::Nll()));
   CHECK(refused("t2.start is 100", tiny_mlp(), waves(), held_out(), same,
                 posta::Annealing{.t2 = {.start = 1}}));
-  CHECK(refused("activation is silu", Mlp(), waves(), held_out(), same));
+  CHECK(refused("activation is silu", Mlp{.activation = posta::Activation::relu}, waves(), held_out(), same));
+  CHECK(refused("architecture is mlp", tiny_cnn(), waves(), held_out(), same));
+  CHECK(refused("members is 1", tiny_mlp(), waves(), held_out(), changed(&FitOptions::members, 2)));
   CHECK(refused("training_rows is 24", tiny_mlp(), waves(23), held_out(), same));
   CHECK(refused("other data", tiny_mlp(), waves(24, 1), held_out(), same));
   CHECK(refused("other data", tiny_mlp(), waves(), waves(6, 1), same));
@@ -232,6 +234,50 @@ TEST_CASE("a checkpoint of another run is refused and left as it is") {
                 changed(&FitOptions::checkpoint, scratch / "none")));
   const bool untouched = read_file(same.checkpoint) == before;
   CHECK(untouched);
+}
+
+TEST_CASE("a resumed run takes from its checkpoint every option that is not given") {
+  const test::Scratch scratch;
+  const posta::Annealing method{.t2 = {.start = 3, .end = 0.5}, .divide_loss = false};
+  FitOptions options{.epochs = 6,
+                     .batch_size = 5,
+                     .lr = 0.02,
+                     .optimizer = posta::OptimizerKind::adam,
+                     .seed = 4,
+                     .members = 2,
+                     .freeze = {"trunk"},
+                     .input_units = {{1, 2}, {3, 4}},
+                     .validation = 0.3,
+                     .keep_best = false,
+                     .patience = 50,
+                     .calibrate = false,
+                     .metadata = {{"note", "first"}}};
+  const auto whole = posta::fit(tiny_mlp(), waves(), options, method);
+
+  std::atomic<bool> stop = false;
+  options.checkpoint = scratch / "checkpoint";
+  options.stop = &stop;
+  options.on_epoch = [&](const posta::Epoch& /*epoch*/) { stop = true; };
+  REQUIRE(posta::fit(tiny_mlp(), waves(), options, method).history().interrupted);
+  const auto resumed = posta::fit(Mlp{}, waves(), {.checkpoint = options.checkpoint, .resume = true});
+  CHECK(test::gap(answers(resumed), answers(whole)) == 0);
+  CHECK(resumed.sigma_scale() == 1);
+  CHECK(resumed.metadata().at("note") == "first");
+  CHECK(SafeTensors::load(options.checkpoint).metadata.at("posta.run.patience") == "50");
+}
+
+TEST_CASE("a model keeps the names of a table's columns, through splits and files") {
+  const test::Scratch scratch;
+  using Names = std::vector<std::string>;
+  const TensorDataset houses = posta::read_table(POSTA_DATA_DIR "/boston.csv").dataset("MEDV", {"rm", "age"});
+  posta::fit(tiny_mlp(), posta::split(houses).train, {.epochs = 1}).save(scratch / "model");
+  const auto loaded = posta::load<float, Mlp>(scratch / "model");
+  CHECK(loaded.input_names() == Names{"rm", "age"});
+  CHECK(loaded.target_names() == Names{"medv"});
+  CHECK(loaded.input_shape() == posta::Shape{2});
+  CHECK(posta::load(test::fixture("format/mlp.safetensors")).input_names().empty());
+  CHECK(test::throws<posta::ShapeError>([] { waves().set_names({"x"}, {}); },
+                                        {"1 names for 2 input channels"}));
 }
 
 TEST_CASE("divergence names its step and leaves the last good checkpoint") {

@@ -58,7 +58,7 @@ TEST_CASE("a checkpoint resumes only with the same parts frozen") {
   const auto model = fit(normed_network, plane(), options);
   options.resume = true;
   CHECK(changes(model.network().state_dict(), fit(normed_network, plane(), options).network()).empty());
-  options.freeze.clear();
+  options.freeze = {"head"};
   CHECK(test::throws<FileError>([&] { fit(normed_network, plane(), options); }, {"freeze is trunk"}));
 }
 

@@ -16,8 +16,8 @@ TEST_CASE("a file of format version 1 of each architecture and method predicts w
   }
 }
 
-// NOLINTBEGIN(concurrency-mt-unsafe,cert-env33-c): this program, which has one thread here, starts itself
-// again
+// NOLINTBEGIN(concurrency-mt-unsafe,bugprone-command-processor): this program, which has one thread here,
+// starts itself again
 TEST_CASE("every layer reloads in a new process") {
   posta::Random random;
   const auto inputs = posta::Tensor<double>::normal({20, 4, 4, 2}, random, 3, 2);
@@ -45,4 +45,48 @@ TEST_CASE("every layer reloads in a new process") {
   REQUIRE(std::system(again.c_str()) == 0);
   CHECK(test::gap(posta::SafeTensors::load(scratch / "answer").get<double>("outputs"), outputs(model)) == 0);
 }
-// NOLINTEND(concurrency-mt-unsafe,cert-env33-c)
+// NOLINTEND(concurrency-mt-unsafe,bugprone-command-processor)
+
+TEST_CASE("a checkpoint of release 1.0 shows by its scale that its run was not calibrated") {
+  const test::Scratch scratch;
+  const auto runs = posta::SafeTensors::load(test::fixture("format/resumed.safetensors"));
+  const posta::TensorDataset data(runs.get<double>("data.table.inputs"),
+                                  runs.get<double>("data.table.targets"));
+  auto file = posta::SafeTensors::load(test::fixture("format/checkpoints/posta.safetensors"));
+  file.put("posta.sigma_scale", posta::Tensor<double>::ones({}));
+  file.save(scratch / "checkpoint");
+  CHECK(posta::fit(posta::Mlp{}, data, data, {.checkpoint = scratch / "checkpoint", .resume = true})
+            .sigma_scale() == 1);
+}
+
+TEST_CASE(
+    "a checkpoint of release 1.0 of each architecture and method resumes, with no option restated, to the "
+    "model that its run made") {
+  const test::Scratch scratch;
+  const auto runs = posta::SafeTensors::load(test::fixture("format/resumed.safetensors"));
+  CHECK(runs.metadata.size() == 17);
+  for (const auto& [name, task] : runs.metadata) {
+    INFO(name);
+    const auto part = [&](const std::string& key) {
+      return runs.contains(key) ? runs.get<double>(key) : posta::Tensor<double>();
+    };
+    const std::string stem = "data." + task;
+    const posta::TensorDataset data(part(stem + ".inputs"), part(stem + ".targets"), part(stem + ".mask"));
+    const auto checkpoint = scratch / name;
+    std::filesystem::copy_file(test::fixture("format/checkpoints/" + name + ".safetensors"), checkpoint);
+    const auto method = posta::method_named(posta::SafeTensors::load(checkpoint).metadata.at("posta.method"));
+    const auto resume = [&](auto network) {
+      return posta::fit(std::move(network), data, data, {.checkpoint = checkpoint, .resume = true}, method);
+    };
+    const std::map<std::string, std::function<posta::Model<>()>> by_task{
+        {"table", [&] { return resume(posta::Mlp{}); }},
+        {"series", [&] { return resume(posta::DilatedCnn{}); }},
+        {"molecules", [&] { return resume(posta::MessagePassing{}); }},
+        {"photos", [&] { return resume(posta::Upscaler{}); }},
+        {"scans", [&] { return resume(posta::UNet{}); }},
+        {"layers", [&] { return resume(test::AllLayers(posta::Random())); }}};
+    const auto [mean, sigma] = by_task.at(task)().predict(data.inputs());
+    CHECK(test::gap(mean, part(name + ".mean")) < 1e-3);
+    CHECK(test::gap(sigma, part(name + ".sigma")) < 1e-3);
+  }
+}

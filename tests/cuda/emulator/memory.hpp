@@ -13,6 +13,11 @@ namespace emulator {
 /// Blocks that each end at a guard page, and start as NaN.
 class Blocks {
  public:
+  /// Blocks that are mostly out of the host's reach share a protection key, if the processor has those. Then
+  /// one instruction opens them all to one thread, where otherwise each needs a system call.
+  explicit Blocks(bool mostly_closed = false)
+      : key_(mostly_closed ? pkey_alloc(0, PKEY_DISABLE_ACCESS) : no_key) {}
+
   void* allocate(std::size_t bytes) {
     // The real alignment is 256, but that would hide small overruns.
     const std::size_t padded = round_up(bytes, 16);
@@ -22,7 +27,11 @@ class Blocks {
     const Block block{bytes, pages, mapped};
     protect(block, true);
     std::memset(pages, 0xff, mapped);
-    protect(block, accessible_);
+    if (key_ == no_key) {
+      protect(block, accessible_);
+    } else {
+      require(pkey_mprotect(pages, mapped, PROT_READ | PROT_WRITE, key_) == 0, "pkey_mprotect must succeed");
+    }
     bytes_ += bytes;
     return blocks_.emplace(pages + mapped - padded, block).first->first;
   }
@@ -46,6 +55,8 @@ class Blocks {
   }
 
   void set_accessible(bool accessible) {
+    if (key_ != no_key)
+      return require(pkey_set(key_, accessible ? 0 : PKEY_DISABLE_ACCESS) == 0, "pkey_set must succeed");
     accessible_ = accessible;
     for (const auto& [start, block] : blocks_) protect(block, accessible);
   }
@@ -74,6 +85,9 @@ class Blocks {
             "mprotect must succeed");
   }
 
+  static constexpr int no_key = -1;
+
+  int key_;
   std::map<std::byte*, Block, std::less<>> blocks_;
   std::size_t bytes_ = 0;
   bool accessible_ = false;

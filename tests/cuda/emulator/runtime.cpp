@@ -44,7 +44,7 @@ struct State {
   std::size_t memory_limit = std::stoull(setting("EMULATOR_MEMORY", "4000000000"));
   int devices = std::stoi(setting("EMULATOR_DEVICES", "1"));
   std::recursive_mutex mutex;
-  Blocks device;
+  Blocks device{true};
   Blocks pinned;
   CUstream_st stream;
   CUstream_st side_stream;
