@@ -82,3 +82,10 @@ eigen_5() {
         -DEIGEN_BUILD_{BLAS,LAPACK,DOC,DEMOS}=OFF >&2 && cmake --install "$prefix/build" >&2
   fi && echo "$prefix"
 }
+
+# timed NAME COMMAND...: runs the command, and says how long it took.
+timed() {
+  local start=$SECONDS
+  "${@:2}"
+  echo "-- $1: $((SECONDS - start)) s"
+}
