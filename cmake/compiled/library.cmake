@@ -31,3 +31,10 @@ set(posta_compiled_targets posta_compiled_header posta_compiled_core posta_compi
 add_library(posta::compiled INTERFACE IMPORTED GLOBAL)
 target_link_libraries(posta::compiled INTERFACE posta_compiled)
 target_precompile_headers(posta::compiled INTERFACE "$<$<COMPILE_LANGUAGE:CXX>:${posta_compiled_hpp}>")
+
+# g++ 12.1 and 12.2 warn about their own AVX-512 header, and a precompiled header forgets the pragmas that stop that.
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION MATCHES "^12[.][12][.]")
+  foreach(target ${posta_compiled_targets})
+    target_compile_options(${target} PUBLIC "$<$<COMPILE_LANGUAGE:CXX>:-Wno-maybe-uninitialized;-Wno-uninitialized>")
+  endforeach()
+endif()
