@@ -76,7 +76,7 @@ function(posta_program name source)
 endfunction()
 
 # These need no more than the core, and so start sooner in a fresh clone.
-foreach(example boston quick_start own_loop simulation)
+foreach(example boston quick_start own_loop simulation band active_learning)
   posta_program(${example} examples/${example}.cpp posta_compiled_core)
 endforeach()
 posta_program(lorenz examples/lorenz.cpp posta::compiled)

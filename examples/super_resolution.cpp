@@ -51,10 +51,8 @@ int main(int argc, char** argv) {
   return program.run(argc, argv, [&]<class T>() {
     const task::Options& flags = program.options();
     const auto saved = [&] { return program.saved_model<T, posta::Upscaler>(); };
-    if (!flags.predict.empty()) {
-      return task::write_prediction(program,
-                                    task::predict_floats(saved(), task::read_photo(flags.predict), 128), 8);
-    }
+    if (!flags.predict.empty())
+      return task::write_prediction(program, saved(), task::read_photo(flags.predict), 128, 8);
     const task::ImageTest scoring{.measure = beside_bicubic};
     if (!flags.model.empty() && !flags.test.empty())
       return task::report(program, saved(), task::photos::load(task::photos::find(flags.test), false),

@@ -51,7 +51,7 @@ function(posta_add_test name)
 endfunction()
 
 # A folder of C++ files is one executable, and one test.
-foreach(folder io engine train methods tabular images molecules)
+foreach(folder io engine train uncertainty methods tabular images molecules)
   file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
   posta_test_objects(test_${folder}_objects ${sources})
   target_link_libraries(test_${folder}_objects PUBLIC posta_formats)

@@ -121,8 +121,7 @@
   namespace posta {                                                                                          \
   PREFIX std::size_t Table::find(const std::string&) const;                                                  \
   PREFIX Tensor<double> Table::values_of(const Picked&) const;                                               \
-  PREFIX void MetricAccumulator::add_gaussians(const Values&, const Values&, const Values&, const Values&);  \
-  PREFIX void MetricAccumulator::add_quantiles(const Prediction&, const Values&, const Values&);             \
+  PREFIX void MetricAccumulator::add_points(const Prediction&, const Values&, const Values&);                \
   PREFIX Metrics MetricAccumulator::summary() const;                                                         \
   PREFIX void SafeTensors::parse(std::string_view);                                                          \
   PREFIX std::string SafeTensors::serialize() const;                                                         \
@@ -132,7 +131,8 @@
   PREFIX std::string read_file(const Path&);                                                                 \
   PREFIX void write_file(const Path&, std::string_view);                                                     \
   PREFIX void read_chunks(const Path&, Index, const TableOptions&, FunctionRef<void(Table&)>);               \
-  PREFIX Splits<std::vector<Index>> split_rows(Index, const SplitOptions&);                                  \
+  PREFIX Splits<std::vector<Index>> split_rows(Index, const SplitOptions&, const Dependence&);               \
+  PREFIX Splits<std::vector<Index>> split_rows(const Dataset&, const SplitOptions&);                         \
   PREFIX std::vector<PlottedPoint> plotted_points(const Prediction&, const Values&, double, Index);          \
   PREFIX SafeTensors open_model_file(const Path&, Ranks&);                                                   \
   PREFIX Resumption::Resumption(const FitOptions&, Ranks&);                                                  \

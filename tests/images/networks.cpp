@@ -77,7 +77,6 @@ TEST_CASE("an upscaler predicts the same in tiles, and from its file") {
   const auto image = random_image(41, 30);
   CHECK(predict_tiled(model, image).mean.shape() == Shape{123, 90, 2});
   CHECK(tiling_gap(model, image, {.size = 13}) < 1e-5);
-  CHECK(tiling_gap(model, image, {.size = 13, .locality = Locality{.reach = 5}}) > 1e-5);
   check_file<Upscaler>(model);
 }
 
@@ -116,8 +115,8 @@ TEST_CASE("in tiles, the network never sees more than a tile and its halo") {
   const auto model = trained(Measuring(Random(), largest), 1);
   largest = 0;
   Index pixels = 0;
-  for_each_tile(model, random_image(300, 200), {.size = 32, .locality = Locality{.reach = 4}},
+  for_each_tile(model, random_image(300, 200), {.size = 32, .locality = Locality{.reach = 12}},
                 [&](const Tile& tile) { pixels += tile.prediction.mean.size() / 2; });
   CHECK(pixels == 300 * 200);
-  CHECK(largest == 40 * 40 * 2);
+  CHECK(largest == 56 * 56 * 2);
 }

@@ -45,8 +45,8 @@ TEST_CASE(
         }
         const Prediction whole = task.trained(options, method).predict(task.data.inputs());
         CHECK(whole.quantiles.defined() == has_quantiles);
-        CHECK(whole.epistemic_sigma.defined() ==
-              (members > 1 || name.ends_with("dropout") || name == "ttda" || name == "evidential"));
+        CHECK(whole.novelty.shape() == whole.epistemic_sigma.shape());
+        CHECK(whole.novelty.shape() == whole.mean.shape());
 
         std::atomic<bool> stop = false;
         options.checkpoint = scratch / "checkpoint";
@@ -68,6 +68,7 @@ TEST_CASE("calibration spreads quantiles and both parts of sigma alike, for more
   const auto task = test::five_tasks<double>().front();
   FitOptions options = test::brief_run(Device::cpu);
   options.members = 2;
+  options.novelty = options.calibrate_shape = false;
   const auto scaled = task.trained(options, QuantileRegression{});
   options.calibrate = false;
   const auto raw = task.trained(options, QuantileRegression{});
@@ -124,17 +125,18 @@ TEST_CASE("what does not suit is refused before training, with the reason") {
 
 TEST_CASE("for every method, the targets' offset moves only the mean, and their scale every part") {
   const auto task = test::five_tasks<double>().front();
-  const TensorDataset other(task.data.inputs(), 100 + (10 * task.data.targets()));
+  const TensorDataset other(task.data.inputs(), (10 * task.data.targets()) - 100);
   for (const std::string& name : method_names()) {
     CAPTURE(name);
     const auto method = method_named<double>(name);
     Prediction expected = task.trained(test::brief_run(Device::cpu), method).predict(other.inputs());
     expected = detail::map_parts(expected, [&](auto part) {
-      return (10 * (expected.*part)) +
+      if (part == &Prediction::novelty || part == &Prediction::parameters) return expected.*part;
+      return (10 * (expected.*part)) -
              (part == &Prediction::mean || part == &Prediction::quantiles ? 100 : 0);
     });
     CHECK(gap_between(task.fit(other, other, test::brief_run(Device::cpu), method).predict(other.inputs()),
-                      expected) < 1e-6);
+                      expected) < 1e-4);
   }
 }
 

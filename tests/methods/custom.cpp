@@ -61,7 +61,7 @@ TEST_CASE("a custom method's parameters are trained, resumed and loaded, and its
   const auto factor_after = [&](Index epochs) {
     test::five_tasks<double>()
         .front()
-        .trained({.epochs = epochs, .batch_size = 4}, method)
+        .trained({.epochs = epochs, .batch_size = 4, .novelty = false}, method)
         .save(scratch / "model");
     return SafeTensors::load(scratch / "model").get<double>("posta.method.own.log_factor").item();
   };

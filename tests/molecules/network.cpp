@@ -87,3 +87,17 @@ TEST_CASE("the network learns dipoles, differentiates them by position, and relo
   atoms(0, 0, 0) = 16;
   CHECK(test::throws<DataError>([&] { model.predict(atoms); }, {"element 16 (S)"}));
 }
+
+TEST_CASE("molecules unlike the training set are novel however they are turned, and get a larger sigma") {
+  const auto model = trained(MessagePassing::Readout::dipole, 10);
+  auto molecules = clusters(100, Random(2));
+  const Prediction usual = model.predict(to_tensor(molecules));
+  CHECK(mean(usual.novelty).item() < 0.7);
+  CHECK(gap(model.predict(moved(to_tensor(molecules))).sigma, usual.sigma) < 1e-5);
+  for (Molecule& molecule : molecules) {
+    for (auto& position : molecule.positions) position[0] *= 0.5;
+  }
+  const Prediction squeezed = model.predict(to_tensor(molecules));
+  CHECK(mean(squeezed.novelty).item() > 0.85);
+  CHECK(mean(squeezed.sigma / squeezed.aleatoric_sigma()).item() > 1.2);
+}

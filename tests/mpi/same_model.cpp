@@ -148,7 +148,8 @@ TEST_CASE("fewer members than ranks, as many, and more") {
 TEST_CASE("a rank loads its share of the rows, and trains its share of the members") {
   const auto rows_loaded = [](Index members) {
     const Counted data;
-    fit<double>(Mlp{.hidden = {2}}, data, data, {.epochs = 4, .batch_size = 60, .members = members});
+    fit<double>(Mlp{.hidden = {2}}, data, data,
+                {.epochs = 4, .batch_size = 60, .members = members, .calibrate = false});
     return static_cast<double>(data.loaded);
   };
   CHECK(shared([&] { return rows_loaded(1); }) < 1.1 * rows_loaded(1) / test::ranks());

@@ -9,6 +9,7 @@ import subprocess
 import tempfile
 import time
 from pathlib import Path
+from statistics import fmean
 from xml.etree import ElementTree
 
 from reference_metrics import score
@@ -17,7 +18,7 @@ from support import PATIENCE_SECONDS, Run, SafeTensors, command, write_csv
 FLAGS = (
     "--data --test --method --preset --seed --epochs --batch-size --lr --t2 --t3 --t-end --prior "
     "--no-calibration --precision --threads --device --resume --out --set --members --fit --prior-scale --tf32 "
-    "--model --predict"
+    "--model --predict --no-novelty"
 )
 
 
@@ -58,6 +59,11 @@ class TaskContract:
         mean, sigma, target = (run.predictions.values(name) for name in ("mean", "sigma", "target"))
         raw = score(mean, [s / run.metrics["sigma_scale"] for s in sigma], target)
         expected = score(mean, sigma, target) | {"coverage95_raw": raw["coverage95"], "uce_raw": raw["uce"]}
+        if run.metrics["sigma_scale"] != 1:
+            # Only without calibration is the distribution a Gaussian.
+            expected = {key: expected[key] for key in ("mae", "rmse", "sharpness", "uce", "coverage95_raw", "uce_raw")}
+        lower, upper = (run.predictions.values(name) for name in ("lower", "upper"))
+        expected["coverage95"] = fmean(low <= y <= high for low, y, high in zip(lower, target, upper, strict=True))
         for key, value in expected.items():
             self.assertAlmostEqual(run.metrics[key], value, delta=self.tolerance * max(1, abs(value)), msg=key)
 
@@ -123,10 +129,15 @@ class TaskContract:
         scaled, raw = self.train(), self.train("--no-calibration")
         self.assertNotEqual(scaled.metrics["sigma_scale"], 1)
         self.assertEqual(raw.metrics["sigma_scale"], 1)
-        self.assertEqual(raw.metrics["mae"], scaled.metrics["mae"])
-        self.assertTrue(math.isclose(raw.metrics["uce"], scaled.metrics["uce_raw"]))
-        for run in (scaled, raw):
-            self.assertTrue(math.isclose(run.metrics["recalibrated_uce"], scaled.metrics["uce"], rel_tol=1e-6))
+        self.assert_metrics_follow_from_predictions(raw)
+        self.assertEqual(raw.history, scaled.history)
+        self.assertTrue(math.isclose(scaled.metrics["recalibrated_uce"], scaled.metrics["uce"], rel_tol=1e-6))
+
+    def test_novelty_is_on_unless_it_is_turned_off(self):
+        self.assertTrue(all(0 <= value <= 1 for value in self.train().predictions.values("novelty")))
+        for flags in ("--no-novelty", "--preset paper"):
+            run = self.train(*flags.split())
+            self.assertEqual([name for name in [*run.predictions.header, *run.model.header] if "novelty" in name], [])
 
     def test_temperature_flags_set_the_schedules(self):
         run = self.train("--t2", "off", "--t3", "constant:2")
@@ -155,8 +166,8 @@ class TaskContract:
         page = (run.folder / "report.html").read_text()
         plots = [ElementTree.fromstring(svg) for svg in re.findall(r"<svg.*?</svg>", page, re.DOTALL)]
         titles = {plot[0].text for plot in plots}
-        self.assertLessEqual({"Calibration", "Error against sigma", "Validation error", "Temperatures"}, titles)
-        self.assertEqual(len(plots) + page.count("<img"), 8)
+        self.assertLessEqual({"Calibration", "Coverage against novelty", "Validation error", "Temperatures"}, titles)
+        self.assertEqual(len(plots) + page.count("<img"), 9)
         self.assertEqual(re.findall(r'(?:src|href)="(?!data:)|<script|\bnan\b', re.sub('base64,[^"]*', "", page)), [])
         self.assertIn(f"<dt>mae</dt><dd>{run.metrics['mae']:.4g}</dd>", page)
 

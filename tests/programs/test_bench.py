@@ -22,7 +22,7 @@ class Bench(ProgramTest):
 
     def test_its_other_measures(self):
         self.assert_reports(["cnn1d"], "cnn1d", "--measure", "memory", "--steps", 1)
-        for measure in ("row", "peak"):
+        for measure in ("row", "novelty", "peak"):
             self.assert_reports([measure], "--measure", measure, "--seconds", 0)
 
     def test_bad_usage_is_named(self):

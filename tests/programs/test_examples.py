@@ -3,6 +3,7 @@
 import re
 import shutil
 import unittest
+from xml.etree import ElementTree
 
 from support import DATA, ProgramTest, SafeTensors
 
@@ -36,6 +37,16 @@ class Examples(ProgramTest):
         self.assertTrue(lowest < true_angle < highest, angles)
         slope, true_slope = slopes[-2:]
         self.assertAlmostEqual(slope, true_slope, delta=0.03)
+
+    def test_the_band_holds_the_curve_and_is_drawn(self):
+        self.assertGreater(numbers_in(self.execute("band").stdout)[0], 0.9)
+        drawing = ElementTree.parse(self.scratch / "band.svg")
+        self.assertEqual(sum("fill-opacity" in part.attrib for part in drawing.iter()), 1)
+
+    def test_active_learning_needs_fewer_runs(self):
+        rounds = [numbers_in(line) for line in self.execute("active_learning").stdout.splitlines()[1:]]
+        self.assertEqual(len(rounds), 10)
+        self.assertLess(min(by_sigma for _, by_sigma, _ in rounds[:5]), min(at_random for _, _, at_random in rounds))
 
 
 if __name__ == "__main__":

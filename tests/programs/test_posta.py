@@ -130,10 +130,9 @@ class Fitting(Command):
         self.fit(houses(200), "--target", "price,area", "--method", "beta-nll", "--members", 3, "--level", 0.5)
         saved = SafeTensors(self.scratch / "model").metadata
         self.assertEqual((saved["posta.method"], saved["posta.members"]), ("beta-nll", "3"))
-        (row,) = rows_in(self.predict([["town"], ["Lynn"]]).stdout)
+        (row,) = rows_in(self.predict([["town"], ["Lynn"]], "--quantiles", 0.75).stdout)
         for target in ("price", "area"):
-            normal = NormalDist(float(row[f"{target}_mean"]), float(row[f"{target}_sigma"]))
-            self.assertAlmostEqual(normal.cdf(float(row[f"{target}_upper"])), 0.75)
+            self.assertAlmostEqual(float(row[f"{target}_upper"]), float(row[f"{target}_q0.75"]))
         self.assertRegex(self.fit(houses(40), "--ignore", "town").stdout, "town +ignored")
         self.assertRegex(self.fit(houses(40), "--categorical", "area").stdout, "area +40 categories")
         self.assertNotEqual(self.fit(houses(40), "--seed", 1).stdout, self.fit(houses(40)).stdout)
@@ -255,7 +254,7 @@ class Predicting(Command):
         self.assertEqual((self.scratch / "out.csv").read_text(), "old")
 
     def test_the_python_in_the_docs_predicts_the_same(self):
-        self.fit([*houses(60), ["", "Lynn", 200], [99999, "Lynn", 200]])
+        self.fit([*houses(60), ["", "Lynn", -20], [99999, "Lynn", 200]], "--no-novelty")
         saved = SafeTensors(self.scratch / "model")
         file = types.SimpleNamespace(
             metadata=lambda: saved.metadata,
@@ -272,6 +271,55 @@ class Predicting(Command):
             mean, sigma = example["predict"]({"area": area, "town": town})
             self.assertAlmostEqual(mean[0], float(row["price_mean"]), delta=1e-3)
             self.assertAlmostEqual(sigma[0], float(row["price_sigma"]), delta=1e-3)
+
+
+class Uncertainty(Command):
+    NEW = (("area", "town"), (100, "Lynn"), (260, "Lynn"), (900, "Lynn"))
+
+    def test_unusual_rows_are_counted_or_given_a_column(self):
+        self.fit(houses(300), "--steps", 400, "--report", "report.html")
+        self.assert_says((self.scratch / "report.html").read_text(), "Calibration", "Coverage against novelty")
+        plain, flagged = self.predict(self.NEW), self.predict(self.NEW, "--novelty")
+        self.assertEqual(plain.stdout.split()[0], "price_mean,price_sigma,price_lower,price_upper")
+        self.assert_says(plain.stderr, "2 of 3 rows are unusual", "--novelty")
+        self.assertNotIn("unusual", flagged.stderr + self.predict(self.NEW[:2]).stderr)
+        usual, *far = column(flagged.stdout, "novelty")
+        self.assertTrue(usual < 0.99 < min(far))
+        self.assertEqual(column(plain.stdout, "price_sigma"), sorted(column(flagged.stdout, "price_sigma")))
+
+        self.fit(houses(100), "--no-novelty")
+        self.assertNotIn("unusual", self.predict(self.NEW).stderr)
+        self.assert_says(self.predict(self.NEW, "--novelty", status=1).stderr, "fitted with novelty off")
+
+    def test_quantiles_and_probabilities_agree(self):
+        self.fit(houses(300))
+        found = self.predict(self.NEW[:2], "--quantiles", "0.1,0.5", "--quantiles", 0.9).stdout
+        self.assertTrue(found.split()[0].endswith("price_upper,price_q0.1,price_q0.5,price_q0.9"))
+        (high,) = column(found, "price_q0.9")
+        (row,) = rows_in(self.predict(self.NEW[:2], f"--above={high},-1").stdout)
+        self.assertAlmostEqual(float(row[f"price_above_{high}"]), 0.1)
+        self.assertEqual(row["price_above_-1"], "1")
+        for flags in (["--quantiles", "0.5,90"], ["--quantiles", "half"], ["--above", "nan"]):
+            self.assert_says(self.predict(self.NEW, *flags, status=2).stderr, flags[0], "such as")
+
+    def test_groups_and_times_are_asked_for_and_then_heeded(self):
+        draw = random.Random(0)
+        levels = [draw.gauss(0, 1) for _ in range(30)]
+        visits = [["subject", "dose", "y"], *([f"S{i % 30}", draw.random(), draw.gauss(levels[i % 30], 0.1)] for i in range(300))]
+        self.assert_says(self.fit(visits).stdout, "warning", "--group 'subject'")
+        said = self.fit(visits, "--group", "subject").stdout
+        self.assertNotIn("--group", said)
+        self.assert_says(said, "the group, 30 of them", "in new groups, on 120 rows")
+        self.assertEqual(len(column(self.predict([["dose"], [0.5]]).stdout, "y_mean")), 1)
+
+        days = [f"2024-{month:02}-{day:02}" for month in range(1, 13) for day in range(1, 26)]
+        rows = [[day, draw.random(), i + draw.gauss(0, 1)] for i, day in enumerate(days)]
+        series = [["date", "x", "y"], *draw.sample(rows, len(rows))]
+        self.assert_says(self.fit(series).stdout, "warning", "--time 'date'")
+        said = self.fit(series, "--time", "date").stdout
+        self.assert_says(said, "from the past to the future, on 144 rows")
+        # The mean of the past is far worse than that of the rows themselves, whose deviation is 42.
+        self.assertGreater(float(re.search(r"RMSE +\S+ +(\S+)", said)[1]), 100)
 
 
 class Evaluating(Command):
@@ -308,11 +356,9 @@ class ModelsOfCppPrograms(Command):
         for flags in ([], ["--precision", "double", "--members", 2], ["--method", "evidential"]):
             with self.subTest(flags):
                 expected = self.train(*flags)
-                found = self.predict([row[::-1] for row in self.rows], "--keep", "medv", "--level", 0.5).stdout
-                for part in ("mean", "sigma"):
+                found = self.predict([row[::-1] for row in self.rows], "--keep", "medv").stdout
+                for part in ("mean", "sigma", "lower", "upper"):
                     self.assertEqual(tuple(column(found, f"medv_{part}")), expected.values(part))
-                first = {name: float(cell) for name, cell in rows_in(found)[0].items()}
-                self.assertAlmostEqual((first["medv_upper"] - first["medv_mean"]) / first["medv_sigma"], 0.67448975)
         self.assert_says(self.predict([row[1:] for row in self.rows], status=1).stderr, "'crim'")
         self.assert_says(self.predict(self.rows, "--conformal", status=2).stderr, "needs a model of posta fit")
 

@@ -3,7 +3,7 @@
 
 #include <posta/posta.hpp>
 
-#include "support/checks.hpp"
+#include "support/coverage.hpp"
 #include "support/files.hpp"
 
 namespace {
@@ -11,6 +11,7 @@ namespace {
 using doctest::Approx;
 using posta::Index, posta::Prediction, posta::Random, posta::Table, posta::TableFitOptions;
 using posta::detail::read_file;
+using test::share_within;
 using Doubles = posta::Tensor<double>;
 
 /// y is 1000 + 100 tanh(2x), with noise of sigma 20 + 10x.
@@ -19,14 +20,6 @@ Table curve(Index rows, std::uint64_t seed) {
   const auto x = Doubles::uniform({rows, 1}, random, -1, 1);
   const Doubles y = 1000 + (100 * tanh(2 * x)) + ((20 + (10 * x)) * Doubles::normal({rows, 1}, random));
   return Table(concat(std::vector{x, y}, 1), {"x", "y"});
-}
-
-double share_within(const posta::Interval& interval, const Doubles& truth) {
-  double held = 0;
-  for (Index i = 0; i < truth.size(); ++i)
-    held +=
-        interval.lower.data()[i] <= truth.data()[i] && truth.data()[i] <= interval.upper.data()[i] ? 1 : 0;
-  return held / static_cast<double>(truth.size());
 }
 
 constexpr Index few_steps = 30;

@@ -73,7 +73,11 @@ TEST_CASE("a network trained for the mean, in its own units, gives the same mean
       of_targets.restore(last(trunk(of_inputs.standardize(data.inputs().to<float>()), Context())));
 
   auto model = fit(TrunkAndHead(std::move(trunk), GaussianHead<>::with_mean(last)), plane(1), data,
-                   {.epochs = 0, .input_units = of_inputs, .target_units = of_targets});
+                   {.epochs = 0,
+                    .input_units = of_inputs,
+                    .target_units = of_targets,
+                    .novelty = false,
+                    .calibrate_shape = false});
   const Prediction prediction = model.predict(data.inputs());
   CHECK(test::gap(prediction.mean, means) < 1e-5);
   const double rmse = evaluate(prediction, data.targets()).rmse;

@@ -217,7 +217,7 @@ TEST_CASE("input gradients match finite differences in the data's units") {
   const Doubles units({2}, {0.1, 30});
   const Doubles inputs = Doubles::normal({60, 2}, random) * units;
   const Doubles targets = (inputs * 5) + Doubles::normal({60, 2}, random);
-  const auto model = posta::fit<double>(small(), inputs, targets, {.epochs = 5});
+  const auto model = posta::fit<double>(small(), inputs, targets, {.epochs = 5, .novelty = false});
   const posta::NoGradGuard no_grad;
   for (const Index output : {0, 1}) {
     const auto gradients = model.input_gradients(inputs, output);

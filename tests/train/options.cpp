@@ -48,7 +48,7 @@ class Recorded : public TensorDataset {
 
 TEST_CASE("an epoch visits each row once, in even batches and a new order") {
   const Recorded train;
-  posta::fit(posta::Mlp(), train, noisy_plane(2), {.epochs = 2, .batch_size = 13});
+  posta::fit(posta::Mlp(), train, noisy_plane(2), {.epochs = 2, .batch_size = 13, .calibrate = false});
   const auto steps = std::span(train.batches).last(8);
   for (const auto epoch : {steps.first(4), steps.last(4)}) {
     std::set<Index> seen;
@@ -63,7 +63,8 @@ TEST_CASE("an epoch visits each row once, in even batches and a new order") {
 
 TEST_CASE("the model is that of the best epoch, or else the last") {
   for (const bool keep_best : {true, false}) {
-    const auto model = fit_plane({.epochs = 300, .lr = 0.03, .keep_best = keep_best});
+    const auto model = fit_plane(
+        {.epochs = 300, .lr = 0.03, .keep_best = keep_best, .novelty = false, .calibrate_shape = false});
     const auto& epochs = model.history().epochs;
     const Epoch best = std::ranges::min(epochs, {}, &Epoch::validation_nll);
     REQUIRE(best.number < 250);
@@ -82,7 +83,7 @@ TEST_CASE("patience ends a run that has stopped improving") {
 }
 
 TEST_CASE("calibration scales sigma to fit the validation data, and leaves the mean") {
-  const auto scaled = fit_plane({.epochs = 20});
+  const auto scaled = fit_plane({.epochs = 20, .novelty = false});
   const auto raw = fit_plane({.epochs = 20, .calibrate = false});
   const TensorDataset validation = noisy_plane(2);
   const auto wanted = [&](const posta::Model<>& model) {

@@ -75,8 +75,9 @@ void run(Options options) {
 
   if (options.measure == "peak") {
     report("peak", bench::peak_gflops(options.seconds), "GFLOP/s on one core");
-  } else if (options.measure == "row") {
-    report("row", bench::milliseconds_a_row(options.seconds), "ms for one row through a saved mlp");
+  } else if (options.measure == "row" || options.measure == "novelty") {
+    report(options.measure, bench::milliseconds_a_row(options.seconds, options.measure == "novelty"),
+           "ms for one row through a saved mlp");
   } else {
     if (options.workloads.empty()) {
       for (const auto& recipe : bench::recipes) options.workloads.emplace_back(recipe.name);
@@ -96,10 +97,11 @@ int main(int argc, char** argv) {
       "bench", "[WORKLOAD...] [FLAGS]",
       "Prints the milliseconds that a training step takes. Workloads: mlp, cnn1d, gnn, sr, unet.\n"
       "It also measures a forward pass, the peak memory of training above the idle process's,\n"
-      "one row through a saved model, and the core's peak of arithmetic. Under mpirun, ranks share the "
-      "batch.");
+      "one row through a saved model, without novelty and with it, and the core's peak of arithmetic.\n"
+      "Under mpirun, ranks share the batch.");
   flags.positionals(options.workloads);
-  flags.choice("--measure", {"step", "forward", "memory", "row", "peak"}, "what to print", options.measure);
+  flags.choice("--measure", {"step", "forward", "memory", "row", "novelty", "peak"}, "what to print",
+               options.measure);
   flags.value("--threads", "N", "default: every core", cli::number(options.threads, 1, 1024));
   flags.value("--seconds", "S", "how long to time each workload (default 2)",
               cli::number(options.seconds, 0.0, 3600.0));

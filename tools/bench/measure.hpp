@@ -67,14 +67,15 @@ inline double peak_gflops(double seconds) {
   return 2e-6 * chains * rounds * V::lanes / milliseconds_a_call(spin, seconds);
 }
 
-/// One row through the `mlp` workload's network as a saved model, in the data's units.
-inline double milliseconds_a_row(double seconds) {
+/// One row through the `mlp` workload's network as a saved model, in the data's units. It trains on
+/// enough rows to fill a summary for `novelty`.
+inline double milliseconds_a_row(double seconds, bool novelty) {
   posta::Random random;
-  const auto inputs = posta::Tensor<double>::normal({64, 13}, random);
+  const auto inputs = posta::Tensor<double>::normal({10'000, 13}, random);
   const auto path = std::filesystem::temp_directory_path() /
                     posta::detail::text("posta-bench-", posta::detail::process_id(), ".safetensors");
   posta::fit(posta::Mlp{.activation = posta::Activation::relu}, inputs,
-             posta::Tensor<double>::normal({64}, random), {.epochs = 1})
+             posta::Tensor<double>::normal({10'000}, random), {.epochs = 1, .novelty = novelty})
       .save(path);
   const auto model = posta::load<float, posta::Mlp>(path);
   std::filesystem::remove(path);

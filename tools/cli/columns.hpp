@@ -69,14 +69,6 @@ inline Names output_names(const Names& saved, posta::Index count) {
   return names;
 }
 
-inline Names prediction_names(const Names& targets) {
-  Names names;
-  for (const std::string& target : targets) {
-    for (const char* part : {"_mean", "_sigma", "_lower", "_upper"}) names.push_back(target + part);
-  }
-  return names;
-}
-
 inline std::string csv_line(const Names& cells) {
   std::string line;
   for (const std::string& cell : cells) line += posta::detail::csv_cell(cell) + ',';
@@ -84,16 +76,72 @@ inline std::string csv_line(const Names& cells) {
   return line;
 }
 
-/// A line of CSV under `prediction_names`, for a prediction with that many targets in a row.
-inline std::string prediction_cells(const posta::Prediction& prediction, const posta::Interval& interval,
-                                    posta::Index row, posta::Index targets) {
-  std::string line;
-  for (posta::Index target = 0; target < targets; ++target) {
-    for (const auto* part : {&prediction.mean, &prediction.sigma, &interval.lower, &interval.upper})
-      line += posta::detail::plain_text(part->data()[(row * targets) + target]) += ',';
+/// A prediction as CSV: some columns for each target in turn, and then perhaps the row's novelty.
+class PredictionColumns {
+ public:
+  PredictionColumns(const Names& targets, const posta::Prediction& prediction,
+                    const posta::Interval& interval)
+      : targets_(targets),
+        parts_{{"_mean", prediction.mean},
+               {"_sigma", prediction.sigma},
+               {"_lower", interval.lower},
+               {"_upper", interval.upper}} {}
+
+  /// `values` has the mean's shape, as novelty has.
+  void add(const std::string& ending, const posta::Tensor<double>& values) {
+    parts_.emplace_back(ending, values);
   }
-  line.back() = '\n';
-  return line;
-}
+  void add_novelty(const posta::Tensor<double>& novelty) { novelty_ = novelty; }
+
+  Names names() const {
+    Names names;
+    for (const std::string& target : targets_) {
+      for (const auto& [ending, values] : parts_) names.push_back(target + ending);
+    }
+    if (novelty_.defined()) names.emplace_back("novelty");
+    return names;
+  }
+
+  std::string line(posta::Index row) const {
+    const posta::Index first = row * std::ssize(targets_);
+    std::string line;
+    for (posta::Index i = first; i < first + std::ssize(targets_); ++i) {
+      for (const auto& [ending, values] : parts_) line += posta::detail::plain_text(values.data()[i]) += ',';
+    }
+    if (novelty_.defined()) line += posta::detail::plain_text(novelty_.data()[first]) += ',';
+    line.back() = '\n';
+    return line;
+  }
+
+ private:
+  Names targets_;
+  std::vector<std::pair<std::string, posta::Tensor<double>>> parts_;
+  posta::Tensor<double> novelty_;
+};
+
+/// Counts what is further from the training data than 99% of the held-out data was.
+class UnusualCount {
+ public:
+  /// Each row or pixel has that many outputs.
+  void add(const posta::Prediction& prediction, posta::Index outputs) {
+    for (posta::Index i = 0; prediction.novelty.defined() && i < prediction.novelty.size(); i += outputs) {
+      unusual_ += prediction.novelty.data()[i] > 0.99 ? 1 : 0;
+      ++all_;
+    }
+  }
+
+  /// On standard error, if there are any. `what` is such as "row".
+  void tell(const std::string& what, const std::string& advice = "") const {
+    if (unusual_ == 0) return;
+    std::cerr << "note: " << unusual_ << " of " << posta::detail::counted(all_, what)
+              << (unusual_ == 1 ? " is" : " are")
+              << " unusual: further from the training data than 99% of the held-out data was" << advice
+              << '\n';
+  }
+
+ private:
+  posta::Index unusual_ = 0;
+  posta::Index all_ = 0;
+};
 
 }  // namespace cli

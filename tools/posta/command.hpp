@@ -54,7 +54,6 @@ class Command {
     });
   }
 
- private:
   /// The library's advice names its options.
   static std::string with_flags(std::string message) {
     constexpr std::array names{std::pair("set TableOptions::header", "give --header yes or --header no"),
@@ -65,6 +64,7 @@ class Command {
     return message;
   }
 
+ private:
   std::string device_ = "cpu";
   int threads_ = 0;
   bool uses_ranks_ = false;

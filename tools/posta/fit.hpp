@@ -15,6 +15,7 @@ struct FitFlags {
   std::string method = "posta";
   std::map<std::string, std::string> method_fields;
   std::optional<double> level;
+  bool no_novelty = false;
   std::string out;
   std::string report;
 
@@ -27,6 +28,12 @@ struct FitFlags {
     flags.value("--categorical", "NAME,...", "columns to read as categories", collect(categorical));
     flags.value("--numeric", "NAME,...", "columns to read as numbers, though they look like row labels",
                 collect(numeric));
+    flags.value("--group", "NAME", "a column, such as the patient, whose groups new rows will not be of",
+                cli::word(options.group));
+    flags.value("--time", "NAME", "a column of dates or numbers, if new rows will come later",
+                cli::word(options.time));
+    flags.toggle("--no-novelty", "sigma does not grow away from the rows, and no summary of them is kept",
+                 no_novelty);
     flags.value("--level", "P", "of the intervals (default 0.95)", read_level(level));
     flags.toggle("--conformal", "hold out a fifth of the rows, for intervals with a guarantee",
                  options.conformal);
@@ -67,21 +74,22 @@ inline posta::Table read_training_table(const Command& command, Names& targets) 
   return posta::Table(std::move(both));
 }
 
-inline void summarise(const posta::TableModel<>& model, const std::string& account,
-                      const std::string& report_path) {
+inline void summarise(const posta::TableModel<>& model, const posta::TableFitOptions& options,
+                      const std::string& account, const std::string& report_path) {
+  const std::string rows = text(options.time.empty() ? "out of fold" : "from the past to the future",
+                                options.group.empty() ? "" : ", in new groups");
   posta::Report report("Predicting " + posta::detail::join(model.targets(), ", "));
-  report.paragraph(text("The method ", model.method(), " with ", model.members(),
-                        " members. Each row below was predicted by the one member that did not see it; the "
-                        "whole ensemble is usually a little better."));
+  report.paragraph(text(
+      "The method ", model.method(), " with ", model.members(), " members. Each row below was predicted ",
+      rows, ", by one network that did not see it; the whole ensemble is usually a little better."));
   const auto& [prediction, truth] = model.out_of_fold();
   for (Index i = 0; const std::string& name : model.targets()) {
     const Scored target =
-        where_known({name, posta::detail::target_of(prediction, i), slice(truth, 1, i, i + 1)});
+        target_of({name, prediction, truth, posta::detail::TableModelAccess::past_constant(model)}, i);
     std::cout << '\n'
-              << posta::detail::printable(name) << ", out of fold, on " << target.truth.size() << " rows\n"
+              << posta::detail::printable(name) << ", " << rows << ", on " << target.truth.size() << " rows\n"
               << comparison(target, model.level(), 4);
-    if (evaluate(target.prediction, target.truth).rmse >=
-        evaluate(constant_prediction(target.truth), target.truth).rmse)
+    if (evaluate(target.prediction, target.truth).rmse >= evaluate(constant_for(target), target.truth).rmse)
       std::cout << "warning: the model predicts no better than a constant\n";
     if (!report_path.empty()) illustrate(report, target, model.level());
     ++i;
@@ -117,14 +125,16 @@ inline int fit(int argc, char** argv) {
       options.log = &account;
       return posta::detail::TrainingTable(table, options);
     }();
-    std::cout << account.str() << std::endl;
+    const std::string reading = Command::with_flags(account.str());
+    std::cout << reading << std::endl;
     options.level = flags.level.value_or(options.level);
     options.device = command.device();
+    options.novelty = !flags.no_novelty;
 
     const auto model = posta::detail::fit_table(data, options, method);
     if (!cli::leads()) return;
     if (!flags.out.empty()) model.save(flags.out);
-    summarise(model, account.str(), flags.report);
+    summarise(model, options, reading, flags.report);
     std::cout << (flags.out.empty() ? "\nThe model was not saved; give --out FILE for that.\n"
                                     : "\nThe model is in " + flags.out + '\n');
   });

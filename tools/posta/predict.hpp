@@ -10,10 +10,25 @@
 
 namespace command {
 
+/// For a list of numbers between `low` and `high`. The flag may be repeated.
+inline cli::Reader read_numbers(std::vector<double>& numbers, double low, double high, const char* wanted) {
+  return [=, &numbers](const std::string& list) {
+    const auto more = posta::detail::from_text<std::vector<double>>(list);
+    if (!more || more->empty()) throw cli::UsageError(wanted);
+    for (const double number : *more) {
+      if (!(number > low && number < high)) throw cli::UsageError(wanted);
+      if (std::ranges::count(numbers, number) == 0) numbers.push_back(number);
+    }
+  };
+}
+
 struct PredictFlags {
   Names keep;
   std::optional<double> level;
   bool conformal = false;
+  std::vector<double> quantiles;
+  std::vector<double> thresholds;
+  bool novelty = false;
   std::string out;
 
   void declare(cli::Flags& flags) {
@@ -24,6 +39,28 @@ struct PredictFlags {
                 read_level(level));
     flags.toggle("--conformal", "intervals from held-out errors; the default if the model was fitted so",
                  conformal);
+    flags.value("--quantiles", "P,...", "adds a column such as NAME_q0.1 for each level",
+                read_numbers(quantiles, 0, 1, "levels between 0 and 1, such as 0.1,0.5,0.9"));
+    flags.value("--above", "VALUE,...", "adds NAME_above_VALUE, the probability of passing each value",
+                read_numbers(thresholds, -HUGE_VAL, HUGE_VAL, "numbers, such as 0,2.5"));
+    flags.toggle("--novelty", "adds the share of held-out rows that were nearer to the training data",
+                 novelty);
+  }
+
+  cli::PredictionColumns columns_of(const Names& targets, const posta::Prediction& prediction,
+                                    const posta::Interval& interval) const {
+    using posta::detail::plain_text;
+    cli::PredictionColumns columns(targets, prediction, interval);
+    for (const double share : quantiles) columns.add("_q" + plain_text(share), prediction.quantile(share));
+    for (const double value : thresholds)
+      columns.add("_above_" + plain_text(value), prediction.probability_above(value));
+    if (!novelty) return columns;
+    if (!prediction.novelty.defined())
+      throw posta::Error(
+          "--novelty: this model has no summary of its training data; it is from release 1.0, or was fitted "
+          "with novelty off");
+    columns.add_novelty(prediction.novelty);
+    return columns;
   }
 };
 
@@ -41,6 +78,7 @@ inline void write_predictions(const Command& command, const PredictFlags& flags,
   Input input(command.files[1], command.reading, model.hints);
   Output output(flags.out);
   Kept kept(flags.keep, input);
+  cli::UnusualCount unusual;
   const Index rows_at_a_time = std::clamp<Index>(200'000 / model.columns / 512, 1, 8) * 512;
   for (bool first = true;; first = false) {
     kept.clear();
@@ -49,14 +87,15 @@ inline void write_predictions(const Command& command, const PredictFlags& flags,
       tell_what_was_passed_over(table);
       break;
     }
-    std::string csv = first ? kept.find_in(table, cli::prediction_names(model.targets)) : "";
     const auto [prediction, interval] = model.predict(table);
-    for (Index row = 0; row < table.rows(); ++row)
-      csv += kept.cells(table, row) +
-             cli::prediction_cells(prediction, interval, row, std::ssize(model.targets));
+    const cli::PredictionColumns columns = flags.columns_of(model.targets, prediction, interval);
+    std::string csv = first ? kept.find_in(table, columns.names()) : "";
+    for (Index row = 0; row < table.rows(); ++row) csv += kept.cells(table, row) + columns.line(row);
     output.write(csv);
+    unusual.add(prediction, std::ssize(model.targets));
   }
   output.finish();
+  if (!flags.novelty) unusual.tell("row", "; --novelty shows which");
 }
 
 inline posta::detail::TableHints hints_from(const posta::detail::Schema& schema) {

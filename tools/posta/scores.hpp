@@ -14,22 +14,24 @@ struct Scored {
   std::string name;
   posta::Prediction prediction;
   posta::Tensor<double> truth;
+  /// What the model is compared with, if not the truth's own mean.
+  posta::Prediction constant{};
 };
 
-/// The rows whose truth is not NaN.
-inline Scored where_known(const Scored& all) {
-  std::vector<Index> rows;
-  for (Index row = 0; row < all.truth.size(); ++row) {
-    if (!std::isnan(all.truth.data()[row])) rows.push_back(row);
+/// One column of [rows, targets], where its truth is not NaN.
+inline Scored target_of(const Scored& all, Index target) {
+  std::vector<Index> known;
+  for (Index i = target; i < all.truth.size(); i += all.truth.shape(1)) {
+    if (!std::isnan(all.truth.data()[i])) known.push_back(i);
   }
-  return {all.name,
-          posta::detail::map_parts(
-              all.prediction, [&](auto part) { return posta::detail::rows_of(all.prediction.*part, rows); }),
-          posta::detail::rows_of(all.truth, rows)};
+  const auto pick = [&](const posta::Prediction& whole) { return posta::detail::elements_of(whole, known); };
+  return {all.name, pick(all.prediction), pick({all.truth}).mean, pick(all.constant)};
 }
 
-/// The targets' own mean and deviation, for every row.
-inline posta::Prediction constant_prediction(const posta::Tensor<double>& truth) {
+/// By default the targets' own mean and deviation, for every row.
+inline posta::Prediction constant_for(const Scored& target) {
+  if (target.constant.mean.defined()) return target.constant;
+  const posta::Tensor<double>& truth = target.truth;
   const double centre = mean(truth).item();
   const double deviation = std::sqrt(mean(square(truth - centre)).item());
   return {posta::Tensor<double>::full(truth.shape(), centre),
@@ -70,7 +72,7 @@ inline std::string comparison(const Scored& target, double level, std::size_t co
                 std::setw(14), constant, '\n');
   };
   const auto own = figures_of(target.prediction, target.truth, level);
-  const auto constant = figures_of(constant_prediction(target.truth), target.truth, level);
+  const auto constant = figures_of(constant_for(target), target.truth, level);
   std::string lines = line("", "model", "constant");
   for (std::size_t i = 0; i < std::min(count, own.size()); ++i)
     lines += line(own[i].title, own[i].value, constant[i].value);
@@ -81,7 +83,7 @@ inline void illustrate(posta::Report& report, const Scored& target, double level
   std::vector<std::pair<std::string, double>> listed;
   for (const Figure& figure : figures_of(target.prediction, target.truth, level))
     listed.emplace_back(figure.title, figure.value);
-  const posta::Metrics constant = posta::evaluate(constant_prediction(target.truth), target.truth);
+  const posta::Metrics constant = posta::evaluate(constant_for(target), target.truth);
   listed.emplace_back("a constant predictor's RMSE", constant.rmse);
   listed.emplace_back("a constant predictor's NLL", -constant.log_likelihood);
   report.heading(target.name)
@@ -90,6 +92,7 @@ inline void illustrate(posta::Report& report, const Scored& target, double level
       .plot(interval_plot(target.prediction, target.truth, level))
       .plot(calibration_plot(target.prediction, target.truth))
       .plot(error_plot(target.prediction, target.truth));
+  if (target.prediction.novelty.defined()) report.plot(novelty_plot(target.prediction, target.truth, level));
 }
 
 inline cli::Reader read_level(std::optional<double>& level) {

@@ -37,7 +37,11 @@ class FlatImages {
     shapes_.insert(shapes_.end(), shape.begin(), shape.end());
     append("mean", prediction.mean);
     append("sigma", prediction.sigma);
+    const auto [lower, upper] = prediction.interval();
+    append("lower", lower);
+    append("upper", upper);
     if (prediction.epistemic_sigma.defined()) append("epistemic_sigma", prediction.epistemic_sigma);
+    if (prediction.novelty.defined()) append("novelty", prediction.novelty);
     append("target", sample.target);
     if (sample.mask.defined()) append("mask", broadcast_to(sample.mask, shape));
   }
@@ -154,9 +158,11 @@ void report(const Program& program, const posta::Model<T>& model, const posta::I
   }
   std::ranges::copy(averages.print(std::cout), std::back_inserter(figures));
   posta::write_png(program.output("panel.png"), panel.picture());
-  program.finish(model, figures, flat.file(images.size()), [&](posta::Report& report) {
-    report.picture(program.output("panel.png"), "From the left: input, prediction, truth, error and sigma.");
-  });
+  program.finish(model, figures, (test.mask_is_foreground ? foreground : all).sample(),
+                 flat.file(images.size()), [&](posta::Report& report) {
+                   report.picture(program.output("panel.png"),
+                                  "From the left: input, prediction, truth, error and sigma.");
+                 });
 }
 
 /// As a picture whose brightest colour stands for the largest sigma, which it returns.
@@ -174,19 +180,25 @@ inline double write_sigma_map(const std::filesystem::path& path, const posta::Te
 /// Predicts in tiles and keeps floats, half of what `predict_tiled` would.
 template <class T>
 posta::Gaussian<float> predict_floats(const posta::Model<T>& model, const posta::Tensor<float>& image,
-                                      posta::Index tile_size) {
+                                      posta::Index tile_size, cli::UnusualCount& unusual) {
   posta::Gaussian<float> whole;
   for_each_tile(model, image, {.size = tile_size}, [&](const posta::Tile& tile) {
     if (!whole.mean.defined())
       whole = {posta::Tensor<float>::empty(tile.whole), posta::Tensor<float>::empty(tile.whole)};
     posta::detail::paste(tile.prediction.mean.to<float>(), whole.mean, tile.window);
     posta::detail::paste(tile.prediction.sigma.to<float>(), whole.sigma, tile.window);
+    unusual.add(tile.prediction, tile.whole[2]);
   });
   return whole;
 }
 
 /// Writes NAME_mean.png, or .npy where a picture could not hold it, NAME_sigma.png and NAME_sigma.npy.
-inline void write_prediction(const Program& program, posta::Gaussian<float> prediction, int picture_bits) {
+template <class T>
+void write_prediction(const Program& program, const posta::Model<T>& model, const posta::Tensor<float>& image,
+                      posta::Index tile_size, int picture_bits) {
+  cli::UnusualCount unusual;
+  posta::Gaussian<float> prediction = predict_floats(model, image, tile_size, unusual);
+  unusual.tell("pixel");
   const bool as_picture = picture_bits > 0 && prediction.mean.shape(2) <= 4;
   const auto mean_path = program.prediction_output(as_picture ? "_mean.png" : "_mean.npy");
   if (as_picture) {

@@ -81,6 +81,14 @@ class Program {
     return resumed_ ? resumed_->get<posta::Index>("options.training_rows") : usual;
   }
 
+  /// Release 1.0 parted repeated rows, and a run that it began, or a model that it saved, must get the same
+  /// split.
+  bool keeps_repeats_together() const {
+    if (resumed_) return resumed_->get<bool>("run.keep_repeats_together");
+    return options_.model.empty() ||
+           posta::SafeTensors::load(options_.model).metadata.contains("posta.metadata.split_repeats");
+  }
+
   /// Trains with a progress bar, and with checkpoints that Ctrl-C also writes. The network, options and
   /// methods given here are the preset's: a checkpoint that is resumed overrides them, and the flags override
   /// both.
@@ -133,13 +141,17 @@ class Program {
     posta::SafeTensors predictions;
     predictions.put("mean", prediction.mean);
     predictions.put("sigma", prediction.sigma);
+    const auto [lower, upper] = prediction.interval();
+    predictions.put("lower", lower);
+    predictions.put("upper", upper);
     if (prediction.epistemic_sigma.defined()) predictions.put("epistemic_sigma", prediction.epistemic_sigma);
     if (prediction.quantiles.defined()) predictions.put("quantiles", prediction.quantiles);
+    if (prediction.novelty.defined()) predictions.put("novelty", prediction.novelty);
     predictions.put("target", target);
     if (first_input.defined()) predictions.put("first_input", first_input);
     if (!illustrate)
       illustrate = [&](posta::Report& report) { report.plot(parity_plot(prediction, target)); };
-    finish(model, tally.print(announce(model)), predictions, illustrate);
+    finish(model, tally.print(announce(model)), tally.sample(), predictions, illustrate);
   }
 
   template <class T>
@@ -149,8 +161,8 @@ class Program {
   }
 
   template <class T>
-  void finish(const posta::Model<T>& model, Figures figures, const posta::SafeTensors& predictions,
-              const Illustration& illustrate) const {
+  void finish(const posta::Model<T>& model, Figures figures, const PointSample& sample,
+              const posta::SafeTensors& predictions, const Illustration& illustrate) const {
     using posta::detail::exact_text;
     predictions.save(output("predictions.safetensors"));
     const auto& epochs = model.history().epochs;
@@ -174,7 +186,7 @@ class Program {
                   model.members() > 1 ? cli::text(" with ", model.members(), " members") : "", ", seed ",
                   options_.seed, " and the weights of ", source_of_weights(model.history()), ", on ",
                   options_.data.empty() ? "the program's own data" : options_.data, '.');
-    page(name_, summary, model.history(), of_test, predictions, illustrate).save(output("report.html"));
+    page(name_, summary, model.history(), of_test, sample, illustrate).save(output("report.html"));
     posta::detail::write_file(output("metrics.json"), json + "\n}\n");
     std::cout << "\nThe results are in " << options_.out << "; report.html shows them\n";
   }
@@ -183,16 +195,19 @@ class Program {
   /// `name`.
   void write_predictions(const posta::Prediction& prediction, const cli::Names& targets,
                          const cli::Names& labels = {}) const {
-    const posta::Interval interval = prediction.interval(0.95);
+    const cli::PredictionColumns columns(targets, prediction, prediction.interval(0.95));
     const posta::Index rows = prediction.mean.size() / std::ssize(targets);
-    std::string csv = (labels.empty() ? "" : "name,") + cli::csv_line(cli::prediction_names(targets));
+    std::string csv = (labels.empty() ? "" : "name,") + cli::csv_line(columns.names());
     for (posta::Index row = 0; row < rows; ++row) {
       if (!labels.empty()) csv += posta::detail::csv_cell(labels[row]) + ',';
-      csv += cli::prediction_cells(prediction, interval, row, std::ssize(targets));
+      csv += columns.line(row);
     }
     const auto path = prediction_output("_predictions.csv");
     posta::detail::write_file(path, csv);
     std::cout << "Wrote " << rows << " predictions, with 95% intervals, to " << path.string() << '\n';
+    cli::UnusualCount unusual;
+    unusual.add(prediction, std::ssize(targets));
+    unusual.tell("prediction");
   }
 
   /// A path in --out, which is made if it is missing.
@@ -234,6 +249,8 @@ class Program {
     // These let a later run with --model find the test split that this model never saw.
     if (options_.test.empty()) options.metadata["split_seed"] = std::to_string(options_.seed);
     if (options_.test.empty() && !options_.data.empty()) options.metadata["split_of"] = "--data";
+    if (options_.test.empty() && options.keep_repeats_together)
+      options.metadata["split_repeats"] = "together";
     return options;
   }
 

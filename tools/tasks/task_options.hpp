@@ -54,6 +54,7 @@ struct Options {
   std::optional<posta::Prior::Kind> prior;
   std::optional<double> prior_scale;
   bool no_calibration = false;
+  bool no_novelty = false;
   std::string precision = "float";
   int threads = 0;
   std::string device = "cpu";
@@ -92,7 +93,9 @@ struct Options {
                   if (!prior) throw cli::UsageError("one of uniform, gaussian, laplace");
                 });
     flags.value("--prior-scale", "S", "the prior's scale (default 1)", cli::number(prior_scale, 1e-30, 1e30));
-    flags.toggle("--no-calibration", "leave sigma unscaled", no_calibration);
+    flags.toggle("--no-calibration", "leave the method's own Gaussian as it is", no_calibration);
+    flags.toggle("--no-novelty", "sigma does not grow away from the data, and no summary of it is kept",
+                 no_novelty);
     flags.choice("--precision", {"float", "double"}, "of the network", precision);
     flags.value("--threads", "N", "default: every core", cli::number(threads, 1, 1024));
     flags.choice("--device", {"cpu", "cuda"}, "where to compute", device);
@@ -104,9 +107,9 @@ struct Options {
   void check() const {
     const bool has_prior = prior.value_or(posta::Prior::Kind::uniform) != posta::Prior::Kind::uniform;
     if (!predict.empty() && model.empty()) throw cli::UsageError("--predict needs --model");
-    if (!model.empty() &&
-        (resume || epochs || batch_size || lr || no_calibration || t2 || t3 || t_end || method != "posta" ||
-         members || !method_fields.empty() || !fit_fields.empty() || preset != "quick" || has_prior))
+    if (!model.empty() && (resume || epochs || batch_size || lr || no_calibration || no_novelty || t2 || t3 ||
+                           t_end || method != "posta" || members || !method_fields.empty() ||
+                           !fit_fields.empty() || preset != "quick" || has_prior))
       throw cli::UsageError("--model is used as it was saved, so it takes no flags for training");
     if (tf32 && device != "cuda") throw cli::UsageError("--tf32 needs --device cuda");
     if ((t2 && method_fields.contains("t2.start")) || (t3 && method_fields.contains("t3.start")))
@@ -147,6 +150,7 @@ struct Options {
     options.lr = lr.value_or(options.lr);
     options.seed = seed;
     options.calibrate = options.calibrate && !no_calibration;
+    options.novelty = options.novelty && !no_novelty;
     options.device = chosen_device();
     options.resume = resume;
     if (fit_fields.contains("seed"))

@@ -12,9 +12,6 @@
 
 namespace posta::detail {
 
-/// The last axis of a batch. With one axis, each row is a single number.
-inline Index channels_of(const Shape& batch) { return batch.rank() < 2 ? 1 : batch[-1]; }
-
 /// Calls `use(element, channel)` for each element of a batch that the mask keeps.
 template <class Use>
 void for_each_kept(const Shape& batch, const Tensor<double>& mask, const Use& use) {

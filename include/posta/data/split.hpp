@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "posta/data/dataset.hpp"
+#include "posta/data/dependence.hpp"
 #include "posta/data/patches.hpp"
 
 namespace posta {
@@ -18,6 +19,12 @@ struct SplitOptions {
   std::uint64_t seed = 0;
   /// Without it, training rows come first and test rows last, as a series needs.
   bool shuffle = true;
+  /// One for each row, such as its patient. A group's rows stay in one part.
+  RowLabels groups{};
+  /// One for each row. Training rows are then the earliest, and test rows the latest.
+  RowLabels times{};
+  /// Of a `TensorDataset`, rows that repeat each other stay in one part, unless chance makes such repeats.
+  bool keep_repeats_together = true;
 };
 
 template <class Part>
@@ -92,7 +99,8 @@ inline std::vector<Index> source_rows(const Dataset& data, std::span<const Index
   return numbers;
 }
 
-POSTA_COMPILED_ONCE Splits<std::vector<Index>> split_rows(Index size, const SplitOptions& options) {
+POSTA_COMPILED_ONCE Splits<std::vector<Index>> split_rows(Index size, const SplitOptions& options,
+                                                          const Dependence& dependence = {}) {
   const auto rows_for = [&](const char* name, double share) {
     require_within("split", name, share, 0, 1);
     const Index rows = std::llround(share * static_cast<double>(size));
@@ -101,23 +109,41 @@ POSTA_COMPILED_ONCE Splits<std::vector<Index>> split_rows(Index size, const Spli
     return rows;
   };
   const Index validation = rows_for("validation", options.validation);
-  const Index train = size - validation - rows_for("test", options.test);
-  if (train < 1)
+  const Index test = rows_for("test", options.test);
+  if (size - validation - test < 1)
     fail<DataError>("split: the training split would be empty: validation and test take all ", size, " rows");
 
-  std::vector<Index> order = stream_for(Purpose::split, options.seed).permutation(size);
-  if (!options.shuffle) std::iota(order.begin(), order.end(), 0);
-  const auto first = order.begin();
-  return {{first, first + train},
-          {first + train, first + train + validation},
-          {first + train + validation, order.end()}};
+  std::vector<Index> shuffled = stream_for(Purpose::split, options.seed).permutation(size);
+  if (!options.shuffle || !dependence.times.empty()) std::iota(shuffled.begin(), shuffled.end(), 0);
+  const RowOrder order(shuffled, dependence);
+  const auto start_of = [&](const char* name, Index rows, Index end) {
+    const Index start = rows == 0 ? end : order.cut_near(end - rows, 0, end);
+    if (start == 0)
+      fail<DataError>("split: there are too few ", dependence.groups.empty() ? "different times" : "groups",
+                      " to give the ", name, " split its own");
+    return order.rows().begin() + start;
+  };
+  const auto first = order.rows().begin();
+  const auto test_start = start_of("test", test, size);
+  const auto validation_start = start_of("validation", validation, test_start - first);
+  return {{first, validation_start}, {validation_start, test_start}, {test_start, order.rows().end()}};
+}
+
+POSTA_COMPILED_ONCE Splits<std::vector<Index>> split_rows(const Dataset& data, const SplitOptions& options) {
+  Dependence dependence = dependence_of("split", data.size(), options.groups, options.times);
+  const auto* tensors = dynamic_cast<const TensorDataset*>(&data);
+  // Gathering repeats would disturb an order.
+  if (tensors != nullptr && options.keep_repeats_together && options.shuffle && options.times.empty() &&
+      data.size() > 0)
+    dependence.merge_repeats(tensors->inputs(), tensors->targets());
+  return split_rows(data.size(), options, dependence);
 }
 
 }  // namespace detail
 
 /// Copies the rows into three parts. A share of 0 gives an empty part.
 inline Splits<TensorDataset> split(const TensorDataset& data, const SplitOptions& options = {}) {
-  const auto rows = detail::split_rows(data.size(), options);
+  const auto rows = detail::split_rows(data, options);
   const auto copy = [&](const std::vector<Index>& part) {
     const Batch batch = data.batch(part, Random());
     return TensorDataset(batch.inputs, batch.targets, batch.mask)
@@ -133,7 +159,7 @@ inline Splits<Subset> split(const Dataset& data, const SplitOptions& options = {
         "split: held-out patches would overlap the training ones; split the images, and pass fit its own "
         "validation set");
   }
-  auto rows = detail::split_rows(data.size(), options);
+  auto rows = detail::split_rows(data, options);
   return {Subset(data, std::move(rows.train)), Subset(data, std::move(rows.validation)),
           Subset(data, std::move(rows.test))};
 }
@@ -162,8 +188,18 @@ class ImageSubset : public ImageDataset {
   Subset rows_;
 };
 
-/// The same for images. The shares are of their groups, which stay whole.
+/// The same for images. Unless the options give groups or times, the shares are of the images' own groups.
+/// Those always stay whole.
 inline Splits<ImageSubset> split(const ImageDataset& images, const SplitOptions& options = {}) {
+  if (!options.groups.empty() || !options.times.empty()) {
+    auto dependence = detail::dependence_of("split", images.size(), options.groups, options.times);
+    std::vector<double> own(images.size());
+    for (Index row = 0; row < images.size(); ++row) own[row] = static_cast<double>(images.group(row));
+    dependence.merge(detail::first_of_equal(own));
+    const auto rows = detail::split_rows(images.size(), options, dependence);
+    return {ImageSubset(images, rows.train), ImageSubset(images, rows.validation),
+            ImageSubset(images, rows.test)};
+  }
   std::map<Index, std::vector<Index>> by_group;
   for (Index row = 0; row < images.size(); ++row) by_group[images.group(row)].push_back(row);
   const std::vector<std::pair<Index, std::vector<Index>>> groups(by_group.begin(), by_group.end());

@@ -10,7 +10,7 @@
 
 #include "posta/core/function_ref.hpp"
 #include "posta/tensor/ranks.hpp"
-#include "posta/uncertainty/prediction.hpp"
+#include "posta/uncertainty/quantiles.hpp"
 
 // The calibration metrics that are more than a sum over points.
 

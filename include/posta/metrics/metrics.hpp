@@ -55,17 +55,16 @@ class MetricAccumulator {
 
   /// Adds the elements where `mask` is not 0. If one is unusable, throws and adds none.
   void add(const Values& mean, const Values& sigma, const Values& target, const Values& mask = {}) {
-    add_gaussians(mean, sigma, target, mask);
+    add_points({mean.tensor(), sigma.tensor()}, target, mask);
   }
 
-  /// The same, but where the prediction has quantiles, they decide the likelihood and every metric of
-  /// intervals.
+  /// The same, with the prediction's own distribution in place of a Gaussian.
   void add(const Prediction& prediction, const Values& target, const Values& mask = {}) {
-    if (prediction.quantiles.defined()) return add_quantiles(prediction, target, mask);
-    add_gaussians(prediction.mean, prediction.sigma, target, mask);
+    add_points(prediction, target, mask);
   }
 
-  /// The share of targets inside the central intervals of the 100 levels k / 99.
+  /// The share of targets inside the central intervals of the 100 levels k / 99. A target at a point mass
+  /// counts at a random one of the levels that the mass spans.
   std::vector<double> coverage_curve() const {
     require_points();
     return intervals_.shares();
@@ -74,33 +73,27 @@ class MetricAccumulator {
   Metrics result() const { return summary(); }
 
  private:
-  POSTA_COMPILED_ONCE void add_gaussians(const Values& mean, const Values& sigma, const Values& target,
-                                         const Values& mask) {
-    detail::require_usable_points("metrics", mean, sigma, target, mask);
-    detail::for_each_point("metrics", mean, sigma, target, mask,
-                           [&](double residual, double spread) { add_gaussian(residual, spread); });
-  }
-
-  POSTA_COMPILED_ONCE void add_quantiles(const Prediction& prediction, const Values& target,
-                                         const Values& mask) {
-    const Tensor<double>& quantiles = prediction.quantiles;
-    detail::require_usable_points("metrics", prediction.mean, prediction.sigma, target, mask);
-    detail::require_quantile_shape("metrics", quantiles, prediction.mean.shape());
-    const detail::MaskReader kept("metrics", mask.tensor(), prediction.mean.shape());
-    for (Index i = 0; i < prediction.mean.size(); ++i) {
-      if (!kept.keeps(i)) continue;
-      const auto values = detail::curve_of(quantiles, i, 1).values;
-      const bool all_finite = std::isfinite(std::reduce(values.begin(), values.end()));
-      if (!all_finite || !std::ranges::is_sorted(values))
-        detail::fail<DataError>("metrics: the quantiles of element ", i, " are not finite and in order");
+  POSTA_COMPILED_ONCE void add_points(const Prediction& prediction, const Values& target,
+                                      const Values& mask) {
+    const detail::Marginals marginals("metrics", prediction);
+    // Most of an image's pixels only move and stretch one of a few shapes.
+    std::vector<detail::ScoreTable> tables;
+    if (!prediction.quantiles.defined() &&
+        1000 * std::ssize(prediction.error_shapes) < prediction.mean.size()) {
+      for (const auto& shape : prediction.error_shapes) tables.emplace_back(shape->curve().at_each_level());
     }
-    for (Index i = 0; i < prediction.mean.size(); ++i) {
-      if (!kept.keeps(i)) continue;
-      const double value = target.tensor().data()[i];
-      const auto curve = detail::curve_of(quantiles, i, prediction.sigma.data()[i]);
-      add_point(prediction.mean.data()[i] - value, curve.sigma, curve.find(value));
-      scores_.add(detail::scores_of_quantiles(curve.values, value));
-    }
+    marginals.for_each_target(target, mask, [&](const detail::Marginal& marginal, Index i, double value) {
+      const double residual = prediction.mean.data()[i] - value;
+      const double sigma = prediction.sigma.data()[i];
+      add_point(residual, sigma, marginal.standing_of(value));
+      if (marginals.are_gaussian()) {
+        scores_.add(detail::scores_of_normal(residual / sigma), sigma);
+      } else if (!tables.empty() && marginal.is_its_knots_stretched()) {
+        scores_.add(tables[i % tables.size()].at(-residual / sigma), sigma);
+      } else {
+        scores_.add(detail::scores_of_quantiles(marginal.at_each_level(), value));
+      }
+    });
   }
 
   POSTA_COMPILED_ONCE Metrics summary() const {
@@ -132,26 +125,21 @@ class MetricAccumulator {
     if (sums_.count == 0) detail::fail<DataError>("metrics: there are no points to score");
   }
 
-  void add_gaussian(double residual, double sigma) {
-    add_point(residual, sigma, {residual / sigma, sigma});
-    scores_.add(detail::scores_of_normal(residual / sigma), sigma);
-  }
-
-  void add_point(double residual, double sigma, detail::QuantileCurve::Place place) {
-    const double z = place.z;
+  void add_point(double residual, double sigma, const detail::Standing& standing) {
     sums_.mae += std::abs(residual);
     sums_.mse += residual * residual;
-    sums_.log_likelihood -= std::log(place.slope) + ((std::log(2 * std::numbers::pi) + (z * z)) / 2);
+    sums_.log_likelihood += standing.log_likelihood;
     sums_.sharpness += sigma * sigma;
-    sums_.coverage += std::abs(z) <= half_width_ ? 1 : 0;
+    sums_.coverage += std::abs(standing.nearest()) <= half_width_ ? 1 : 0;
     ++sums_.count;
-    intervals_.add(z);
+    intervals_.add(standing.drawn(draws_));
     variances_.add(residual, sigma);
   }
 
   MetricOptions options_;
   double half_width_;
   Metrics sums_;
+  Random draws_;
   detail::ProperScores scores_;
   detail::IntervalCounts intervals_;
   detail::VarianceAgainstError variances_;

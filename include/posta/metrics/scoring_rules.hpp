@@ -39,25 +39,36 @@ inline ProperScores scores_of_quantiles(std::span<const double> quantiles, doubl
   return sums;
 }
 
-/// The scores of a standard normal. They are linear in z between its quantiles, so a table is exact.
+/// The scores of one distribution, for many targets. They are linear between its quantiles, so a table is
+/// exact.
+class ScoreTable {
+ public:
+  explicit ScoreTable(const std::array<double, quantile_count>& quantiles) {
+    // With one knot more at each end, for the slopes beyond.
+    knots_.front() = quantiles.front() - 1;
+    std::copy(quantiles.begin(), quantiles.end(), knots_.begin() + 1);
+    knots_.back() = quantiles.back() + 1;
+    for (std::size_t i = 0; i < knots_.size(); ++i) scores_[i] = scores_of_quantiles(quantiles, knots_[i]);
+  }
+
+  ProperScores at(double target) const {
+    const Index below = std::upper_bound(knots_.begin() + 1, knots_.end() - 1, target) - knots_.begin() - 1;
+    const double share = (target - knots_[below]) / (knots_[below + 1] - knots_[below]);
+    ProperScores scores;
+    scores.add(scores_[below], 1 - share);
+    scores.add(scores_[below + 1], share);
+    return scores;
+  }
+
+ private:
+  std::array<double, quantile_count + 2> knots_{};
+  std::array<ProperScores, quantile_count + 2> scores_{};
+};
+
+/// The scores of a standard normal.
 inline ProperScores scores_of_normal(double z) {
-  const auto& knots = normal_quantiles();
-  // With one knot more at each end, for the slopes beyond.
-  const auto knot = [&](Index i) {
-    if (i == 0) return knots.front() - 1;
-    if (i > quantile_count) return knots.back() + 1;
-    return knots[i - 1];
-  };
-  static const auto at_knots = [&] {
-    std::array<ProperScores, quantile_count + 2> table{};
-    for (Index i = 0; i < std::ssize(table); ++i) table[i] = scores_of_quantiles(knots, knot(i));
-    return table;
-  }();
-  const Index below = std::upper_bound(knots.begin(), knots.end(), z) - knots.begin();
-  const double share = (z - knot(below)) / (knot(below + 1) - knot(below));
-  ProperScores scores;
-  scores.add(at_knots[below], 1 - share);
-  scores.add(at_knots[below + 1], share);
+  static const ScoreTable table(normal_quantiles());
+  ProperScores scores = table.at(z);
   scores.crps =
       (z * ((2 * math::normal_cdf(z)) - 1)) + (2 * math::normal_density(z)) - std::numbers::inv_sqrtpi;
   return scores;

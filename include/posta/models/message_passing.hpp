@@ -143,13 +143,9 @@ class MoleculeNetwork : public Network<T> {
   }
 
   Gaussian<T> forward(const Tensor<T>& x, const Context& context) const override {
-    const Device device = embedding_.weight().device();
-    const Atoms<T> atoms(input_units_.restore(x), options_.elements, options_.cutoff, device);
-    const Tensor<T> basis = radial_basis(atoms.distances, options_.basis, options_.cutoff);
+    const Atoms<T> atoms = atoms_of(x);
     const Index count = atoms.graph.nodes();
-    AtomFeatures<T> features{reshape(embedding_(atoms.kinds), {count, 1, options_.channels}),
-                             Tensor<T>::zeros({count, 3, options_.channels}, device)};
-    for (const Interaction<T>* layer : layers_) features = (*layer)(features, basis, atoms);
+    const AtomFeatures<T> features = after_layers(atoms, layers_.size());
     const auto outputs =
         split(reshape(apply_head(last_, head_(features.scalars, context), context), {count, 2}), 1, {1, 1});
     const Tensor<T>& values = outputs[0];
@@ -159,11 +155,32 @@ class MoleculeNetwork : public Network<T> {
     return options_.references.empty() ? learned : with_references(learned, atoms);
   }
 
+  /// Sums over the atoms of what each knows of its neighbours. Later layers drop what the target does not
+  /// need.
+  Tensor<T> novelty_features(const Tensor<T>& x) const override {
+    const Atoms<T> atoms = atoms_of(x);
+    const Tensor<T> scalars = after_layers(atoms, std::min<std::size_t>(layers_.size(), 1)).scalars;
+    return segment_sum(reshape(scalars, {-1, options_.channels}), atoms.graph);
+  }
+
   bool takes_inputs_on_cpu() const override { return true; }
   /// The first channel is the atomic number.
   bool takes_noise(Index channel) const override { return channel > 0; }
 
  private:
+  Atoms<T> atoms_of(const Tensor<T>& x) const {
+    return {input_units_.restore(x), options_.elements, options_.cutoff, embedding_.weight().device()};
+  }
+
+  AtomFeatures<T> after_layers(const Atoms<T>& atoms, std::size_t layers) const {
+    const Tensor<T> basis = radial_basis(atoms.distances, options_.basis, options_.cutoff);
+    const Index count = atoms.graph.nodes();
+    AtomFeatures<T> features{reshape(embedding_(atoms.kinds), {count, 1, options_.channels}),
+                             Tensor<T>::zeros({count, 3, options_.channels}, basis.device())};
+    for (std::size_t layer = 0; layer < layers; ++layer) features = (*layers_[layer])(features, basis, atoms);
+    return features;
+  }
+
   Gaussian<T> with_references(const Gaussian<T>& residual, const Atoms<T>& atoms) const {
     const auto table = Tensor<double>({std::ssize(options_.references), 1}, options_.references)
                            .to<T>()

@@ -30,6 +30,10 @@ class FlatNetwork : public TrunkAndHead<T> {
 
   bool is_replayable() const override { return true; }
 
+  Tensor<T> novelty_features(const Tensor<T>& x) const override {
+    return input_shape_.rank() == 1 ? Tensor<T>() : reshape(x, {x.shape(0), input_shape_.size()});
+  }
+
  private:
   Shape input_shape_;
   Shape target_shape_;

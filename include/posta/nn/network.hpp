@@ -119,9 +119,14 @@ class Network : public Module<T> {
   /// the weights are, since reading them back would wait for the GPU.
   virtual bool takes_inputs_on_cpu() const { return false; }
 
-  /// Whether the method `Ttda` may add noise to a channel. Override this if some channels are categories,
-  /// which must get no noise.
+  /// Whether calibration and the method `Ttda` may add noise to a channel. Override this if some channels are
+  /// categories, which must get no noise.
   virtual bool takes_noise(Index /*channel*/) const { return true; }
+
+  /// [rows, features] in which to measure how far a row is from the training data. Override this if like
+  /// inputs need not be near each other, as a molecule's turned copies are not. Left undefined, the inputs
+  /// serve.
+  virtual Tensor<T> novelty_features(const Tensor<T>& /*x*/) const { return {}; }
 };
 
 /// Any layer, followed by a head.

@@ -39,6 +39,10 @@ class Plot {
   Plot& intervals(const Values& x, const Values& lower, const Values& upper, const std::string& name = "") {
     return add(Kind::intervals, x, lower, upper, name);
   }
+  /// The area between two lines, through the points in their order.
+  Plot& band(const Values& x, const Values& lower, const Values& upper, const std::string& name = "") {
+    return add(Kind::band, x, lower, upper, name);
+  }
   /// A dashed line where y = x.
   Plot& diagonal() {
     diagonal_ = true;
@@ -50,7 +54,7 @@ class Plot {
   void save(const std::filesystem::path& path) const { detail::write_file(path, svg()); }
 
  private:
-  enum class Kind : std::uint8_t { line, points, intervals };
+  enum class Kind : std::uint8_t { line, points, intervals, band };
 
   struct Series {
     Kind kind;
@@ -111,16 +115,32 @@ class Plot {
   }
 
   /// Okabe and Ito's colours, which stay apart for colour-blind eyes. Later lines repeat them, dashed.
+  static constexpr std::array colours{"#0072b2", "#d55e00", "#009e73", "#cc79a7",
+                                      "#e69f00", "#56b4e9", "#000"};
+
   static std::string style_of(Kind kind, std::size_t index) {
-    constexpr std::array colours{"#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000"};
     constexpr std::array looks{R"(stroke-width="1.6" stroke-linejoin="round")",
                                R"(stroke-width="4.5" stroke-linecap="round" stroke-opacity=".8")",
-                               R"(stroke-width="2" stroke-opacity=".4")"};
+                               R"(stroke-width="2" stroke-opacity=".4")",
+                               R"(stroke-width="9" stroke-opacity=".25")"};
     return detail::text("stroke=\"", colours[index % colours.size()], "\" ", looks[static_cast<int>(kind)],
                         kind == Kind::line && index >= colours.size() ? R"( stroke-dasharray="5 3")" : "");
   }
 
+  std::string draw_band(const Series& series, std::size_t index) const {
+    std::string out;
+    std::string back;
+    for (const auto& [x, low, high] : series.values) {
+      if (!x_.can_show(x) || !y_.can_show(low) || !y_.can_show(high)) continue;
+      out += detail::text(out.empty() ? 'M' : 'L', pixel_x(x), ' ', pixel_y(low));
+      back.insert(0, detail::text('L', pixel_x(x), ' ', pixel_y(high)));
+    }
+    return detail::text(R"(<path fill=")", colours[index % colours.size()], R"(" fill-opacity=".25" d=")",
+                        out, back, "\"/>\n");
+  }
+
   std::string draw(const Series& series, std::size_t index) const {
+    if (series.kind == Kind::band) return draw_band(series, index);
     std::string steps;
     bool joined = false;
     for (const auto& [x, low, high] : series.values) {

@@ -18,6 +18,7 @@ struct PlottedPoint {
   double target;
   double lower;
   double upper;
+  double novelty;
 };
 
 /// All the points, or `most` at random.
@@ -25,6 +26,7 @@ POSTA_COMPILED_ONCE std::vector<PlottedPoint> plotted_points(const Prediction& p
                                                              const Values& target, double level, Index most) {
   require_usable_points("plot", prediction.mean, prediction.sigma, target);
   const auto [lower, upper] = prediction.interval(level);
+  const bool has_novelty = prediction.novelty.defined() && prediction.novelty.shape() == lower.shape();
   std::vector<PlottedPoint> points;
   Random random;
   for (Index i = 0, size = lower.size(); i < size; ++i) {
@@ -32,7 +34,7 @@ POSTA_COMPILED_ONCE std::vector<PlottedPoint> plotted_points(const Prediction& p
     const Index still_wanted = most - std::ssize(points);
     if (random.index(size - i) >= still_wanted) continue;
     points.push_back({prediction.mean.data()[i], prediction.sigma.data()[i], target.tensor().data()[i],
-                      lower.data()[i], upper.data()[i]});
+                      lower.data()[i], upper.data()[i], has_novelty ? prediction.novelty.data()[i] : 0});
   }
   return points;
 }
@@ -79,6 +81,32 @@ inline Plot calibration_plot(const Prediction& prediction, const Values& target)
   return Plot("Calibration", {"Level of the interval"}, {"Share of targets inside"})
       .diagonal()
       .line(levels, held);
+}
+
+/// How often the central intervals of `level` hold their targets, in up to 10 groups of equal count by
+/// novelty.
+inline Plot novelty_plot(const Prediction& prediction, const Values& target, double level = 0.95) {
+  if (!prediction.novelty.defined()) detail::fail("novelty_plot: the prediction has no novelty");
+  detail::require_same_shape("novelty_plot", "novelty", prediction.novelty.shape(), "mean",
+                             prediction.mean.shape());
+  auto points = detail::plotted_points(prediction, target, level, 1'000'000);
+  std::ranges::sort(points, {}, &detail::PlottedPoint::novelty);
+  const Index groups = std::clamp<Index>(std::ssize(points) / 30, 1, 10);
+  std::vector<double> novelties(groups);
+  std::vector<double> shares(groups);
+  for (Index group = 0; group < groups; ++group) {
+    const Index begin = group * std::ssize(points) / groups;
+    const auto some = std::span(points).subspan(begin, ((group + 1) * std::ssize(points) / groups) - begin);
+    for (const auto& point : some) {
+      novelties[group] += point.novelty / static_cast<double>(some.size());
+      shares[group] += point.lower <= point.target && point.target <= point.upper
+                           ? 1 / static_cast<double>(some.size())
+                           : 0;
+    }
+  }
+  return Plot("Coverage against novelty", {"Novelty, in groups of equal count"}, {"Share of targets inside"})
+      .line(std::array{0.0, 1.0}, std::array{level, level}, detail::text(100 * level, "%, as claimed"))
+      .points(novelties, shares, "Found");
 }
 
 /// The error against sigma, both as root mean squares, in up to 20 groups of equal count by sigma.

@@ -102,6 +102,33 @@ class ColumnJudge {
                           gaps_ > 0 ? text("; ", gaps_, " missing, as one more") : "")};
   }
 
+  bool mostly_dates() const {
+    Index tried = 0;
+    Index dates = 0;
+    Index near_misses = 0;
+    for (std::size_t i = 0; i < rows_.size() && tried < 200; ++i) {
+      if (is_gap(column_, rows_[i])) continue;
+      const std::string_view cell = column_.words(rows_[i]);
+      ++tried;
+      if (parse_date(cell, true) || parse_date(cell, false)) {
+        ++dates;
+      } else if (std::ranges::any_of(cell, is_digit)) {
+        ++near_misses;
+      }
+    }
+    // Many near misses are something else, as the seasons 2011-12 and 2012-13 are.
+    return 2 * dates > tried && 10 * near_misses <= tried;
+  }
+
+  /// As house_id and houseID do, and acid and ACID do not.
+  static bool ends_in_id(std::string_view name) {
+    if (name.size() < 3 || !lowercase(name).ends_with("id")) return false;
+    const char before = name[name.size() - 3];
+    const bool follows_separator = plain_name({&before, 1}).empty();
+    const bool is_camel_case = before >= 'a' && name[name.size() - 2] == 'I';
+    return follows_separator || is_camel_case;
+  }
+
  private:
   static ColumnReading left_out(const std::string& reason) { return {std::nullopt, "left out: " + reason}; }
 
@@ -144,15 +171,6 @@ class ColumnJudge {
     return singletons > 3 && 2 * singletons > filled;
   }
 
-  /// As house_id and houseID do, and acid and ACID do not.
-  static bool ends_in_id(std::string_view name) {
-    if (name.size() < 3 || !lowercase(name).ends_with("id")) return false;
-    const char before = name[name.size() - 3];
-    const bool follows_separator = plain_name({&before, 1}).empty();
-    const bool is_camel_case = before >= 'a' && name[name.size() - 2] == 'I';
-    return follows_separator || is_camel_case;
-  }
-
   /// Whether the column is the first of three or more, and counts the rows from 0 or 1.
   bool counts_rows() const {
     if (position_ != 0 || table_.content().columns.size() < 3) return false;
@@ -173,24 +191,6 @@ class ColumnJudge {
     if (std::ranges::count(names, name) == 0 && !ends_in_id(column_.name)) return false;
     const auto is_whole = [&](Index row) { return column_.number(row) == std::round(column_.number(row)); };
     return std::ranges::all_of(rows_, is_whole) && seldom_repeats(count_categories());
-  }
-
-  bool mostly_dates() const {
-    Index tried = 0;
-    Index dates = 0;
-    Index near_misses = 0;
-    for (std::size_t i = 0; i < rows_.size() && tried < 200; ++i) {
-      if (is_gap(column_, rows_[i])) continue;
-      const std::string_view cell = column_.words(rows_[i]);
-      ++tried;
-      if (parse_date(cell, true) || parse_date(cell, false)) {
-        ++dates;
-      } else if (std::ranges::any_of(cell, is_digit)) {
-        ++near_misses;
-      }
-    }
-    // Many near misses are something else, as the seasons 2011-12 and 2012-13 are.
-    return 2 * dates > tried && 10 * near_misses <= tried;
   }
 
   ColumnReading as_dates() const {

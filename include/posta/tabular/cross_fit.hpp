@@ -4,37 +4,48 @@
 #include <mutex>
 #include <vector>
 
+#include "posta/data/folds.hpp"
 #include "posta/tabular/recipe.hpp"
-#include "posta/tabular/variance_fit.hpp"
+#include "posta/tabular/training_table.hpp"
 #include "posta/train/fit.hpp"
 
 // An ensemble in which each member is trained without a fold of the rows, and judged on it.
 namespace posta::detail {
 
-/// Predicts rows of a data set in chunks, so that wide inputs take little memory.
-inline Prediction predict_rows(const Dataset& data, std::span<const Index> rows,
-                               FunctionRef<Prediction(const Tensor<double>&)> predict) {
-  std::vector<Prediction> parts;
+/// Gives rows' inputs in chunks, so that wide ones take little memory.
+inline void for_each_chunk(const Dataset& data, std::span<const Index> rows,
+                           FunctionRef<void(const Tensor<double>&)> use) {
   while (!rows.empty()) {
     const std::size_t count = std::min<std::size_t>(rows.size(), 512);
-    parts.push_back(predict(data.batch(rows.first(count), Random()).inputs));
+    use(data.batch(rows.first(count), Random()).inputs);
     rows = rows.subspan(count);
   }
+}
+
+template <class T>
+Prediction predict_rows(const Fitted<T>& model, const Dataset& data, std::span<const Index> rows) {
+  std::vector<Prediction> parts;
+  for_each_chunk(data, rows,
+                 [&](const Tensor<double>& inputs) { parts.push_back(model.predict_calibrated(inputs)); });
   return joined(parts);
 }
 
-/// For each target, its errors where it is not missing.
-inline std::vector<std::vector<HeldOutError>> held_out_errors(const Prediction& prediction,
-                                                              const Tensor<double>& targets) {
-  std::vector<std::vector<HeldOutError>> errors(targets.shape(1));
-  const Tensor<double> aleatoric = prediction.aleatoric_sigma();
-  for (Index i = 0; i < targets.size(); ++i) {
-    if (std::isnan(targets.data()[i])) continue;
-    const double epistemic = prediction.epistemic_sigma.defined() ? prediction.epistemic_sigma.data()[i] : 0;
-    errors[i % targets.shape(1)].push_back(
-        {.squared_error = std::pow(prediction.mean.data()[i] - targets.data()[i], 2),
-         .aleatoric = std::pow(aleatoric.data()[i], 2),
-         .epistemic = epistemic * epistemic});
+/// Adds row `i` of a prediction, which is for the table's `row`, where its targets are not missing.
+inline void add_row(HeldOutPoints& points, const Prediction& raw, Index i, const TrainingTable& table,
+                    Index row, const Separation& separation = {}) {
+  const Index count = std::ssize(points);
+  for (Index target = 0; target < count; ++target) {
+    if (const double truth = table.targets().data()[(row * count) + target]; !std::isnan(truth))
+      points[target].push_back(point_at(raw, (i * count) + target, truth, separation));
+  }
+}
+
+inline std::vector<HeldOutError> errors_of(const std::vector<HeldOutPoint>& points) {
+  std::vector<HeldOutError> errors;
+  for (const HeldOutPoint& point : points) {
+    const double epistemic = point.epistemic * point.epistemic;
+    errors.push_back(
+        {point.squared_error(), std::max((point.sigma * point.sigma) - epistemic, 0.0), epistemic});
   }
   return errors;
 }
@@ -46,159 +57,203 @@ inline Subset repeated(const Dataset& data, const std::vector<Index>& rows, Inde
   return {data, std::move(all)};
 }
 
+/// Calls `run(job)` for this rank's turns. A job runs on one thread, so the result does not depend on the
+/// number of threads. Jobs differ in length, so a thread takes the next when it is free.
+inline void run_jobs(Index count, Device device, Ranks& ranks, FunctionRef<void(Index job)> run) {
+  const Index turns = ceil_div(std::max<Index>(count - ranks.rank(), 0), ranks.size());
+  std::atomic<Index> next = 0;
+  parallel_for(turns, device == Device::cpu ? 1 : turns, [&](Index /*begin*/, Index /*end*/) {
+    try {
+      for (Index turn = next++; turn < turns; turn = next++) run(ranks.rank() + (turn * ranks.size()));
+    } catch (...) {
+      next = turns;
+      throw;
+    }
+  });
+}
+
+/// A fold, and its held-out rows as predicted by the network that trained on its others.
+struct Judged {
+  /// As that network read it.
+  TrainingTable table;
+  Fold fold;
+  Prediction prediction;
+};
+
+template <class T>
+struct CrossFitted {
+  /// Not yet calibrated.
+  Fitted<T> ensemble;
+  TrainingTable table;
+  std::vector<Judged> judged;
+};
+
 template <class T>
 class CrossFit {
  public:
-  struct Result {
-    Fitted<T> ensemble;
-    /// The prediction for each of `rows`, by the member that did not train on it.
-    Prediction out_of_fold;
-    std::vector<Index> rows;
-  };
-
-  /// `rows` are in random order, and `survey` was made from them.
-  CrossFit(const Dataset& data, const Tensor<double>& targets, const std::vector<Index>& rows,
-           const Survey& survey, const Recipe& recipe, const Method<T>& method, Index members)
-      : data_(data),
-        targets_(targets),
-        survey_(survey),
+  /// With times, a fold's network has not seen the latest rows, so the members are trained afresh on all
+  /// `rows`.
+  CrossFit(const TrainingTable& table, const std::vector<Index>& rows, const std::vector<Fold>& folds,
+           const Recipe& recipe, const Method<T>& method, Index members, Ranks& ranks)
+      : table_(table),
+        rows_(rows),
+        folds_(folds),
         recipe_(recipe),
         method_(method),
-        folds_(std::max<Index>(members, 5)),
-        members_(members) {
-    if (std::ssize(rows) < members)
-      fail<DataError>("fit_table: ", members, " members need as many rows, and there are ", rows.size());
-    for (std::size_t i = 0; i < rows.size(); ++i) folds_[i % folds_.size()].push_back(rows[i]);
-  }
+        ranks_(ranks),
+        members_(members),
+        refits_(!table.dependence().times.empty()),
+        networks_(refits_ ? std::ssize(folds) : members),
+        survey_(survey_of(table, rows)) {}
 
-  /// A job trains one member of one candidate. Ranks take the jobs in turn.
-  Result run(bool shows_progress, Ranks& ranks) {
+  /// A job trains one network of one candidate.
+  CrossFitted<T> run(bool shows_progress) {
     // This ensemble is discarded. Building it refuses what does not suit the method, before any training.
-    ensemble_of(recipe_.candidates.front().network);
-    checkpoints_.resize(recipe_.candidates.size() * members_);
-    const Index jobs = ceil_div(std::max<Index>(std::ssize(checkpoints_) - ranks.rank(), 0), ranks.size());
-    ProgressBar bar(shows_progress && ranks.rank() == 0, 0, jobs * recipe_.options.epochs.value_or(1));
+    ensemble_of(recipe_.candidates.front().network, survey_);
+    const Index jobs = std::ssize(recipe_.candidates) * networks_;
+    const auto turns = [&](Index count) {
+      return ceil_div(std::max<Index>(count - ranks_.rank(), 0), ranks_.size());
+    };
+    ProgressBar bar(shows_progress && ranks_.rank() == 0, 0,
+                    (turns(jobs) + turns(refits_ ? members_ : 0)) * recipe_.options.epochs.value_or(1));
     std::mutex drawing;
     Index done = 0;
     const auto advance = [&] {
       const std::lock_guard lock(drawing);
       bar.update(++done, {});
     };
-    // A job runs on one thread, so the result does not depend on the number of threads. Jobs differ in
-    // length, so a thread takes the next job when it is free.
-    std::atomic<Index> next = 0;
-    parallel_for(jobs, recipe_.options.device == Device::cpu ? 1 : jobs, [&](Index /*begin*/, Index /*end*/) {
-      try {
-        for (Index turn = next++; turn < jobs; turn = next++) {
-          const Index job = ranks.rank() + (turn * ranks.size());
-          train(job / members_, job % members_, advance);
-        }
-      } catch (...) {
-        next = jobs;
-        throw;
-      }
+    runs_.resize(jobs);
+    run_jobs(jobs, recipe_.options.device, ranks_, [&](Index job) {
+      runs_[job] =
+          train(recipe_.candidates[job / networks_], job % networks_, fold_of(job % networks_), advance);
     });
-    if (ranks.size() > 1) share_checkpoints(ranks);
-    return assemble();
+    for (Index job = 0; job < jobs; ++job) share(runs_[job], recipe_.candidates[job / networks_], job);
+
+    const Choice choice = choose_by_held_out_loss();
+    const Candidate& candidate = recipe_.candidates[choice.candidate];
+    std::vector<Run> members(runs_.begin() + (choice.candidate * networks_),
+                             runs_.begin() + ((choice.candidate + 1) * networks_));
+    std::vector<Judged> judged = judge(candidate, members, choice.checkpoint);
+    if (refits_) {
+      const Fold all{.train = rows_, .held_out = {rows_.back()}};
+      members.assign(members_, {});
+      run_jobs(members_, recipe_.options.device, ranks_,
+               [&](Index member) { members[member] = train(candidate, member, all, advance); });
+      for (Index member = 0; member < members_; ++member) share(members[member], candidate, member);
+    }
+    TrainingTable table = table_.with_clock(candidate.clock, rows_);
+    Fitted<T> ensemble = ensemble_of(candidate.network, survey_for(table, rows_));
+    std::vector<NamedTensor<T>> weights;
+    for (const Run& member : members) {
+      for (const auto& weight : at(member, choice.checkpoint).weights) weights.push_back(weight);
+    }
+    copy_all(weights, ensemble.learner->weights());
+    return {std::move(ensemble), std::move(table), std::move(judged)};
   }
 
  private:
   struct Checkpoint {
     std::vector<NamedTensor<T>> weights;
-    /// For the member's `validation_rows`.
+    /// For its fold's `validation_rows`.
     Prediction prediction;
   };
+  using Run = std::vector<Checkpoint>;
 
-  std::vector<Checkpoint>& checkpoints_of(Index candidate, Index member) {
-    return checkpoints_[(candidate * members_) + member];
+  /// A run with fewer checkpoints gives its last.
+  static const Checkpoint& at(const Run& run, std::size_t checkpoint) {
+    return run[std::min(checkpoint, run.size() - 1)];
   }
 
-  /// A member with fewer checkpoints gives its last.
-  const Checkpoint& checkpoint_at(Index candidate, Index member, std::size_t checkpoint) {
-    const std::vector<Checkpoint>& all = checkpoints_of(candidate, member);
-    return all[std::min(checkpoint, all.size() - 1)];
-  }
+  /// A few groups make fewer folds than there are members.
+  const Fold& fold_of(Index network) const { return folds_[network % folds_.size()]; }
+  Index judged_count() const { return std::min(networks_, std::ssize(folds_)); }
 
-  /// The start of a member's fold: its share of `most_in_all` rows.
-  std::span<const Index> held_out_rows(Index member, Index most_in_all) const {
-    const std::span<const Index> fold = folds_[member];
-    return fold.first(std::min<std::size_t>(fold.size(), ceil_div(most_in_all, members_)));
+  /// A fold's share of `most_in_all` rows.
+  std::vector<Index> held_out_rows(const Fold& fold, Index most_in_all) const {
+    std::vector<Index> rows = spread_over(std::ssize(fold.held_out), ceil_div(most_in_all, judged_count()));
+    for (Index& row : rows) row = fold.held_out[row];
+    return rows;
   }
 
   /// The rows that choose the candidate and the checkpoint. More would choose no better.
-  std::span<const Index> validation_rows(Index member) const { return held_out_rows(member, 20'000); }
+  std::vector<Index> validation_rows(const Fold& fold) const { return held_out_rows(fold, 20'000); }
 
-  Fitted<T> ensemble_of(Mlp network) const {
-    Fitted<T> model{.recipe = describe_architecture(network),
-                    .input = survey_.input,
-                    .target = survey_.target,
-                    .learner = nullptr};
+  Survey survey_of(const TrainingTable& table, const std::vector<Index>& rows) const {
+    Survey found = survey("training", Subset(table, rows), recipe_.options, alone());
+    table.keep_size_of_flags(found.input.scaler);
+    return found;
+  }
+
+  /// Members share their units. A network that is judged on the future takes its own from the past.
+  Survey survey_for(const TrainingTable& table, const std::vector<Index>& rows) const {
+    if (refits_) return survey_of(table, rows);
+    Survey shared = survey_;
+    shared.targets *= 1 - (1.0 / static_cast<double>(folds_.size()));
+    return shared;
+  }
+
+  Fitted<T> ensemble_of(Mlp network, const Survey& units) const {
+    Fitted<T> model{.recipe = describe_architecture(network), .input = units.input, .target = units.target};
     model.build(factory_of<T>(network), method_, recipe_.options.seed, members_);
     return model;
   }
 
-  Fitted<T> member_of(Mlp network, std::uint64_t seed) const {
-    Fitted<T> model{.recipe = {}, .input = survey_.input, .target = survey_.target, .learner = nullptr};
+  Fitted<T> member_of(Mlp network, const Survey& units, std::uint64_t seed) const {
+    Fitted<T> model{.input = units.input, .target = units.target};
     model.learner = MethodAccess::learner(method_, factory_of<T>(network), model.network_spec(seed));
     return model;
   }
 
-  Prediction predict(const Fitted<T>& model, std::span<const Index> rows) const {
-    return predict_rows(data_, rows, [&](const Tensor<double>& inputs) { return model.predict(inputs, 1); });
-  }
-
-  void train(Index candidate, Index member, FunctionRef<void()> advance) {
-    std::vector<Index> rows;
-    for (const auto& fold : folds_) {
-      if (&fold != &folds_[member]) rows.insert(rows.end(), fold.begin(), fold.end());
-    }
+  Run train(const Candidate& candidate, Index network, const Fold& fold, FunctionRef<void()> advance) const {
     FitOptions options = recipe_.options;
-    options.seed = Random(options.seed).fork(member).bits();
-    options.batch_size = std::min(options.batch_size, std::ssize(rows));
+    options.seed = Random(options.seed).fork(network).bits();
+    options.batch_size = std::min(options.batch_size, std::ssize(fold.train));
     options.keep_best = false;
-    const Index rows_to_see = recipe_.candidates[candidate].steps * options.batch_size;
-    options.epochs = std::clamp<Index>(rows_to_see / std::ssize(rows), 1, options.epochs.value_or(1));
-    Fitted<T> model = member_of(recipe_.candidates[candidate].network, options.seed);
+    options.calibrate = false;
+    const Index rows_to_see = candidate.steps * options.batch_size;
+    // A refit must have its checkpoints at the same steps as the folds, which have fewer rows.
+    options.epochs = std::clamp<Index>(rows_to_see / std::ssize(refits_ ? rows_ : fold.train), 1,
+                                       options.epochs.value_or(1));
+    const TrainingTable table = table_.with_clock(candidate.clock, fold.train);
+    const Survey units = survey_for(table, fold.train);
+    Fitted<T> model = member_of(candidate.network, units, options.seed);
+    const std::vector<Index> held_out = validation_rows(fold);
+    Run run;
     options.on_epoch = [&](const Epoch& /*epoch*/) {
-      checkpoints_of(candidate, member)
-          .push_back({clone_all(model.learner->weights()), predict(model, validation_rows(member))});
+      run.push_back({clone_all(model.learner->weights()), predict_rows(model, table, held_out)});
       advance();
     };
-    Survey without_fold = survey_;
-    without_fold.targets *= 1 - (1.0 / static_cast<double>(folds_.size()));
-    const Subset training = repeated(data_, rows, rows_to_see / *options.epochs);
-    const Subset validation(data_, {validation_rows(member).begin(), validation_rows(member).end()});
-    Trainer<T>(model, training, validation, options, without_fold, alone()).run();
+    const Subset training = repeated(table, fold.train, rows_to_see / *options.epochs);
+    Trainer<T>(model, training, Subset(table, held_out), options, units, alone()).run();
     for (Index skipped = *options.epochs; skipped < recipe_.options.epochs; ++skipped) advance();
+    return run;
   }
 
-  /// Gives every rank the checkpoints of all jobs.
-  void share_checkpoints(Ranks& ranks) {
-    for (Index job = 0; job < std::ssize(checkpoints_); ++job) {
-      auto& checkpoints = checkpoints_[job];
-      const auto root = static_cast<int>(job % ranks.size());
-      const Fitted<T> model = member_of(recipe_.candidates[job / members_].network, 0);
-      checkpoints.resize(broadcast_from(ranks, root, checkpoints.size()), {model.learner->weights(), {}});
-      for (auto& [weights, prediction] : checkpoints) {
-        for (auto& weight : weights) weight.tensor = broadcast_from(ranks, root, weight.tensor);
-        prediction = broadcast_from(ranks, root, prediction);
-      }
+  /// Gives every rank a job's checkpoints.
+  void share(Run& run, const Candidate& candidate, Index job) const {
+    if (ranks_.size() == 1) return;
+    const auto root = static_cast<int>(job % ranks_.size());
+    const Fitted<T> model = member_of(candidate.network, survey_, 0);
+    run.resize(broadcast_from(ranks_, root, run.size()), {model.learner->weights(), {}});
+    for (auto& [weights, prediction] : run) {
+      for (auto& weight : weights) weight.tensor = broadcast_from(ranks_, root, weight.tensor);
+      prediction = broadcast_from(ranks_, root, prediction);
     }
   }
 
-  /// The NLL of the members' held-out rows once the variance is fitted to them, plus their NLL under a
-  /// constant variance. The first term alone would forgive large errors that come with a large sigma.
-  double held_out_loss(Index candidate, std::size_t checkpoint) {
-    std::vector<Prediction> parts;
-    std::vector<Index> rows;
-    for (Index member = 0; member < members_; ++member) {
-      parts.push_back(checkpoint_at(candidate, member, checkpoint).prediction);
-      rows.insert(rows.end(), validation_rows(member).begin(), validation_rows(member).end());
+  /// The NLL of the held-out rows once the variance is fitted to them, plus their NLL under a constant
+  /// variance. The first term alone would forgive large errors that come with a large sigma.
+  double held_out_loss(Index candidate, std::size_t checkpoint) const {
+    HeldOutPoints points(table_.targets().shape(1));
+    for (Index network = 0; network < judged_count(); ++network) {
+      const Prediction& prediction = at(runs_[(candidate * networks_) + network], checkpoint).prediction;
+      for (Index i = 0; const Index row : validation_rows(folds_[network]))
+        add_row(points, prediction, i++, table_, row);
     }
     double total = 0;
-    const Tensor<double> truth = gather_from(targets_, 0, Tensor<Index>({std::ssize(rows)}, rows));
-    for (const auto& errors : held_out_errors(joined(parts), truth)) {
-      if (errors.empty()) continue;
+    for (const auto& of_target : points) {
+      if (of_target.empty()) continue;
+      const std::vector<HeldOutError> errors = errors_of(of_target);
       double squares = 0;
       for (const HeldOutError& error : errors) squares += error.squared_error;
       total += fit_variance(errors).mean_nll(errors) + (std::log(squares) / 2);
@@ -211,11 +266,11 @@ class CrossFit {
     std::size_t checkpoint = 0;
   };
 
-  Choice choose_by_held_out_loss() {
+  Choice choose_by_held_out_loss() const {
     Choice best;
-    double least_loss = std::numeric_limits<double>::infinity();
+    double least_loss = infinity;
     for (Index candidate = 0; candidate < std::ssize(recipe_.candidates); ++candidate) {
-      for (std::size_t checkpoint = 0; checkpoint < checkpoints_of(candidate, 0).size(); ++checkpoint) {
+      for (std::size_t checkpoint = 0; checkpoint < runs_[candidate * networks_].size(); ++checkpoint) {
         const double loss = held_out_loss(candidate, checkpoint);
         if (loss < least_loss) {
           best = {candidate, checkpoint};
@@ -226,34 +281,32 @@ class CrossFit {
     return best;
   }
 
-  Result assemble() {
-    const auto [candidate, checkpoint] = choose_by_held_out_loss();
-    Result result{
-        .ensemble = ensemble_of(recipe_.candidates[candidate].network), .out_of_fold = {}, .rows = {}};
-    const Fitted<T> model = member_of(recipe_.candidates[candidate].network, 0);
-    std::vector<NamedTensor<T>> weights;
-    std::vector<Prediction> parts;
-    for (Index member = 0; member < members_; ++member) {
-      const auto& chosen = checkpoint_at(candidate, member, checkpoint).weights;
-      weights.insert(weights.end(), chosen.begin(), chosen.end());
-      copy_all(chosen, model.learner->weights());
-      const std::span<const Index> rows = held_out_rows(member, 100'000);
-      parts.push_back(predict(model, rows));
-      result.rows.insert(result.rows.end(), rows.begin(), rows.end());
+  std::vector<Judged> judge(const Candidate& candidate, const std::vector<Run>& runs,
+                            std::size_t checkpoint) const {
+    std::vector<Judged> all;
+    for (Index network = 0; network < judged_count(); ++network) {
+      Fold fold{folds_[network].train, held_out_rows(folds_[network], 100'000)};
+      TrainingTable table = table_.with_clock(candidate.clock, fold.train);
+      const Fitted<T> model = member_of(candidate.network, survey_for(table, fold.train), 0);
+      copy_all(at(runs[network], checkpoint).weights, model.learner->weights());
+      Prediction prediction = predict_rows(model, table, fold.held_out);
+      all.push_back({std::move(table), std::move(fold), std::move(prediction)});
     }
-    copy_all(weights, result.ensemble.learner->weights());
-    result.out_of_fold = joined(parts);
-    return result;
+    return all;
   }
 
-  const Dataset& data_;
-  const Tensor<double>& targets_;
-  const Survey& survey_;
+  const TrainingTable& table_;
+  const std::vector<Index>& rows_;
+  const std::vector<Fold>& folds_;
   const Recipe& recipe_;
   const Method<T>& method_;
-  std::vector<std::vector<Index>> folds_;
+  Ranks& ranks_;
   Index members_;
-  std::vector<std::vector<Checkpoint>> checkpoints_;
+  bool refits_;
+  /// How many each candidate trains.
+  Index networks_;
+  Survey survey_;
+  std::vector<Run> runs_;
 };
 
 }  // namespace posta::detail

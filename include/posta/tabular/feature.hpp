@@ -46,6 +46,10 @@ inline DateOrder date_order_of(const TableAccess& table, const Column& column, D
   return DateOrder::unknown;
 }
 
+/// What a network sees of the columns that run with time: nothing, their values up to the end of its training
+/// rows, or all of them.
+enum class Clock : std::uint8_t { ignored, held, followed };
+
 /// How one column of a table becomes inputs of a network.
 struct Feature {
   enum class Kind : std::uint8_t { number, date, category };
@@ -67,10 +71,14 @@ struct Feature {
   /// beyond.
   double center = 0;
   double knee = 0;
+  /// A clock's values are clamped to these, so that the network never sees it run on.
+  double earliest = -std::numeric_limits<double>::infinity();
+  double latest = std::numeric_limits<double>::infinity();
 
   Index width() const { return kind == Kind::category ? std::ssize(categories) : 1 + (flags_gaps ? 1 : 0); }
 
   bool is_far_out(double value) const {
+    value = std::clamp(value, earliest, latest);
     return value < lowest - (2 * deviation) || value > highest + (2 * deviation);
   }
 
@@ -113,6 +121,7 @@ struct Feature {
     }
     // Further out, a float would overflow.
     inputs[0] = gap ? median : std::clamp(value, lowest - (1e6 * deviation), highest + (1e6 * deviation));
+    inputs[0] = std::clamp(inputs[0], earliest, latest);
     if (knee > 0) inputs[0] = std::asinh((inputs[0] - center) / knee);
     if (flags_gaps) inputs[1] = gap ? 1 : 0;
   }
@@ -135,6 +144,8 @@ struct Fields<Feature> {
     visit("deviation", self.deviation);
     visit("center", self.center);
     visit("knee", self.knee);
+    visit("earliest", self.earliest, IfAbsent{-std::numeric_limits<double>::infinity()});
+    visit("latest", self.latest, IfAbsent{std::numeric_limits<double>::infinity()});
   }
 };
 

@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "posta/tabular/cross_fit.hpp"
+#include "posta/tabular/table_calibration.hpp"
 #include "posta/tabular/table_model.hpp"
 
 namespace posta {
@@ -10,38 +10,27 @@ namespace detail {
 
 inline constexpr Index most_scores = 10'000;
 
-inline Tensor<double> rows_of(const Tensor<double>& all, const std::vector<Index>& rows) {
-  return gather_from(all, 0, Tensor<Index>({std::ssize(rows)}, rows));
-}
-
-/// 1 where a target is there, and 0 where it is NaN.
-inline Tensor<double> presence_of(const Tensor<double>& targets) {
-  auto mask = Tensor<double>::empty(targets.shape());
-  std::ranges::transform(targets.values(), mask.data(),
-                         [](double value) { return std::isnan(value) ? 0 : 1; });
-  return mask;
-}
-
 inline std::vector<std::vector<double>> sorted_scores(const Prediction& prediction,
                                                       const Tensor<double>& targets) {
-  std::vector<std::vector<double>> all;
-  for (Index target = 0; target < targets.shape(1); ++target) {
-    const Tensor<double> truth = slice(targets, 1, target, target + 1);
-    auto& scores = all.emplace_back(
-        normal_scores("fit_table", target_of(prediction, target), truth, presence_of(truth)));
-    scores.resize(std::min<std::size_t>(scores.size(), most_scores));
-    for (double& score : scores) score = std::abs(score);
-    std::ranges::sort(scores);
+  std::vector<std::vector<double>> all = conformal_scores(prediction, targets, presence_of(targets));
+  for (std::vector<double>& scores : all) {
+    std::vector<double> kept;
+    for (const Index i : spread_over(std::ssize(scores), most_scores)) kept.push_back(scores[i]);
+    std::sort(kept.begin(), kept.end());
+    scores = std::move(kept);
   }
   return all;
 }
 
-/// Takes them from the end of `rows`, and makes sure that they are enough for the level.
-inline std::vector<Index> hold_out_for_conformal(std::vector<Index>& rows, const Tensor<double>& targets,
+/// Takes whole groups, or the latest rows, from `rows`, and makes sure that they are enough for the level.
+inline std::vector<Index> hold_out_for_conformal(std::vector<Index>& rows, const TrainingTable& data,
                                                  double level) {
-  const auto count = std::min(std::ssize(rows) / 5, most_scores);
-  std::vector<Index> held(rows.end() - count, rows.end());
-  rows.resize(rows.size() - count);
+  const RowOrder order(rows, data.dependence());
+  const Index size = std::ssize(rows);
+  const Index cut = order.cut_near(size - std::min(size / 5, most_scores), 0, size);
+  std::vector<Index> held(order.rows().begin() + (cut > 0 ? cut : size), order.rows().end());
+  rows.assign(order.rows().begin(), order.rows().end() - std::ssize(held));
+  const Tensor<double>& targets = data.targets();
   try {
     for (Index target = 0; target < targets.shape(1); ++target)
       conformal_bound(std::vector<double>(std::ranges::count_if(
@@ -72,48 +61,67 @@ void require_same_task(Ranks& ranks, const TrainingTable& data, const TableFitOp
   own["options.device"] = text(options.device);
   own["options.conformal"] = to_text(options.conformal);
   own["options.level"] = to_text(options.level);
+  own["options.group"] = options.group;
+  own["options.time"] = options.time;
+  own["options.novelty"] = to_text(options.novelty);
   own["table's checksum"] = fingerprint_of(data, true);
   ranks.require_same(own);
+}
+
+/// Five, or one for each member if they are more; but no more than there are groups.
+inline std::vector<Fold> folds_for(const TrainingTable& data, const std::vector<Index>& rows, Index members) {
+  if (std::ssize(rows) < members)
+    fail<DataError>("fit_table: ", members, " members need as many rows, and there are ", rows.size());
+  const Dependence& dependence = data.dependence();
+  std::vector<Fold> folds = dependence.times.empty()
+                                ? group_folds(rows, dependence.groups, std::max<Index>(members, 5))
+                                : time_folds(rows, dependence, 5);
+  std::erase_if(folds, [](const Fold& fold) { return fold.train.empty() || fold.held_out.empty(); });
+  if (folds.empty())
+    fail<DataError>("fit_table: there are too few different ", dependence.times.empty() ? "groups" : "times",
+                    " to hold any out");
+  return folds;
+}
+
+/// For a fold's held-out rows, the mean and the deviation of the targets that it trains on.
+inline Prediction constant_from(const TrainingTable& data, const Fold& fold) {
+  const Tensor<double> targets = rows_of(data.targets(), fold.train);
+  ScalerFitter moments;
+  moments.add(targets, presence_of(targets));
+  const Shape shape{std::ssize(fold.held_out), targets.shape(1)};
+  return {moments.scaler().restore_means(Tensor<double>::zeros(shape)),
+          moments.scaler().restore_sigmas(Tensor<double>::ones(shape), 1)};
 }
 
 template <class T>
 TableModel<T> fit_table(const TrainingTable& data, const TableFitOptions& options, const Method<T>& method) {
   std::vector<Index> rows = stream_for(Purpose::split, options.seed).permutation(data.size());
   const std::vector<Index> held =
-      options.conformal ? hold_out_for_conformal(rows, data.targets(), options.level) : std::vector<Index>();
-  Recipe recipe = recipe_for(std::ssize(rows), options.steps, method.name().ends_with("dropout"));
+      options.conformal ? hold_out_for_conformal(rows, data, options.level) : std::vector<Index>();
+  const std::vector<Fold> folds = folds_for(data, rows, options.members);
+  Recipe recipe = recipe_for(data, std::ssize(rows), options.steps, method.name().ends_with("dropout"));
   recipe.options.seed = options.seed;
   recipe.options.device = options.device;
-  Survey scalers = survey("training", Subset(data, rows), recipe.options, alone());
-  data.keep_size_of_flags(scalers.input.scaler);
   Ranks& ranks = current_ranks();
   require_same_task(ranks, data, options, method);
-  auto [ensemble, prediction, predicted] =
-      CrossFit<T>(data, data.targets(), rows, scalers, recipe, method, options.members)
-          .run(options.progress, ranks);
+  CrossFitted<T> fitted =
+      CrossFit<T>(data, rows, folds, recipe, method, options.members, ranks).run(options.progress);
 
-  TableParts parts{.schema = data.schema(), .conformal = options.conformal, .level = options.level};
-  OutOfFold out_of_fold{.targets = rows_of(data.targets(), predicted)};
-  const auto predict = [&, &model = ensemble](const std::vector<Index>& some) {
-    return predict_rows(data, some, [&](const Tensor<double>& inputs) { return model.predict(inputs, 1); });
-  };
-  const auto of_members = held_out_errors(prediction, out_of_fold.targets);
-  const auto of_ensemble = held_out_errors(predict(predicted), out_of_fold.targets);
-  std::vector<VarianceFit> for_one_member;
-  for (std::size_t target = 0; target < of_members.size(); ++target) {
-    if (of_members[target].empty())
-      fail<DataError>("fit_table: the target '", parts.schema.targets[target],
-                      "' has no value in the held-out rows");
-    const VarianceFit& fit = for_one_member.emplace_back(fit_variance(of_members[target]));
-    const double share = share_left_to_ensemble(fit, of_members[target], of_ensemble[target]) *
-                         allowance_for_few_rows(of_members[target].size());
-    parts.variances.push_back({share * fit.factor, share * fit.floor});
+  const TableCalibrator<T> calibrator(fitted, rows, options.novelty);
+  fitted.ensemble.calibration = calibrator.of_ensemble();
+  std::vector<Index> scored;
+  std::vector<Prediction> constants;
+  for (const Judged& judged : std::span(fitted.judged).subspan(calibrator.first_scored())) {
+    scored.insert(scored.end(), judged.fold.held_out.begin(), judged.fold.held_out.end());
+    if (!options.time.empty()) constants.push_back(constant_from(data, judged.fold));
   }
-  out_of_fold.prediction = with_variances(prediction, for_one_member);
-  parts.scores = options.conformal ? sorted_scores(with_variances(predict(held), parts.variances),
+  OutOfFold out_of_fold{joined(calibrator.out_of_fold()), rows_of(data.targets(), scored)};
+  TableParts parts{.schema = fitted.table.schema(), .conformal = options.conformal, .level = options.level};
+  parts.scores = options.conformal ? sorted_scores(predict_rows(fitted.ensemble, fitted.table, held),
                                                    rows_of(data.targets(), held))
                                    : sorted_scores(out_of_fold.prediction, out_of_fold.targets);
-  return {std::move(ensemble), std::move(parts), std::move(out_of_fold)};
+  if (!constants.empty()) parts.past_constant = joined(constants);
+  return {std::move(fitted.ensemble), std::move(parts), std::move(out_of_fold)};
 }
 
 }  // namespace detail

@@ -9,7 +9,7 @@
 // Reading a table that is to be predicted as the training table was read.
 namespace posta {
 
-/// Rows that are unlike the training rows, and whose sigma may therefore be too small.
+/// Rows whose value in one column is unlike the training rows'.
 struct TableWarning {
   std::string column;
   /// "a value far outside the training data" and so on.

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <iosfwd>
 #include <optional>
+#include <string>
 
 #include "posta/core/device.hpp"
 #include "posta/csv/table.hpp"
@@ -33,6 +34,15 @@ struct TableFitOptions {
   std::ostream* log = nullptr;
   /// Shows a bar on standard error.
   bool progress = false;
+
+  /// A column, such as the patient, whose groups of rows stay in one fold. The model is then judged and
+  /// calibrated for new groups. It is no input, unless it is also named as `categorical` or `numeric`.
+  std::string group{};
+  /// A column of dates or numbers. The model is then chosen, judged and calibrated from the past to the
+  /// future.
+  std::string time{};
+  /// Sigma grows away from the training rows, of which the model keeps a summary.
+  bool novelty = true;
 };
 
 }  // namespace posta

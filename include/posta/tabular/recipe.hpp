@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "posta/models/mlp.hpp"
+#include "posta/tabular/training_table.hpp"
 #include "posta/train/options.hpp"
 
 namespace posta::detail {
@@ -14,6 +15,7 @@ namespace posta::detail {
 struct Candidate {
   Mlp network;
   Index steps;
+  Clock clock = Clock::held;
 };
 
 struct Recipe {
@@ -23,7 +25,8 @@ struct Recipe {
   FitOptions options;
 };
 
-inline Recipe recipe_for(Index rows, std::optional<Index> given_steps, bool method_sets_dropout) {
+inline Recipe recipe_for(const TrainingTable& table, Index rows, std::optional<Index> given_steps,
+                         bool method_sets_dropout) {
   const double thousands = static_cast<double>(rows) / 1000;
   const double growth = std::pow(thousands, thousands < 1 ? 0.5 : 0.15);
   const Index steps = given_steps.value_or(std::min<Index>(std::lround(20'000 * growth), 50'000));
@@ -38,6 +41,16 @@ inline Recipe recipe_for(Index rows, std::optional<Index> given_steps, bool meth
                             .lr = 0.01}};
   if (rows < 50'000) recipe.candidates.push_back({regularised, steps});
   recipe.candidates.push_back({regularised, ceil_div(steps, 20)});
+  if (!table.has_named_dependence()) return recipe;
+
+  // Rows that depend on each other tell less than their number suggests, and a straight line is hard to beat.
+  // Only a straight line may follow a clock into the future.
+  const Candidate line{{.hidden = {}}, ceil_div(steps, 2), Clock::ignored};
+  if (!method_sets_dropout) recipe.candidates.push_back(line);
+  if (!table.has_clock()) return recipe;
+  recipe.candidates.front().clock = Clock::ignored;
+  recipe.candidates.push_back({regularised, ceil_div(steps, 20), Clock::ignored});
+  if (!method_sets_dropout) recipe.candidates.push_back({line.network, line.steps, Clock::followed});
   return recipe;
 }
 

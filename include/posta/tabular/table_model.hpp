@@ -6,7 +6,6 @@
 #include "posta/methods/from_file.hpp"
 #include "posta/models/mlp.hpp"
 #include "posta/tabular/new_rows.hpp"
-#include "posta/tabular/variance_fit.hpp"
 #include "posta/uncertainty/recalibration.hpp"
 
 namespace posta {
@@ -15,52 +14,32 @@ namespace detail {
 /// What a table model has beside its networks. Each list has an item for each target.
 struct TableParts {
   Schema schema{};
-  std::vector<VarianceFit> variances{};
-  /// The sizes of held-out errors, in sigmas and in order.
+  /// The conformal scores of held-out rows, in order.
   std::vector<std::vector<double>> scores{};
   /// Whether those rows had no part in training.
   bool conformal = false;
   double level = 0.95;
+  /// Not saved. With times: for each row out of fold, the mean and the deviation of the targets before its
+  /// fold.
+  Prediction past_constant{};
 };
 
 template <>
 struct Fields<TableParts> {
   static void each(auto& self, const auto& visit) {
     Fields<Schema>::each(self.schema, visit);
-    visit("variances", self.variances);
     visit("scores", self.scores);
     visit("conformal", self.conformal);
     visit("level", self.level);
   }
 };
 
-/// Quantiles keep their shape.
-inline Prediction with_variances(const Prediction& prediction, const std::vector<VarianceFit>& variances) {
-  const Tensor<double> sigma = prediction.aleatoric_sigma();
-  const Tensor<double> quantiles =
-      prediction.quantiles.defined() ? prediction.quantiles.clone() : prediction.quantiles;
-  for (Index i = 0; i < sigma.size(); ++i) {
-    const double epistemic = prediction.epistemic_sigma.defined() ? prediction.epistemic_sigma.data()[i] : 0;
-    double& own = sigma.data()[i];
-    own = std::sqrt(variances[i % variances.size()](own * own) + (epistemic * epistemic));
-    if (!quantiles.defined()) continue;
-    for (double& value : quantiles.values().subspan(i * quantile_count, quantile_count))
-      value = std::lerp(prediction.mean.data()[i], value, own / prediction.sigma.data()[i]);
-  }
-  return {prediction.mean, sigma, prediction.epistemic_sigma, quantiles};
-}
-
-/// [rows, 1] of a prediction [rows, targets].
-inline Prediction target_of(const Prediction& prediction, Index target) {
-  return map_parts(prediction, [&](auto part) { return slice(prediction.*part, 1, target, target + 1); });
-}
-
 struct TableModelAccess;
 
 }  // namespace detail
 
-/// Predictions of training rows by members that did not see them, and the truth. Up to 100,000, in random
-/// order.
+/// Predictions of training rows by members that did not see them, and the truth. Up to 100,000, fold
+/// by fold.
 struct OutOfFold {
   Prediction prediction{};
   /// [rows, targets], with NaN where one is missing.
@@ -84,8 +63,8 @@ class TableModel {
       for (Index chunk = begin; chunk < end; ++chunk) {
         std::vector<Index> rows(std::min(rows_in_chunk, table.rows() - (chunk * rows_in_chunk)));
         std::iota(rows.begin(), rows.end(), chunk * rows_in_chunk);
-        chunks[chunk] = detail::with_variances(
-            ensemble_.predict(detail::expand_rows(parts_.schema.features, cells, rows), 1), parts_.variances);
+        chunks[chunk] =
+            ensemble_.predict_calibrated(detail::expand_rows(parts_.schema.features, cells, rows));
       }
     });
     Prediction all = detail::joined(chunks);
@@ -99,22 +78,16 @@ class TableModel {
     return predict(table, unheeded);
   }
 
-  /// From the errors of held-out rows rather than from a Gaussian. It has the conformal guarantee if
+  /// From the ranks of held-out errors. It has the conformal guarantee if
   /// `is_conformal()`; otherwise those rows are the folds, and it is approximate.
   [[gnu::noinline]] Interval conformal_interval(const Prediction& prediction, double level) const {
     const Shape& shape = prediction.mean.shape();
     if (shape.rank() != 2 || shape[1] != std::ssize(targets()))
       detail::fail<ShapeError>("conformal_interval: the prediction ", shape, " is not [rows, ",
                                targets().size(), ']');
-    std::vector<Tensor<double>> lower;
-    std::vector<Tensor<double>> upper;
-    for (Index target = 0; target < shape[1]; ++target) {
-      const double bound = detail::conformal_bound(parts_.scores[target], level);
-      const Prediction own = detail::target_of(prediction, target);
-      lower.push_back(detail::values_at(own, -bound));
-      upper.push_back(detail::values_at(own, bound));
-    }
-    return {concat(lower, 1), concat(upper, 1)};
+    std::vector<double> bounds;
+    for (const auto& scores : parts_.scores) bounds.push_back(detail::conformal_bound(scores, level));
+    return detail::interval_within(prediction, bounds);
   }
 
   const std::vector<std::string>& targets() const { return parts_.schema.targets; }
@@ -157,20 +130,21 @@ namespace detail {
 
 struct TableModelAccess {
   static const Schema& schema(const auto& model) { return model.parts_.schema; }
+  static const Prediction& past_constant(const auto& model) { return model.parts_.past_constant; }
 };
 
 inline void require_consistent(const TableParts& parts, const Side& input, const Side& target) {
   const auto targets = parts.schema.targets.size();
   bool sound = input.shape == Shape{width_of(parts.schema.features)} &&
-               target.shape == Shape{std::ssize(parts.schema.targets)} && parts.variances.size() == targets &&
-               parts.scores.size() == targets && parts.level > 0 && parts.level < 1;
-  for (const VarianceFit& fit : parts.variances) sound = sound && fit.factor >= 0 && fit.floor > 0;
+               target.shape == Shape{std::ssize(parts.schema.targets)} && parts.scores.size() == targets &&
+               parts.level > 0 && parts.level < 1;
   for (const auto& scores : parts.scores)
     sound = sound && std::ranges::is_sorted(scores) &&
             std::ranges::all_of(scores, [](double score) { return score >= 0; });
   for (const Feature& feature : parts.schema.features) {
     sound = sound && feature.lowest <= feature.highest && feature.deviation >= 0 && feature.knee >= 0 &&
-            feature.width() > 0 && std::ranges::is_sorted(feature.categories) &&
+            feature.earliest <= feature.latest && feature.width() > 0 &&
+            std::ranges::is_sorted(feature.categories) &&
             std::ranges::count(parts.schema.columns, feature.name) > 0 &&
             std::ranges::count(parts.schema.targets, feature.name) == 0;
   }
@@ -190,6 +164,7 @@ TableModel<T> load_table_model(const std::filesystem::path& path, const detail::
     auto network = detail::read_setting<Mlp>(file.metadata, "posta.architecture");
     auto ensemble = detail::fitted_from<T>(file, network, method);
     detail::require_consistent(parts, ensemble.input, ensemble.target);
+    if (ensemble.calibration == nullptr) detail::fail("its calibration is missing");
     return TableModel<T>(std::move(ensemble), std::move(parts));
   });
 }

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "posta/data/scaler.hpp"
-#include "posta/tabular/column_reading.hpp"
+#include "posta/tabular/dependence_reading.hpp"
 #include "posta/tabular/options.hpp"
 #include "posta/tabular/target_reading.hpp"
 
@@ -52,6 +52,7 @@ class TrainingTable : public Dataset {
     const std::vector<Index> rows =
         read_targets(access, options.targets.names().empty() ? table.names().back() : options.targets);
     assign_input_roles(access, options);
+    read_dependence(access, options, rows);
     const std::vector<std::size_t> used = choose_features(access, rows);
     if (used.empty()) fail_in(content.path, "no column is left to be an input:\n", account_of_columns());
     if (const Index width = width_of(schema_.features); width > most_network_inputs)
@@ -63,13 +64,40 @@ class TrainingTable : public Dataset {
       for (std::size_t i = 0; i < used.size(); ++i)
         *cell++ = schema_.features[i].read(access, content.columns[used[i]], row);
     }
-    if (options.log != nullptr)
-      *options.log << account_of_rows(access) << account_of_columns() << warnings_ << std::flush;
+    if (!dependence_.times.empty()) find_clocks();
+    const Index repeats = dependence_.times.empty() ? dependence_.merge_repeats(cells_, targets_) : 0;
+    if (options.log == nullptr) return;
+    *options.log << account_of_rows(access)
+                 << (repeats > 0 ? text("  (", counted(repeats, "row"),
+                                        " with an earlier row's inputs, kept in its fold)\n")
+                                 : "")
+                 << account_of_columns() << warnings_ << warnings_of_dependence(access, rows) << std::flush;
   }
 
   const Schema& schema() const { return schema_; }
   /// [rows, targets], with NaN where one is missing.
   const Tensor<double>& targets() const { return targets_; }
+
+  /// With the groups that repeated rows make.
+  const Dependence& dependence() const { return dependence_; }
+  bool has_named_dependence() const { return has_named_dependence_; }
+  bool has_clock() const { return !clocks_.empty(); }
+
+  /// The table as a network that trains on `rows` is to read it.
+  TrainingTable with_clock(Clock clock, const std::vector<Index>& rows) const {
+    TrainingTable table = *this;
+    if (clock == Clock::followed) return table;
+    for (const Index i : clocks_) {
+      Feature& feature = table.schema_.features[i];
+      feature.earliest = feature.latest = clock == Clock::ignored ? feature.median : cells_(rows.front(), i);
+      if (clock == Clock::ignored) continue;
+      for (const Index row : rows) {
+        feature.earliest = std::min(feature.earliest, cells_(row, i));
+        feature.latest = std::max(feature.latest, cells_(row, i));
+      }
+    }
+    return table;
+  }
 
   Index size() const override { return cells_.shape(0); }
   bool is_fixed() const override { return true; }
@@ -133,10 +161,8 @@ class TrainingTable : public Dataset {
     }
     targets_ = Tensor<double>({std::ssize(rows), std::ssize(columns)}, values);
 
-    if (std::ranges::any_of(values, [](double value) { return std::isnan(value); })) {
-      for (double& value : values) value = std::isnan(value) ? 0 : 1;
-      mask_ = Tensor<double>(targets_.shape(), values);
-    }
+    if (std::ranges::any_of(values, [](double value) { return std::isnan(value); }))
+      mask_ = presence_of(targets_);
     return rows;
   }
 
@@ -164,6 +190,61 @@ class TrainingTable : public Dataset {
     for (const std::string& name : options.numeric.names()) assign_role(table, name, Role::numeric);
   }
 
+  /// The position of the column that an option names, which must not be a target.
+  std::size_t find_dependence(const TableAccess& table, const std::string& name, const char* what) {
+    const std::size_t position = table.find(name);
+    if (roles_[position] == Role::target)
+      fail_in(table.content().path, "column '", name, "' is named twice: as a target, and as the ", what);
+    has_named_dependence_ = true;
+    return position;
+  }
+
+  void read_dependence(const TableAccess& table, const TableFitOptions& options,
+                       const std::vector<Index>& rows) {
+    if (!options.time.empty()) {
+      const std::size_t position = find_dependence(table, options.time, "time");
+      dependence_.times = times_in(table, position, rows);
+      accounts_[position] = "the time; ";
+    }
+    if (options.group.empty()) return;
+    const std::size_t position = find_dependence(table, options.group, "group");
+    dependence_.groups = groups_in(table.usable(position), rows);
+    const Index count = count_groups(dependence_.groups);
+    if (count < 2)
+      fail_in(table.content().path, "column '", options.group,
+              "' has only one group, so none can be held out");
+    accounts_[position] +=
+        text("the group, ", count, " of them", count < 10 ? ", which make rough intervals; " : "; ");
+    if (roles_[position] == Role::unnamed) roles_[position] = Role::ignored;
+  }
+
+  /// The time's own feature, and others that only rise or only fall with it, such as the year.
+  void find_clocks() {
+    const std::vector<Index> order = order_of(dependence_.times);
+    for (Index i = 0; i < cells_.shape(1); ++i) {
+      if (schema_.features[i].kind == Feature::Kind::category) continue;
+      bool rises = true;
+      bool falls = true;
+      for (std::size_t k = 1; k < order.size() && (rises || falls); ++k) {
+        const double step = cells_(order[k], i) - cells_(order[k - 1], i);
+        rises = rises && step >= 0;
+        falls = falls && step <= 0;
+      }
+      if (rises || falls) clocks_.push_back(i);
+    }
+  }
+
+  /// Whoever names a group or a time has thought about both.
+  std::string warnings_of_dependence(const TableAccess& table, const std::vector<Index>& rows) const {
+    if (has_named_dependence_) return "";
+    std::vector<bool> is_free;
+    for (const Role role : roles_) is_free.push_back(role != Role::target);
+    std::vector<double> first_target(rows.size());
+    for (Index row = 0; row < size(); ++row) first_target[row] = targets_(row, 0);
+    const DependenceJudge judge(table, rows, first_target, std::move(is_free));
+    return judge.warning_of_groups() + judge.warning_of_time();
+  }
+
   static ColumnReading read_as(Role role, const ColumnJudge& judge) {
     if (role == Role::categorical) return judge.as_categories();
     if (role == Role::numeric) return judge.as_numbers();
@@ -177,10 +258,10 @@ class TrainingTable : public Dataset {
     for (const std::string& name : schema_.columns) ++columns_named[name];
     for (const std::size_t position : in_order_of_name()) {
       const Role role = roles_[position];
-      if (role == Role::ignored) accounts_[position] = "ignored";
+      if (role == Role::ignored) accounts_[position] += "ignored";
       if (role == Role::target || role == Role::ignored) continue;
       ColumnReading reading = read_as(role, ColumnJudge(table, position, rows));
-      accounts_[position] = reading.account;
+      accounts_[position] += reading.account;
       if (!reading.feature) continue;
       if (const std::string& name = schema_.columns[position]; columns_named[name] > 1)
         fail_in(table.content().path, columns_named[name], " columns are named '", name,
@@ -227,6 +308,10 @@ class TrainingTable : public Dataset {
   Tensor<double> cells_;
   Tensor<double> targets_;
   Tensor<double> mask_;
+  Dependence dependence_;
+  bool has_named_dependence_ = false;
+  /// Positions among the features.
+  std::vector<Index> clocks_;
 };
 
 }  // namespace posta::detail

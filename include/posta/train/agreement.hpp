@@ -57,6 +57,8 @@ inline void require_same_task(Ranks& ranks, const Dataset& train, const Dataset&
   own["options.target_units"] = units_text(options.target_units);
   own["options.keep_best"] = to_text(options.keep_best);
   own["options.calibrate"] = to_text(options.calibrate);
+  own["options.novelty"] = to_text(options.novelty);
+  own["options.calibrate_shape"] = to_text(options.calibrate_shape);
   own["options.resume"] = to_text(options.resume);
   own["options.device"] = text(options.device);
   own["number of training rows"] = text(train.size());

@@ -94,7 +94,9 @@ Model<Scalar> fit(Source network, const Dataset& data, const FitOptions& options
   return detail::made_together("fit", [&] {
     const auto parts =
         split(data, detail::Resumption(options, detail::current_ranks()).hold_out(data.size()));
-    return fit<T>(std::move(network), parts.train, parts.validation, options, method);
+    FitOptions rest = options;
+    rest.groups = rest.times = {};
+    return fit<T>(std::move(network), parts.train, parts.validation, rest, method);
   });
 }
 

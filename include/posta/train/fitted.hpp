@@ -7,7 +7,7 @@
 #include "posta/data/scaler.hpp"
 #include "posta/io/state.hpp"
 #include "posta/train/members.hpp"
-#include "posta/uncertainty/prediction.hpp"
+#include "posta/uncertainty/model_calibration.hpp"
 
 namespace posta::detail {
 
@@ -61,6 +61,8 @@ struct Fitted {
   Device device = Device::cpu;
   /// The user's own.
   Settings metadata{};
+  /// Null if there is none beyond `sigma_scale`.
+  std::shared_ptr<const Calibration> calibration{};
 
   NetworkSpec network_spec(std::uint64_t seed) const {
     return {input.network_shape(),
@@ -93,7 +95,40 @@ struct Fitted {
     return device == Device::cpu || learner->network().takes_inputs_on_cpu() ? Device::cpu : device;
   }
 
-  /// In the data's units, with sigma multiplied by `factor`.
+  Prediction predict_calibrated(const Tensor<double>& inputs) const {
+    Prediction raw = predict(inputs, sigma_scale);
+    if (calibration == nullptr) return raw;
+    const std::vector<Separation> apart = separations(calibration->novelty.summary, inputs, raw.mean.shape());
+    return calibrated(calibration, std::move(raw), apart);
+  }
+
+  /// Undefined if the network is asked and has none.
+  Tensor<float> features(Features kind, const Tensor<double>& inputs) const {
+    if (kind != Features::network) return input.standardize<float>(inputs, {}, Device::cpu);
+    const NoGradGuard no_grad;
+    const Tensor<T> own =
+        learner->network().novelty_features(input.standardize<T>(inputs, {}, input_device()));
+    return own.defined() ? own.to(Device::cpu).template to<float>() : Tensor<float>();
+  }
+
+  /// For a prediction of the shape `outputs`. Empty if the summary is.
+  std::vector<Separation> separations(const DataSummary& summary, const Tensor<double>& inputs,
+                                      const Shape& outputs) const {
+    if (!summary.centres.defined()) return {};
+    const Tensor<float> rows = features(summary.features, inputs);
+    if (!rows.defined())
+      fail("predict: the model was trained with novelty_features, and its network has none");
+    return summary.measure(rows, outputs);
+  }
+
+  /// From inputs in the network's units to means in them. Throws unless they are finite.
+  Tensor<float> standardized_means(const Tensor<float>& inputs) const {
+    const Tensor<double> means = predict(input.scaler.restore_means(inputs), 1, Effort::quick).mean;
+    require_finite("the means", means);
+    return target.standardize<float>(means, {}, Device::cpu);
+  }
+
+  /// The method's own prediction, in the data's units, with sigma multiplied by `factor`.
   Prediction predict(const Tensor<double>& inputs, double factor, Effort effort = Effort::full) const {
     const NoGradGuard no_grad;
     const Estimate<T> estimate = learner->predict(input.standardize<T>(inputs, {}, input_device()), effort);

@@ -5,16 +5,11 @@
 #include <string>
 #include <utility>
 
-#include "posta/ops/reduce.hpp"
+#include "posta/train/input_gradients.hpp"
 #include "posta/train/trainer.hpp"
+#include "posta/uncertainty/parts.hpp"
 
 namespace posta {
-
-/// How one output of each sample changes with that sample's inputs. Both have the inputs' shape.
-struct PredictionGradients {
-  Tensor<double> mean;
-  Tensor<double> sigma;
-};
 
 /// A trained network with its scalers and calibration: what `fit` and `load` return. Everything goes in and
 /// out in the data's units. Any number of threads may use its const functions at once.
@@ -30,10 +25,10 @@ class Model {
     Prediction all;
     for_row_chunks(x, [&](Index begin, Index end) {
       if (end - begin == x.shape(0)) {
-        all = fitted_.predict(x, fitted_.sigma_scale);
+        all = fitted_.predict_calibrated(x);
         return;
       }
-      const Prediction part = fitted_.predict(detail::view_rows(x, begin, end), fitted_.sigma_scale);
+      const Prediction part = fitted_.predict_calibrated(detail::view_rows(x, begin, end));
       if (begin == 0)
         all = detail::map_parts(part, [&](auto which) {
           return Tensor<double>::empty(detail::with_extent((part.*which).shape(), 0, x.shape(0)));
@@ -57,9 +52,11 @@ class Model {
                             .sigma = Tensor<double>::empty(x.shape())};
     for_row_chunks(x, [&](Index begin, Index end) {
       const Tensor<double> rows = detail::view_rows(x, begin, end);
-      differentiate(rows, &Gaussian<T>::mean, output, 1, detail::view_rows(all.mean, begin, end));
-      differentiate(rows, &Gaussian<T>::sigma, output, fitted_.sigma_scale,
-                    detail::view_rows(all.sigma, begin, end));
+      const PredictionGradients part{detail::view_rows(all.mean, begin, end),
+                                     detail::view_rows(all.sigma, begin, end)};
+      detail::differentiate(fitted_, rows, &Gaussian<T>::mean, output, 1, part.mean);
+      detail::differentiate(fitted_, rows, &Gaussian<T>::sigma, output, fitted_.sigma_scale, part.sigma);
+      if (fitted_.calibration) detail::chain_calibration(fitted_, rows, output, part);
     });
     detail::require_finite("input_gradients: the means' gradients", all.mean);
     detail::require_finite("input_gradients: the sigmas' gradients", all.sigma);
@@ -72,6 +69,7 @@ class Model {
   [[gnu::noinline]] void fit(const Dataset& train, const Dataset& validation, const FitOptions& given = {}) {
     const auto weights = detail::clone_all(fitted_.learner->weights());
     const double scale = fitted_.sigma_scale;
+    const auto calibration = fitted_.calibration;
     const Device before = fitted_.device;
     const detail::Settings metadata = fitted_.metadata;
     detail::Ranks& ranks = detail::current_ranks();
@@ -93,6 +91,7 @@ class Model {
       fitted_.to(before);
       detail::copy_all(weights, fitted_.learner->weights());
       fitted_.sigma_scale = scale;
+      fitted_.calibration = calibration;
       fitted_.metadata = metadata;
       throw;
     }
@@ -109,7 +108,7 @@ class Model {
 
   /// Of the latest `fit`; empty after `load`.
   const History& history() const { return history_; }
-  /// The factor that `predict` puts on the network's sigma; 1 without calibration.
+  /// The factor that `predict` puts on the network's sigma, before each output's own; 1 without calibration.
   double sigma_scale() const { return fitted_.sigma_scale; }
   /// The name of the method that trained it.
   const std::string& method() const { return fitted_.recipe.at("posta.method"); }
@@ -155,26 +154,6 @@ class Model {
     const Index chunk = std::clamp<Index>(32 * most_rows / row_size, 1, most_rows);
     for (Index begin = 0; begin == 0 || begin < x.shape(0); begin += chunk)
       use(begin, std::min(begin + chunk, x.shape(0)));
-  }
-
-  void differentiate(const Tensor<double>& rows, Tensor<T> Gaussian<T>::* part, Index output, double factor,
-                     const Tensor<double>& result) const {
-    const detail::RecordingScope record_gradients(true);
-    const Tensor<T> x =
-        fitted_.input.template standardize<T>(rows, {}, fitted_.input_device()).set_requires_grad();
-    const Tensor<T> y = fitted_.learner->predict(x, detail::Effort::full).*part;
-    const Index outputs = detail::axes_of(y.shape(), 1).size();
-    if (output < 0 || output >= outputs)
-      detail::fail<ShapeError>("input_gradients: no output ", output, " among ", outputs);
-    // Rows are independent when predicting, so one pass over their sum serves them all.
-    const Tensor<T> total = sum(slice(reshape(y, {rows.shape(0), outputs}), 1, output, output + 1));
-    const Values slopes(total.requires_grad() ? grad(total, {x}).front() : Tensor<T>::zeros(x.shape()));
-
-    const detail::Scaler& target = fitted_.target.scaler;
-    const double output_unit = factor * target.scale[output % target.channels()];
-    detail::for_each_kept(rows.shape(), {}, [&](Index i, Index channel) {
-      result.data()[i] = slopes.tensor().data()[i] * output_unit / fitted_.input.scaler.scale[channel];
-    });
   }
 
   detail::Fitted<T> fitted_;

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "posta/train/calibration_file.hpp"
 #include "posta/train/fitted.hpp"
 
 // The model file, which docs/files.md specifies. A checkpoint is one with more in it.
@@ -94,6 +95,7 @@ SafeTensors to_model_file(const Fitted<T>& model) {
   store_side(file, "posta.input", model.input);
   store_side(file, "posta.target", model.target);
   file.put("posta.sigma_scale", Tensor<double>({}, {model.sigma_scale}));
+  if (model.calibration) store_calibration(file, *model.calibration);
   return file;
 }
 
@@ -106,6 +108,7 @@ Fitted<T> from_model_file(const SafeTensors& file, const Settings& architecture,
                   .learner = nullptr,
                   .sigma_scale = read_figures(file, "posta.sigma_scale", {}, true).front(),
                   .metadata = settings_below(file.metadata, metadata_prefix)};
+  model.calibration = read_calibration(file, model.input.network_shape(), model.target.scaler.channels());
   std::optional<WeightAllowance> allowance;
   if (architecture.at("posta.architecture") != "custom") {
     Index values = 0;

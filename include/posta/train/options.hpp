@@ -13,6 +13,7 @@
 #include "posta/core/device.hpp"
 #include "posta/core/settings.hpp"
 #include "posta/nn/units.hpp"
+#include "posta/tensor/row_labels.hpp"
 #include "posta/train/history.hpp"
 
 namespace posta {
@@ -52,7 +53,8 @@ struct FitOptions {
   bool keep_best = true;
   /// Stops after this many epochs without a new best; 0 never does.
   Index patience = 0;
-  /// Multiplies sigma by the factor that the validation data asks for.
+  /// Multiplies sigma by the factor that the validation data asks for. Without it, `novelty` and
+  /// `calibrate_shape` are off too.
   bool calibrate = true;
 
   Device device = Device::cpu;
@@ -72,6 +74,15 @@ struct FitOptions {
   bool resume = false;
   /// Text of your own, which the checkpoints and the model keep as `Model::metadata()`.
   std::map<std::string, std::string> metadata{};
+
+  /// Sigma grows away from the training data, of which the model keeps a summary.
+  bool novelty = true;
+  /// Each output's distribution takes the shape of its validation errors, and its targets' bounds.
+  bool calibrate_shape = true;
+  /// As in `SplitOptions`, for a `fit` that holds out its own validation rows.
+  RowLabels groups{};
+  RowLabels times{};
+  bool keep_repeats_together = true;
 };
 
 namespace detail {

@@ -30,6 +30,9 @@ void each_free_option(const auto& visit) {
   visit("posta.run.keep_best", &FitOptions::keep_best);
   visit("posta.run.patience", &FitOptions::patience);
   visit("posta.run.calibrate", &FitOptions::calibrate);
+  visit("posta.run.novelty", &FitOptions::novelty);
+  visit("posta.run.calibrate_shape", &FitOptions::calibrate_shape);
+  visit("posta.run.keep_repeats_together", &FitOptions::keep_repeats_together);
   visit("posta.run.checkpoint_every", &FitOptions::checkpoint_every);
 }
 
@@ -108,6 +111,9 @@ inline SafeTensors open_checkpoint(const Path& path, Ranks& ranks) {
   if (find_setting(file.metadata, "posta.run.best_epoch") != "0" &&
       file.get<double>("posta.sigma_scale").item() == 1)
     file.metadata.emplace("posta.run.calibrate", "false");
+  // A run that release 1.0 began ends as it would have there.
+  for (const char* option : {"novelty", "calibrate_shape", "keep_repeats_together"})
+    file.metadata.emplace(key_of("posta.run", option), "false");
   return file;
 }
 
@@ -156,11 +162,17 @@ class Resumption {
 
   /// For a `fit` that holds out its own validation rows.
   POSTA_COMPILED_ONCE SplitOptions hold_out(Index rows) const {
-    SplitOptions split{.validation = given_.validation, .test = 0, .seed = options().seed};
-    if (!given_.resume || given_.validation != FitOptions().validation) return split;
+    const FitOptions all = options();
+    SplitOptions split{.validation = all.validation,
+                       .test = 0,
+                       .seed = all.seed,
+                       .groups = all.groups,
+                       .times = all.times,
+                       .keep_repeats_together = all.keep_repeats_together};
     read([&](const Settings& saved) {
       const auto held = read_setting<Index>(saved, "posta.options.validation_rows");
-      if (held > 0 && held < rows) split.validation = static_cast<double>(held) / static_cast<double>(rows);
+      if (given_.validation == FitOptions().validation && held > 0 && held < rows)
+        split.validation = static_cast<double>(held) / static_cast<double>(rows);
     });
     return split;
   }

@@ -97,6 +97,8 @@ inline Survey survey(const char* split, const Dataset& data, const FitOptions& o
 /// The training split's survey, with the validation split's moments after its own.
 inline Survey survey_splits(const Dataset& train, const Dataset& validation, const FitOptions& options,
                             Ranks& ranks, const Survey* expected = nullptr) {
+  if (!options.groups.empty() || !options.times.empty())
+    fail("fit: groups and times choose the validation rows, and here those are given; pass them to split");
   require_same_task(ranks, train, validation, options);
   Survey found = survey("training", train, options, ranks, expected);
   found.moments.append(survey("validation", validation, options, ranks, &found).moments);

@@ -33,6 +33,11 @@ Locality locality_of(const Network<T>& network, const TileOptions& options) {
   return *locality;
 }
 
+/// With all that a pixel has as its channels.
+inline Tensor<double> as_image(const Tensor<double>& part, Index height, Index width) {
+  return view(part, {height, width, part.size() / (height * width)});
+}
+
 }  // namespace detail
 
 /// A part of the prediction for an image.
@@ -52,7 +57,7 @@ void for_each_tile(const Model<T>& model, const Tensor<Pixel>& image, const Tile
     detail::fail<ShapeError>("tiles: ", image.shape(), " is not one image [height, width, channels]");
   const auto [reach, stride] = detail::locality_of(model.network(), options);
   const Index size = detail::ceil_div(options.size, stride) * stride;
-  const Index halo = detail::ceil_div(reach, stride) * stride;
+  const Index halo = detail::ceil_div(std::max(reach, detail::novelty_reach), stride) * stride;
   for (Index top = 0; top < image.shape(0); top += size) {
     for (Index left = 0; left < image.shape(1); left += size) {
       Window seen{.top = std::max<Index>(top - halo, 0), .left = std::max<Index>(left - halo, 0)};
@@ -70,7 +75,10 @@ void for_each_tile(const Model<T>& model, const Tensor<Pixel>& image, const Tile
                         std::min(size, image.shape(0) - top) * scale,
                         std::min(size, image.shape(1) - left) * scale};
       const auto core = [&](auto part) {
-        return detail::crop(detail::view(prediction.*part, detail::axes_of(mean.shape(), 1)), kept);
+        const Tensor<double>& values = prediction.*part;
+        const Tensor<double> cropped =
+            detail::crop(detail::as_image(values, mean.shape(1), mean.shape(2)), kept);
+        return detail::view(cropped, Shape{kept.height, kept.width} + detail::axes_of(values.shape(), 3));
       };
       use(Tile{.prediction = detail::map_parts(prediction, core),
                .window = {top * scale, left * scale, kept.height, kept.width},
@@ -85,10 +93,13 @@ Prediction predict_tiled(const Model<T>& model, const Values& image, const TileO
   Prediction whole;
   for_each_tile(model, image.tensor(), options, [&](const Tile& tile) {
     if (!whole.mean.defined())
-      whole = detail::map_parts(tile.prediction,
-                                [&](auto /*part*/) { return Tensor<double>::empty(tile.whole); });
+      whole = detail::map_parts(tile.prediction, [&](auto part) {
+        return Tensor<double>::empty(tile.whole + detail::element_shape(tile.prediction, part));
+      });
     for (const auto part : detail::prediction_parts) {
-      if ((whole.*part).defined()) detail::paste(tile.prediction.*part, whole.*part, tile.window);
+      if (!(whole.*part).defined()) continue;
+      detail::paste(detail::as_image(tile.prediction.*part, tile.window.height, tile.window.width),
+                    detail::as_image(whole.*part, tile.whole[0], tile.whole[1]), tile.window);
     }
   });
   return whole;

@@ -5,6 +5,7 @@
 
 #include "posta/tensor/replay.hpp"
 #include "posta/train/batches.hpp"
+#include "posta/train/calibrate.hpp"
 #include "posta/train/checkpoint.hpp"
 #include "posta/train/progress.hpp"
 #include "posta/train/validation.hpp"
@@ -28,6 +29,7 @@ class Trainer {
         epochs_(options.epochs.value_or(std::max<Index>(ceil_div(5000, steps_per_epoch_), 10))),
         steps_(epochs_ * steps_per_epoch_) {
     require_same_model(ranks, model);
+    model.calibration = nullptr;
     model.to(options.device);
     model.learner->start(options, {.steps = steps_, .targets = data.targets});
     run_.data_moments = data.moments;
@@ -173,6 +175,9 @@ class Trainer {
     if (const auto search = model_.learner->noise_search()) search(model_, validation_, options_, ranks_);
     score(history.result, Effort::full);
     model_.sigma_scale = options_.calibrate ? history.result.sigma_scale : 1;
+    if (options_.calibrate && (options_.novelty || options_.calibrate_shape))
+      model_.calibration =
+          std::make_shared<const Calibration>(Calibrator<T>(model_, train_, validation_, options_).run());
   }
 
   Fitted<T>& model_;

@@ -6,6 +6,9 @@
 
 namespace posta::detail {
 
+/// The last axis of a batch. With one axis, each row is a single number.
+inline Index channels_of(const Shape& batch) { return batch.rank() < 2 ? 1 : batch[-1]; }
+
 /// Tells whether a mask, of the target's shape or with one channel for all, keeps each element.
 class MaskReader {
  public:
@@ -22,6 +25,13 @@ class MaskReader {
   const double* values_;
   Index repeats_ = 1;
 };
+
+/// A mask: 1 where a target is there, and 0 where it is NaN.
+inline Tensor<double> presence_of(const Tensor<double>& targets) {
+  auto mask = Tensor<double>::empty(targets.shape());
+  for (Index i = 0; i < mask.size(); ++i) mask.data()[i] = std::isnan(targets.data()[i]) ? 0 : 1;
+  return mask;
+}
 
 /// Calls `use(mean - target, sigma)` for each element that the mask keeps, having checked it.
 template <class Use>

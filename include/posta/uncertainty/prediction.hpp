@@ -3,47 +3,37 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <memory>
 #include <utility>
 #include <vector>
 
-#include "posta/tensor/ranks.hpp"
-#include "posta/uncertainty/quantiles.hpp"
+#include "posta/core/function_ref.hpp"
+#include "posta/uncertainty/error_shape.hpp"
+#include "posta/uncertainty/points.hpp"
 
 namespace posta {
-namespace detail {
-
-inline void require_level(const char* operation, double level) {
-  if (level > 0 && level < 1) return;
-  fail(operation, ": the level must lie between 0 and 1, as 0.95 does, not ", level);
-}
-
-inline void require_quantile_shape(const char* operation, const Tensor<double>& quantiles,
-                                   const Shape& mean) {
-  if (quantiles.defined())
-    require_same_shape(operation, "quantiles", quantiles.shape(), "199 for each mean",
-                       mean + Shape{quantile_count});
-}
-
-inline QuantileCurve curve_of(const Tensor<double>& quantiles, Index element, double sigma) {
-  return {quantiles.values().subspan(element * quantile_count, quantile_count), sigma};
-}
-
-}  // namespace detail
 
 struct Interval {
   Tensor<double> lower;
   Tensor<double> upper;
 };
 
-/// A distribution for each element of the targets, in the data's units: a Gaussian, unless it has quantiles.
-/// A prediction unpacks as `auto [mean, sigma]`.
+/// A distribution for each element of the targets, in the data's units. A model's has the shape of its
+/// held-out errors; one made of a mean and a sigma is a Gaussian. It unpacks as `auto [mean, sigma]`.
 struct Prediction {
   Tensor<double> mean{};
   Tensor<double> sigma{};
-  /// From methods that have members or draw samples: the part of sigma that is their disagreement.
+  /// The part of sigma that more data would remove: its growth away from the training data, and the
+  /// disagreement of a method's members or samples.
   Tensor<double> epistemic_sigma{};
   /// From quantile methods: [..., 199], at the levels 0.005, 0.01, ... 0.995.
   Tensor<double> quantiles{};
+  /// From 0 to 1: the share of held-out rows that were nearer to the training data.
+  Tensor<double> novelty{};
+  /// Internal: each element's `detail::Placing` along one more axis, and shapes that the elements take in
+  /// turn.
+  Tensor<double> parameters{};
+  std::vector<std::shared_ptr<const detail::ErrorShape>> error_shapes{};
 
   /// The rest of sigma: the two add in squares.
   Tensor<double> aleatoric_sigma() const {
@@ -59,6 +49,13 @@ struct Prediction {
 
   /// The central interval that holds a target with probability `level`.
   Interval interval(double level = 0.95) const;
+  /// The value at or below which a target lies with probability `level`.
+  Tensor<double> quantile(double level) const;
+  /// That a target is greater than the threshold: one for all elements, or one for each.
+  Tensor<double> probability_above(double threshold) const;
+  Tensor<double> probability_above(const Values& thresholds) const;
+  /// One draw for each element, independent of the others.
+  Tensor<double> sample(Random& random) const;
 
   template <std::size_t Part>
   Tensor<double> get() const {
@@ -68,57 +65,120 @@ struct Prediction {
 
 namespace detail {
 
-inline constexpr std::array prediction_parts{&Prediction::mean, &Prediction::sigma,
-                                             &Prediction::epistemic_sigma, &Prediction::quantiles};
+inline void require_level(const char* operation, double level) {
+  if (level > 0 && level < 1) return;
+  fail(operation, ": the level must lie between 0 and 1, as 0.95 does, not ", level);
+}
 
-/// `function(part)` in place of each tensor that the prediction has.
-template <class Function>
-Prediction map_parts(const Prediction& prediction, const Function& function) {
-  Prediction result;
-  for (const auto part : prediction_parts) {
-    if ((prediction.*part).defined()) result.*part = function(part);
+/// Reads each element's distribution from a prediction, which must outlive it.
+class Marginals {
+ public:
+  Marginals(const char* operation, const Prediction& prediction)
+      : operation_(operation), prediction_(prediction) {
+    const Shape& shape = prediction.mean.shape();
+    require_same_shape(operation, "mean", shape, "sigma", prediction.sigma.shape());
+    if (prediction.quantiles.defined())
+      require_same_shape(operation, "quantiles", prediction.quantiles.shape(), "199 for each mean",
+                         shape + Shape{quantile_count});
+    // A user who puts other means and sigmas in a model's prediction gets Gaussians.
+    if (prediction.error_shapes.empty() || !prediction.parameters.defined()) return;
+    const Shape& kept = prediction.parameters.shape();
+    if (row_count(kept) == shape.size()) parameter_count_ = kept[-1];
   }
-  return result;
-}
 
-inline Prediction broadcast_from(Ranks& ranks, int root, Prediction prediction) {
-  for (const auto part : prediction_parts) prediction.*part = broadcast_from(ranks, root, prediction.*part);
-  return prediction;
-}
+  bool are_gaussian() const { return parameter_count_ == 0 && !prediction_.quantiles.defined(); }
 
-/// The predictions' rows, one after another.
-inline Prediction joined(const std::vector<Prediction>& predictions) {
-  Index rows = 0;
-  for (const Prediction& one : predictions) rows += one.mean.shape(0);
-  return map_parts(predictions.at(0), [&](auto part) {
-    auto all = Tensor<double>::empty(with_extent((predictions.front().*part).shape(), 0, rows));
-    double* next = all.data();
-    for (const Prediction& one : predictions)
-      next = std::copy_n((one.*part).data(), (one.*part).size(), next);
-    return all;
+  bool have_bounds() const { return parameter_count_ == Placing::count; }
+
+  Marginal operator[](Index element) const {
+    const double mean = prediction_.mean.data()[element];
+    const double sigma = prediction_.sigma.data()[element];
+    Marginal marginal{gaussian_shape().curve(mean, sigma)};
+    if (parameter_count_ > 0) {
+      const auto& shapes = prediction_.error_shapes;
+      marginal = Placing::read(prediction_.parameters.data() + (element * parameter_count_), parameter_count_)
+                     .marginal(*shapes[element % shapes.size()], mean, sigma);
+    }
+    if (!prediction_.quantiles.defined()) return marginal;
+    // With tails of slope sigma, a Gaussian's quantiles give back that Gaussian.
+    const auto values = prediction_.quantiles.values().subspan(element * quantile_count, quantile_count);
+    return {{normal_quantiles(), values, sigma, sigma}, marginal.lower, marginal.upper};
+  }
+
+  /// `function(marginal, element)` for each element.
+  Tensor<double> map(FunctionRef<double(const Marginal&, Index)> function) const {
+    auto values = Tensor<double>::empty(prediction_.mean.shape());
+    for (Index i = 0; i < values.size(); ++i) values.data()[i] = function((*this)[i], i);
+    return values;
+  }
+
+  /// Calls `use(marginal, element, target)` for each element that the mask keeps, having checked them all.
+  void for_each_target(const Values& target, const Values& mask,
+                       FunctionRef<void(const Marginal&, Index, double)> use) const {
+    require_usable_points(operation_, prediction_.mean, prediction_.sigma, target, mask);
+    const MaskReader kept(operation_, mask.tensor(), prediction_.mean.shape());
+    const Index size = prediction_.mean.size();
+    for (Index i = 0; i < size && prediction_.quantiles.defined(); ++i) {
+      const double* first = prediction_.quantiles.data() + (i * quantile_count);
+      const double* end = first + quantile_count;
+      if (kept.keeps(i) && !(std::isfinite(std::accumulate(first, end, 0.0)) && std::is_sorted(first, end)))
+        fail<DataError>(operation_, ": the quantiles of element ", i, " are not finite and in order");
+    }
+    for (Index i = 0; i < size; ++i) {
+      if (kept.keeps(i)) use((*this)[i], i, target.tensor().data()[i]);
+    }
+  }
+
+ private:
+  const char* operation_;
+  const Prediction& prediction_;
+  Index parameter_count_ = 0;
+};
+
+/// Each element's quantile at the level where a standard normal's is a score. The elements take the scores
+/// in turn, so there may be one for all, for each output or for each element.
+inline Tensor<double> values_at(const Prediction& prediction, std::span<const double> scores,
+                                double sign = 1) {
+  return Marginals("interval", prediction).map([&](const Marginal& marginal, Index element) {
+    return marginal.at(sign * scores[element % scores.size()]);
   });
 }
 
-/// Each element's quantile at the level where a standard normal's is `score`.
-inline Tensor<double> values_at(const Prediction& prediction, double score) {
-  const Shape& shape = prediction.mean.shape();
-  require_same_shape("interval", "mean", shape, "sigma", prediction.sigma.shape());
-  require_quantile_shape("interval", prediction.quantiles, shape);
-  auto values = Tensor<double>::empty(shape);
-  for (Index i = 0; i < values.size(); ++i) {
-    const double sigma = prediction.sigma.data()[i];
-    values.data()[i] = prediction.quantiles.defined() ? curve_of(prediction.quantiles, i, sigma).at(score)
-                                                      : prediction.mean.data()[i] + (score * sigma);
-  }
-  return values;
+inline Interval interval_within(const Prediction& prediction, std::span<const double> scores) {
+  return {values_at(prediction, scores, -1), values_at(prediction, scores)};
 }
 
 }  // namespace detail
 
 inline Interval Prediction::interval(double level) const {
   detail::require_level("interval", level);
-  const double score = detail::central_half_width(level);
-  return {detail::values_at(*this, -score), detail::values_at(*this, score)};
+  return detail::interval_within(*this, std::array{detail::central_half_width(level)});
+}
+
+inline Tensor<double> Prediction::quantile(double level) const {
+  detail::require_level("quantile", level);
+  return detail::values_at(*this, std::array{detail::normal_quantile(level)});
+}
+
+inline Tensor<double> Prediction::probability_above(double threshold) const {
+  return probability_above(Tensor<double>::full(mean.shape(), threshold));
+}
+
+inline Tensor<double> Prediction::probability_above(const Values& thresholds) const {
+  const char* name = "probability_above";
+  detail::require_same_shape(name, "mean", mean.shape(), "thresholds", thresholds.tensor().shape());
+  return detail::Marginals(name, *this).map([&](const detail::Marginal& marginal, Index element) {
+    const double threshold = thresholds.tensor().data()[element];
+    if (std::isnan(threshold))
+      detail::fail<DataError>(name, ": the threshold of element ", element, " is NaN");
+    return marginal.probability_above(threshold);
+  });
+}
+
+inline Tensor<double> Prediction::sample(Random& random) const {
+  return detail::Marginals("sample", *this).map([&](const detail::Marginal& marginal, Index /*element*/) {
+    return marginal.at(random.normal());
+  });
 }
 
 }  // namespace posta

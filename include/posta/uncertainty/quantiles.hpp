@@ -11,21 +11,27 @@
 
 namespace posta::detail {
 
-/// The z within which a standard normal lies with probability `level`.
-inline double central_half_width(double level) {
-  if (level >= 1) return std::numeric_limits<double>::infinity();
-  // The tail is convex, so Newton's method climbs from 0 without overshooting.
-  double z = 0;
-  for (int iteration = 0; iteration < 100; ++iteration) {
-    const double change = (math::normal_cdf(-z) - ((1 - level) / 2)) / math::normal_density(z);
-    z += change;
-    if (change < 1e-15) break;
+inline constexpr double infinity = std::numeric_limits<double>::infinity();
+
+/// A rough value from Abramowitz and Stegun's 26.2.23, and two steps of Halley's method. Levels of 0 and 1
+/// give about ±37.
+inline double normal_quantile(double level) {
+  if (level == 0.5) return 0;
+  const double tail = std::max(std::min(level, 1 - level), 1e-300);
+  const double t = std::sqrt(-2 * std::log(tail));
+  double z = ((2.515517 + (t * (0.802853 + (t * 0.010328)))) /
+              (1 + (t * (1.432788 + (t * (0.189269 + (t * 0.001308))))))) -
+             t;
+  for (int step = 0; step < 2; ++step) {
+    const double miss = (math::normal_cdf(z) - tail) / math::normal_density(z);
+    z -= miss / (1 + (z * miss / 2));
   }
-  return z;
+  return level < 0.5 ? z : -z;
 }
 
-inline double normal_quantile(double level) {
-  return std::copysign(central_half_width(std::abs((2 * level) - 1)), level - 0.5);
+/// The z within which a standard normal lies with probability `level`.
+inline double central_half_width(double level) {
+  return level >= 1 ? infinity : -normal_quantile((1 - level) / 2);
 }
 
 /// Quantiles are given at 0.005, 0.01, ... 0.995.
@@ -43,11 +49,33 @@ inline const std::array<double, quantile_count>& normal_quantiles() {
   return all;
 }
 
-/// The distribution that sorted quantiles stand for. Between them a value is linear in the normal score z of
-/// its level, and beyond them its slope is `sigma`, so a Gaussian's quantiles give back that Gaussian.
+/// The integrals of 1, x and x² over part of a distribution.
+struct Moments {
+  double probability = 0;
+  double sum = 0;
+  double squares = 0;
+
+  void add(const Moments& other, double weight = 1) {
+    probability += weight * other.probability;
+    sum += weight * other.sum;
+    squares += weight * other.squares;
+  }
+  void add_point(double value, double weight) { add({1, value, value * value}, weight); }
+  double deviation() const { return std::sqrt(std::max(squares - (sum * sum), 0.0)); }
+};
+
+/// A distribution, as its value against the normal score z of the level: straight from knot to knot, and
+/// beyond them. A Gaussian is one straight line.
 struct QuantileCurve {
+  /// The knots, both in order.
+  std::span<const double> scores;
   std::span<const double> values;
-  double sigma;
+  double low_slope = 1;
+  double high_slope = 1;
+  /// The distribution is `location + scale * (the line through the knots) + gaussian * z`.
+  double location = 0;
+  double scale = 1;
+  double gaussian = 0;
 
   struct Place {
     double z;
@@ -55,24 +83,72 @@ struct QuantileCurve {
     double slope;
   };
 
-  double at(double z) const {
-    const auto& scores = normal_quantiles();
-    const Index above = std::ranges::upper_bound(scores, z) - scores.begin();
-    const Index known = std::max<Index>(above - 1, 0);
-    return values[known] + (slope_below(above) * (z - scores[known]));
+  double at(double z) const { return on_piece(std::ranges::upper_bound(scores, z) - scores.begin(), z); }
+
+  /// At `normal_quantiles()`.
+  std::array<double, quantile_count> at_each_level() const {
+    std::array<double, quantile_count> all = normal_quantiles();
+    Index piece = 0;
+    double slope = slope_of(0);
+    for (double& z : all) {
+      while (piece < std::ssize(scores) && scores[piece] <= z) slope = slope_of(++piece);
+      z = knot(start_of(piece)) + (slope * (z - scores[start_of(piece)]));
+    }
+    return all;
   }
 
-  Place find(double value) const {
-    const Index above = std::ranges::upper_bound(values, value) - values.begin();
-    const Index known = std::max<Index>(above - 1, 0);
-    const double slope = slope_below(above);
-    return {normal_quantiles()[known] + ((value - values[known]) / slope), slope};
+  /// Where the curve is flat, the highest z, or with `lowest` the lowest.
+  Place find(double value, bool lowest = false) const {
+    Index piece = 0;
+    for (Index end = std::ssize(scores); piece < end;) {
+      const Index middle = (piece + end) / 2;
+      if (lowest ? knot(middle) < value : knot(middle) <= value) {
+        piece = middle + 1;
+      } else {
+        end = middle;
+      }
+    }
+    const double slope = slope_of(piece);
+    return {scores[start_of(piece)] + ((value - knot(start_of(piece))) / slope), slope};
+  }
+
+  /// Of the value less `centre`, where z is between `from` and `to`.
+  Moments moments(double from, double to, double centre) const {
+    Moments total;
+    // No double can tell that anything lies further out.
+    double low = std::max(from, -37.0);
+    to = std::min(to, 37.0);
+    for (Index piece = std::ranges::upper_bound(scores, low) - scores.begin(); low < to; ++piece) {
+      const double high = piece < std::ssize(scores) ? std::min(scores[piece], to) : to;
+      const double offset = on_piece(piece, 0) - centre;
+      const double slope = slope_of(piece);
+      const double at_low = math::normal_density(low);
+      const double at_high = math::normal_density(high);
+      const double share = math::normal_cdf(high) - math::normal_cdf(low);
+      const double mean_z = at_low - at_high;
+      const double mean_squared_z = share + (low * at_low) - (high * at_high);
+      total.add(
+          {share, (offset * share) + (slope * mean_z),
+           (offset * offset * share) + (2 * offset * slope * mean_z) + (slope * slope * mean_squared_z)});
+      low = high;
+    }
+    return total;
   }
 
  private:
-  double slope_below(Index k) const {
-    if (k == 0 || k == quantile_count) return sigma;
-    return (values[k] - values[k - 1]) / (normal_quantiles()[k] - normal_quantiles()[k - 1]);
+  // Piece k ends at knot k, so the first and the last are the tails.
+  static Index start_of(Index piece) { return std::max<Index>(piece - 1, 0); }
+
+  double knot(Index k) const { return location + (scale * values[k]) + (gaussian * scores[k]); }
+
+  double on_piece(Index piece, double z) const {
+    return knot(start_of(piece)) + (slope_of(piece) * (z - scores[start_of(piece)]));
+  }
+
+  double slope_of(Index piece) const {
+    if (piece == 0 || piece == std::ssize(scores))
+      return (scale * (piece == 0 ? low_slope : high_slope)) + gaussian;
+    return (scale * (values[piece] - values[piece - 1]) / (scores[piece] - scores[piece - 1])) + gaussian;
   }
 };
 

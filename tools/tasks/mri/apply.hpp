@@ -86,7 +86,7 @@ void translate_file(const Program& program, const posta::Model<T>& model, double
   constexpr posta::Index tile_size = 384;
   const std::string& path = program.options().predict;
   if (!posta::detail::is_volume_file(path)) {
-    return write_prediction(program, predict_floats(model, prepared(read_input_image(path)), tile_size),
+    return write_prediction(program, model, prepared(read_input_image(path)), tile_size,
                             has_note(model, "range", "0 to 1") ? 16 : 0);
   }
 
@@ -94,11 +94,13 @@ void translate_file(const Program& program, const posta::Model<T>& model, double
   const posta::Tensor<float> slices = prepared(axial_slices(volume));
   std::vector<posta::Tensor<float>> means;
   std::vector<posta::Tensor<float>> sigmas;
+  cli::UnusualCount unusual;
   for (posta::Index i = 0; i < slices.shape(0); ++i) {
-    const auto [mean, sigma] = predict_floats(model, posta::detail::slice_of(slices, i), tile_size);
+    const auto [mean, sigma] = predict_floats(model, posta::detail::slice_of(slices, i), tile_size, unusual);
     means.push_back(reshape(mean, posta::Shape{1} + mean.shape()));
     sigmas.push_back(reshape(sigma, means.back().shape()));
   }
+  unusual.tell("voxel");
   for (const auto& [parts, ending] :
        {std::pair(&means, "_mean.nii.gz"), std::pair(&sigmas, "_sigma.nii.gz")}) {
     posta::write_nifti(program.prediction_output(ending), from_axial_slices(concat(*parts, 0), volume));

@@ -6,15 +6,14 @@
 #include "posta/metrics/sparsification.hpp"
 #include "posta/ops/arithmetic.hpp"
 #include "posta/ops/unary.hpp"
-#include "support/checks.hpp"
+#include "support/coverage.hpp"
 
 namespace {
 
 using doctest::Approx;
 using posta::Conformal, posta::Index, posta::Isotonic, posta::Prediction, posta::Random, posta::Shape;
+using test::standard;
 using Doubles = posta::Tensor<double>;
-
-Prediction standard(const Shape& shape) { return {Doubles::zeros(shape), Doubles::ones(shape)}; }
 
 /// Exponential with mean 3: off centre, too wide and skewed for a standard normal.
 Doubles skewed(const Shape& shape, Random& random) { return -3 * log(Doubles::uniform(shape, random)); }

@@ -1,0 +1,80 @@
+#pragma once
+
+#include <algorithm>
+#include <vector>
+
+#include "posta/data/dependence.hpp"
+
+namespace posta::detail {
+
+/// Rows to train on, and rows to judge that training by. Held-out rows that depend on each other come in a
+/// row.
+struct Fold {
+  std::vector<Index> train{};
+  std::vector<Index> held_out{};
+};
+
+/// Deals whole groups of `rows`, each to the pile that has the fewest rows so far.
+inline std::vector<std::vector<Index>> deal_groups(const std::vector<Index>& rows,
+                                                   const std::vector<Index>& groups, Index count) {
+  const Dependence grouped{.groups = groups};
+  const RowOrder order(rows, grouped);
+  std::vector<std::vector<Index>> piles(count);
+  std::vector<Index>* pile = piles.data();
+  for (Index i = 0; i < std::ssize(rows); ++i) {
+    if (order.can_cut(i))
+      pile = &*std::ranges::min_element(piles, {}, [](const std::vector<Index>& one) { return one.size(); });
+    pile->push_back(order.rows()[i]);
+  }
+  return piles;
+}
+
+/// Each fold holds out some groups, and trains on all the others. With few groups, some hold out none.
+inline std::vector<Fold> group_folds(const std::vector<Index>& rows, const std::vector<Index>& groups,
+                                     Index count) {
+  const auto piles = deal_groups(rows, groups, count);
+  std::vector<Fold> folds(count);
+  for (Index fold = 0; fold < count; ++fold) {
+    folds[fold].held_out = piles[fold];
+    for (Index other = 0; other < count; ++other) {
+      if (other != fold)
+        folds[fold].train.insert(folds[fold].train.end(), piles[other].begin(), piles[other].end());
+    }
+  }
+  return folds;
+}
+
+/// The first two fifths always train. Each fold holds out a stretch of the rest, and trains on all before it.
+/// With groups, it holds out all that comes later of some groups, and trains only on the others' past.
+/// There are fewer folds if there are too few times.
+inline std::vector<Fold> time_folds(const std::vector<Index>& rows, const Dependence& dependence,
+                                    Index count) {
+  const Dependence timed{.times = dependence.times};
+  const RowOrder order(rows, timed);
+  const Index size = std::ssize(rows);
+  std::vector<Index> cuts{0};
+  for (Index fold = 0; fold < count; ++fold) {
+    const Index cut = order.cut_near(size * ((2 * count) + (3 * fold)) / (5 * count), cuts.back(), size);
+    if (cut > cuts.back()) cuts.push_back(cut);
+  }
+  cuts.push_back(size);
+
+  const bool has_groups = !dependence.groups.empty();
+  const auto piles = deal_groups(rows, dependence.groups, count);
+  std::vector<Fold> folds;
+  for (std::size_t k = 1; k + 1 < cuts.size(); ++k) {
+    std::vector<bool> is_held(dependence.times.size());
+    for (const Index row : piles[k - 1]) is_held[row] = has_groups;
+    Fold fold;
+    for (Index i = 0; i < (has_groups ? size : cuts[k + 1]); ++i) {
+      const Index row = order.rows()[i];
+      if (i < cuts[k] && !is_held[row]) fold.train.push_back(row);
+      if (i >= cuts[k] && is_held[row] == has_groups) fold.held_out.push_back(row);
+    }
+    if (has_groups) fold.held_out = RowOrder(fold.held_out, dependence).rows();
+    folds.push_back(std::move(fold));
+  }
+  return folds;
+}
+
+}  // namespace posta::detail

@@ -1,0 +1,163 @@
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+#include <vector>
+
+#include "posta/uncertainty/error_shape.hpp"
+
+// Finds the shape of held-out errors, in as much detail as their number supports.
+namespace posta::detail {
+
+/// Errors in order, with weights as nearly equal as give them a mean of 0 (empirical likelihood). So a shape
+/// keeps the network's mean, and a few large errors do not shift all the small ones, as subtracting would.
+class CentredErrors {
+ public:
+  /// They must have both signs.
+  explicit CentredErrors(const std::vector<double>& sorted) : errors_(sorted) {
+    double low = -1 / sorted.back();
+    double high = -1 / sorted.front();
+    for (int halving = 0; halving < 50; ++halving) {
+      tilt_ = (low + high) / 2;
+      double mean = 0;
+      for (const double error : sorted) mean += error * weight_of(error);
+      (mean > 0 ? low : high) = tilt_;
+    }
+    for (const double error : sorted) {
+      middles_.push_back(total_ + (weight_of(error) / 2));
+      total_ += weight_of(error);
+    }
+  }
+
+  double quantile(double level) const {
+    const double weight = level * total_;
+    const Index above = std::upper_bound(middles_.begin() + 1, middles_.end() - 1, weight) - middles_.begin();
+    const double share = (weight - middles_[above - 1]) / (middles_[above] - middles_[above - 1]);
+    return std::lerp(errors_[above - 1], errors_[above], std::clamp(share, 0.0, 1.0));
+  }
+
+  /// The slope of the tail beyond a knot that gives it the errors' mean excess there. `side` is -1 or 1.
+  double tail_slope(double score, double value, double side) const {
+    double excess = 0;
+    for (const double error : errors_) excess += weight_of(error) * std::max(side * (error - value), 0.0);
+    const double z = side * score;
+    return excess / total_ / (math::normal_density(z) - (z * math::normal_cdf(-z)));
+  }
+
+ private:
+  double weight_of(double error) const { return 1 / (1 + (tilt_ * error)); }
+
+  const std::vector<double>& errors_;
+  double tilt_ = 0;
+  /// The weight below each error, with half of its own.
+  std::vector<double> middles_;
+  double total_ = 0;
+};
+
+/// Removes any bias beyond what chance gives their mean, and widens the errors to make up for it. A shape
+/// cannot show a bias, and the next data's may well be another.
+inline std::vector<double> without_bias(std::vector<double> errors) {
+  Moments all;
+  const auto count = static_cast<double>(errors.size());
+  for (const double error : errors) all.add_point(error, 1 / count);
+  const double chance = 3 * all.deviation() / std::sqrt(count);
+  const double kept = std::clamp(all.sum, -chance, chance);
+  const double widening = std::sqrt(all.squares) / std::max(std::hypot(all.deviation(), kept), 1e-100);
+  for (double& error : errors) error = (error - all.sum + kept) * widening;
+  return errors;
+}
+
+/// With `count` knots, evenly spaced in the normal score up to ±`reach`, and one more in each tail.
+inline ErrorShape shape_through(const CentredErrors& errors, Index count, double reach) {
+  // Equal errors would otherwise have an infinite density.
+  constexpr double least_slope = 0.01;
+  ErrorShape shape{.scores = std::vector<double>(count + 2), .values = std::vector<double>(count + 2)};
+  std::vector<double>& scores = shape.scores;
+  std::vector<double>& values = shape.values;
+  const double step = count > 1 ? 2 * reach / static_cast<double>(count - 1) : 0;
+  for (Index k = 1; k <= count; ++k) {
+    scores[k] = step * static_cast<double>((2 * k) - count - 1) / 2;
+    values[k] = errors.quantile(math::normal_cdf(scores[k]));
+    if (k > 1) values[k] = std::max(values[k], values[k - 1] + (least_slope * step));
+  }
+  const auto add_tail = [&](Index end, Index side) {
+    const auto sign = static_cast<double>(side);
+    scores[end + side] = scores[end] + sign;
+    values[end + side] =
+        values[end] + (sign * std::max(errors.tail_slope(scores[end], values[end], sign), least_slope));
+  };
+  add_tail(1, -1);
+  add_tail(count, 1);
+  const double mean = shape.curve().moments(-infinity, infinity, 0).sum;
+  for (double& value : values) value -= mean;
+  return shape;
+}
+
+/// For errors in sigmas, which tell as much as `independent` errors that have nothing to do with each other.
+/// The shape has a mean of 0, and not yet a variance of 1. A Gaussian wins unless another is clearly
+/// likelier.
+inline ErrorShape fit_shape(std::vector<double> errors, double independent) {
+  // So many errors lie beyond the outer knots, and as many are needed for each knot.
+  constexpr double fewest = 8;
+  // Twice Akaike's, since a wrong shape costs more than a Gaussian that is nearly right.
+  constexpr double penalty_for_knot = 2;
+  ErrorShape best;
+  std::sort(errors.begin(), errors.end());
+  const std::vector<double> unbiased = without_bias(errors);
+  if (independent < 2 * fewest || unbiased.front() >= 0 || unbiased.back() <= 0) return best;
+
+  const auto merit_of = [&](const ErrorShape& shape) {
+    const Marginal marginal{shape.curve()};
+    double sum = 0;
+    for (const double error : errors) sum += marginal.standing_of(error).log_likelihood;
+    return (independent * sum / static_cast<double>(errors.size())) -
+           (penalty_for_knot * static_cast<double>(shape.scores.size()));
+  };
+  double highest = merit_of(best);
+  const CentredErrors centred(unbiased);
+  const double reach = std::min(-normal_quantile(fewest / independent), 3.5);
+  for (const Index count : {1, 3, 5, 9, 17, 33}) {
+    if (fewest * static_cast<double>(count + 1) > independent) break;
+    // Few knots serve best near the middle, where the errors are.
+    const ErrorShape shape = shape_through(centred, count, std::min(reach, static_cast<double>(count) / 2));
+    if (const double merit = merit_of(shape); merit > highest) {
+      best = shape;
+      highest = merit;
+    }
+  }
+  return best;
+}
+
+/// Gives a shape a variance of 1, and returns the deviation that it had.
+inline double normalise(ErrorShape& shape) {
+  if (shape.is_gaussian()) return 1;
+  const double deviation = shape.curve().moments(-infinity, infinity, 0).deviation();
+  for (double& value : shape.values) value /= deviation;
+  // By Stein's lemma, the covariance with the normal score is the mean slope.
+  shape.correlation = 0;
+  for (std::size_t k = 0, last = shape.scores.size() - 2; k <= last; ++k) {
+    const double below = k == 0 ? 0 : math::normal_cdf(shape.scores[k]);
+    const double above = k == last ? 0 : math::normal_cdf(-shape.scores[k + 1]);
+    shape.correlation += shape.slope_after(k) * (1 - below - above);
+  }
+  return deviation;
+}
+
+/// Of each value with the next, about 0. It is 0 unless it is more than chance would give.
+inline double serial_correlation(const std::vector<double>& values) {
+  double squares = 0;
+  double products = 0;
+  for (std::size_t i = 0; i < values.size(); ++i) {
+    squares += values[i] * values[i];
+    if (i > 0) products += values[i] * values[i - 1];
+  }
+  return products * std::sqrt(static_cast<double>(values.size())) > 3 * squares ? products / squares : 0;
+}
+
+/// The share of errors that tell something new, where those that depend on each other come in a row.
+inline double independent_share(const std::vector<double>& errors) {
+  const double correlation = serial_correlation(errors);
+  return (1 - correlation) / (1 + correlation);
+}
+
+}  // namespace posta::detail
