@@ -7,21 +7,24 @@
 namespace {
 
 template <class T>
-posta::Model<T> train(const task::Program& program,
-                      const posta::Splits<std::vector<posta::Molecule>>& molecules,
-                      const std::string& target) {
+void train(const task::Program& program, const posta::Splits<std::vector<posta::Molecule>>& molecules,
+           const std::string& target) {
+  // All three splits are checked first, so that an hour is not lost to one molecule.
+  const task::TrainingSet known(molecules.train, target);
+  const posta::MoleculeDataset training = known.dataset(molecules.train);
+  const posta::MoleculeDataset validation = known.dataset(molecules.validation);
+  const posta::MoleculeDataset test = known.dataset(molecules.test);
+  std::cout << "Predicting '" << target << "': " << training.size() << " molecules train, "
+            << validation.size() << " validate, " << test.size() << " test" << std::endl;
+
   posta::MessagePassing network{.readout = task::readout_for(target),
-                                .elements = task::elements_in(molecules.train),
+                                .elements = known.elements(),
                                 .dropout = program.by_preset(0.2, 0.2, 0.0)};
-  task::require_elements(molecules.validation, network.elements);
-  task::require_elements(molecules.test, network.elements);
-  const posta::MoleculeDataset training(molecules.train, target);
   task::fit_references(network, training);
   const posta::FitOptions options{.epochs = program.by_preset(25, 70, 300), .lr = 0.002, .warmup_steps = 200};
-  auto model = program.fit<T>(network, training, posta::MoleculeDataset(molecules.validation, target),
-                              options, {.start = 10});
-  task::note_data(model, target, network.elements);
-  return model;
+  auto model = program.fit<T>(network, training, validation, options, {.start = 10});
+  model.metadata().insert(known.notes().begin(), known.notes().end());
+  task::report(program, model, test);
 }
 
 }  // namespace
@@ -40,21 +43,13 @@ int main(int argc, char** argv) {
     const task::Options& flags = program.options();
     const auto read_splits = [&] {
       return task::read_molecule_splits(flags.data.empty() ? task::bundled("molecules") : flags.data,
-                                        flags.test, flags.seed);
+                                        flags.test, flags.seed, program.keeps_repeats_together());
     };
-    if (flags.model.empty()) {
-      if (target.empty()) target = "mu";
-      const auto molecules = read_splits();
-      const posta::MoleculeDataset test(molecules.test, target);
-      std::cout << "Predicting '" << target << "': " << molecules.train.size() << " molecules train, "
-                << molecules.validation.size() << " validate, " << test.size() << " test" << std::endl;
-      return task::report(program, train<T>(program, molecules, target), test);
-    }
+    if (flags.model.empty()) return train<T>(program, read_splits(), target.empty() ? "mu" : target);
     if (!target.empty()) throw cli::UsageError("--model has its own --target");
     const auto model = program.saved_model<T, posta::MessagePassing>();
     if (!flags.predict.empty()) return task::predict_file(program, model);
-    task::report(
-        program, model,
-        {flags.test.empty() ? read_splits().test : task::read_molecules(flags.test), task::target_of(model)});
+    const auto test = flags.test.empty() ? read_splits().test : task::read_molecules(flags.test);
+    task::report(program, model, task::TrainingSet(model.metadata()).dataset(test));
   });
 }

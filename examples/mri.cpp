@@ -52,7 +52,8 @@ int main(int argc, char** argv) {
     if (!flags.predict.empty()) return task::translate_file(program, saved(), noise);
     const std::string data = flags.data.empty() ? task::bundled("mri") : flags.data;
     const bool only_tests = !flags.model.empty() && !flags.test.empty();
-    const task::Scans scans = task::read_scans(only_tests ? "" : data, flags.test, flags.seed, slices);
+    const task::Scans scans = task::read_scans(only_tests ? "" : data, flags.test, flags.seed, slices,
+                                               program.keeps_repeats_together());
     const posta::Model<T> model = flags.model.empty() ? train<T>(program, scans, any_way_up) : saved();
     task::require_same_scaling(model, scans);
     task::report(program, model, *scans.test, task::scan_test(scans, noise));

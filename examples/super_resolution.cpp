@@ -45,20 +45,23 @@ int main(int argc, char** argv) {
   task::Program program(
       "super_resolution",
       "Enlarges photographs four times, with a sigma for each pixel and colour. --data takes DIV2K's\n"
-      "folder or any folder of PNG and JPEG files.",
+      "folder or any folder of PNG, JPEG and TIFF files.",
       "an image to enlarge");
 
   return program.run(argc, argv, [&]<class T>() {
     const task::Options& flags = program.options();
     const auto saved = [&] { return program.saved_model<T, posta::Upscaler>(); };
-    if (!flags.predict.empty())
-      return task::write_prediction(program, saved(), task::read_photo(flags.predict), 128, 8);
+    if (!flags.predict.empty()) {
+      const posta::Tensor<float> photo = task::read_photo(flags.predict);
+      return task::write_prediction(program, saved(), photo, 128, task::bits_for(flags.predict),
+                                    flags.predict);
+    }
     const task::ImageTest scoring{.measure = beside_bicubic};
     if (!flags.model.empty() && !flags.test.empty())
-      return task::report(program, saved(), task::photos::load(task::photos::find(flags.test), false),
+      return task::report(program, saved(), task::photos::load(task::photos::find_tests(flags.test), false),
                           scoring);
     const auto photos = task::read_photo_splits(flags.data.empty() ? task::bundled("photos") : flags.data,
-                                                flags.test, flags.seed);
+                                                flags.test, flags.seed, program.keeps_repeats_together());
     task::report(program, flags.model.empty() ? train<T>(program, photos) : saved(), photos.test, scoring);
   });
 }

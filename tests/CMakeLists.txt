@@ -1,4 +1,5 @@
 posta_dependency(doctest 2.4 doctest::doctest https://github.com/doctest/doctest.git v2.4.11)
+find_package(TIFF 4.5 REQUIRED)
 find_package(Python3 3.10 REQUIRED COMPONENTS Interpreter)
 
 add_library(posta_test_support INTERFACE)
@@ -59,6 +60,7 @@ foreach(folder io engine train uncertainty methods tabular images molecules)
   posta_add_test(${folder} test_${folder})
 endforeach()
 set_source_files_properties(images/own_stb.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON SKIP_PRECOMPILE_HEADERS ON)
+target_link_libraries(test_images PRIVATE posta_tiff)
 target_link_libraries(test_methods PRIVATE posta_test_tasks)
 target_link_libraries(test_train PRIVATE posta_test_tasks)
 

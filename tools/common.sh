@@ -28,7 +28,7 @@ install() {
 
 # Installs the toolchain, Eigen and any further packages named.
 install_toolchain() {
-  local packages=(libeigen3-dev libstb-dev zlib1g-dev "$@")
+  local packages=(libeigen3-dev libstb-dev libtiff-dev zlib1g-dev "$@")
   has "${CXX:-c++}" || packages+=(g++)
   has cmake || packages+=(cmake)
   has ninja || has make || packages+=(ninja-build)

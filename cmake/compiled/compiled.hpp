@@ -120,6 +120,8 @@
 #define POSTA_COMMON(PREFIX, UNUSED)                                                                         \
   namespace posta {                                                                                          \
   PREFIX std::size_t Table::find(const std::string&) const;                                                  \
+  PREFIX Table::Picked Table::find_all(const Columns&, const std::vector<std::string>&) const;               \
+  PREFIX void Table::warn_of_odd_values(const Picked&, const Picked&) const;                                 \
   PREFIX Tensor<double> Table::values_of(const Picked&) const;                                               \
   PREFIX void MetricAccumulator::add_points(const Prediction&, const Values&, const Values&);                \
   PREFIX Metrics MetricAccumulator::summary() const;                                                         \
@@ -134,6 +136,7 @@
   PREFIX Splits<std::vector<Index>> split_rows(Index, const SplitOptions&, const Dependence&);               \
   PREFIX Splits<std::vector<Index>> split_rows(const Dataset&, const SplitOptions&);                         \
   PREFIX std::vector<PlottedPoint> plotted_points(const Prediction&, const Values&, double, Index);          \
+  PREFIX Prediction unwarped(const Prediction&, const std::vector<Warp>&);                                   \
   PREFIX SafeTensors open_model_file(const Path&, Ranks&);                                                   \
   PREFIX Resumption::Resumption(const FitOptions&, Ranks&);                                                  \
   PREFIX FitOptions Resumption::options() const;                                                             \

@@ -54,7 +54,7 @@ class Headers(unittest.TestCase):
 
     def test_only_one_header_goes_beyond_standard_cpp_and_its_dependencies(self):
         allowed = re.compile(
-            r"\w+|Eigen/\w+|(omp|zlib|mpi|nccl|cudnn|cublas_v2|cuda_runtime\w*|stb_\w+|[a-z]+intrin)\.h"
+            r"\w+|Eigen/\w+|(omp|zlib|tiffio|mpi|nccl|cudnn|cublas_v2|cuda_runtime\w*|stb_\w+|[a-z]+intrin)\.h"
         )
         beyond = {
             header.name

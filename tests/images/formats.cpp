@@ -2,15 +2,15 @@
 #include <posta/imaging/image.hpp>
 #include <posta/io/folder.hpp>
 #include <posta/io/npy.hpp>
+#include <posta/ops/arithmetic.hpp>
 
 #include "support/checks.hpp"
 #include "support/files.hpp"
+#include "support/told.hpp"
 
 using namespace posta;
 using detail::read_file;
 using detail::text;
-
-namespace {}  // namespace
 
 TEST_CASE("a PNG keeps its channels") {
   for (Index channels = 1; channels <= 4; ++channels) {
@@ -129,13 +129,40 @@ TEST_CASE("a damaged .npy file is named with the cause") {
   CHECK(test::throws<FileError>([] { read_npy<Index>(test::image_fixture("double.npy")); }, {"floats"}));
 }
 
-TEST_CASE("data_files passes over what is not data") {
+TEST_CASE("files that are left out are named, but not clutter") {
   const test::Scratch scratch;
-  for (const char* name : {"b.PNG", "a.png", "c.nii.gz", "._a.png", ".DS_Store", "README.png", "Thumbs.db",
-                           "notes.txt", "folder.png/d.png"})
+  for (const char* name : {"a.png", "b.bmp", "._a.png", ".DS_Store", "README.png", "Thumbs.db", "a.json",
+                           "more/c.png", "more/d.gif", "small/e.png", "small/f.png"})
     scratch.write(name, "");
-  CHECK(detail::data_files(scratch.folder(), {".png", ".nii.gz"}) ==
-        std::vector{scratch / "a.png", scratch / "b.PNG", scratch / "c.nii.gz"});
-  CHECK(test::throws<FileError>([&] { detail::data_files(scratch / "none", {".png"}); },
-                                {"none", "cannot read"}));
+  const test::Told told;
+  detail::tell_unused(scratch / "", {scratch / "a.png", scratch / "more/c.png"});
+  CHECK(told.says(": left out b.bmp, more/d.gif and small/\n"));
+  CHECK(test::throws<FileError>([&] { detail::entries_of(scratch / "none"); }, {"none", "cannot read"}));
+}
+
+TEST_CASE("a PNG is turned upright by its EXIF orientation") {
+  CHECK(test::gap(read_image(test::image_fixture("turned.png")) * 255,
+                  Tensor<float>({3, 2, 1}, {40, 0, 120, 80, 200, 160})) < 1e-6);
+}
+
+TEST_CASE("a result gets its source's colour profile, if that is for its colours") {
+  const test::Scratch scratch;
+  const std::string profile = read_file(test::image_fixture("profile.icc"));
+  for (const char* name : {"profile.png", "profile.jpg", "profile.tif"}) {
+    CAPTURE(name);
+    write_png(scratch / "colour.png", Tensor<float>::zeros({2, 2, 3}), 8, test::image_fixture(name));
+    const auto chunks = detail::picture_header(scratch / "colour.png").colour_chunks;
+    REQUIRE(chunks.size() == 1);
+    const std::string packed = chunks[0].content.substr(chunks[0].content.find('\0') + 2);
+    std::string found(profile.size(), '\0');
+    uLongf size = found.size();
+    uncompress(reinterpret_cast<Bytef*>(found.data()), &size, reinterpret_cast<const Bytef*>(packed.data()),
+               packed.size());
+    CHECK(found == profile);
+
+    const test::Told told;
+    write_png(scratch / "grey.png", Tensor<float>::zeros({2, 2}), 8, test::image_fixture(name));
+    CHECK(detail::picture_header(scratch / "grey.png").colour_chunks.empty());
+    CHECK(told.says("profile is not for grey"));
+  }
 }

@@ -3,6 +3,7 @@
 
 #include "support/checks.hpp"
 #include "support/files.hpp"
+#include "support/told.hpp"
 
 using namespace posta;
 using test::gap;
@@ -119,4 +120,17 @@ TEST_CASE("in tiles, the network never sees more than a tile and its halo") {
                 [&](const Tile& tile) { pixels += tile.prediction.mean.size() / 2; });
   CHECK(pixels == 300 * 200);
   CHECK(largest == 56 * 56 * 2);
+}
+
+TEST_CASE("an image on another scale gets a wider sigma, and a warning that says why") {
+  posta::Random random;
+  const auto images = posta::Tensor<double>::uniform({8, 12, 12, 1}, random, 0, 1);
+  const posta::TensorDataset data(images, images);
+  const auto model = posta::fit(posta::UNet{.channels = {4}}, data, data, {.epochs = 2});
+  const auto image = posta::Tensor<double>::uniform({12, 12, 1}, random, 0, 1);
+  const test::Told told;
+  const double usual = mean(posta::predict_tiled(model, image).sigma).item();
+  CHECK(told.all().empty());
+  CHECK(mean(posta::predict_tiled(model, 255 * image).sigma).item() > 10 * usual);
+  CHECK(told.says("far outside the training data's range"));
 }

@@ -2,10 +2,10 @@
 
 #include <numeric>
 #include <set>
-#include <sstream>
 
 #include "support/checks.hpp"
 #include "support/files.hpp"
+#include "support/told.hpp"
 
 using namespace posta;
 using detail::text;
@@ -27,19 +27,6 @@ Volume phantom(float scale, Index slices = 12) {
   return volume;
 }
 
-/// Sends a stream to `buffer` while it lives.
-class Redirect {
- public:
-  Redirect(std::ostream& stream, std::streambuf& buffer) : stream_(&stream), usual_(stream.rdbuf(&buffer)) {}
-  ~Redirect() { stream_->rdbuf(usual_); }
-  Redirect(const Redirect&) = delete;
-  Redirect& operator=(const Redirect&) = delete;
-
- private:
-  std::ostream* stream_;
-  std::streambuf* usual_;
-};
-
 class ScanFolder : public test::Scratch {
  public:
   void add(const std::string& name, const Volume& volume) const { write_nifti(write(name, ""), volume); }
@@ -53,14 +40,16 @@ class ScanFolder : public test::Scratch {
   }
 
   task::Scans read(std::uint64_t seed = 0, Index most_slices = 0, const std::string& test = "") const {
-    const Redirect output(std::cout, printed_);
-    const Redirect errors(std::cerr, printed_);
-    return task::read_scans(folder().string(), test, seed, most_slices);
+    const test::Told output(std::cout);
+    const test::Told errors;
+    task::Scans scans = task::read_scans(folder().string(), test, seed, most_slices);
+    printed_ += output.all() + errors.all();
+    return scans;
   }
-  bool has_printed(const std::string& words) const { return printed_.str().find(words) != std::string::npos; }
+  bool has_printed(const std::string& words) const { return printed_.find(words) != std::string::npos; }
 
  private:
-  mutable std::stringbuf printed_;
+  mutable std::string printed_;
 };
 
 using Names = std::set<std::string>;
@@ -208,7 +197,7 @@ TEST_CASE("slice pairs follow split.csv, and only their T1 is scaled") {
   CHECK(scans.train->size() == 3);
   CHECK(folder.has_printed("c_2 is not listed"));
   CHECK(folder.has_printed("e has no pair"));
-  const Tensor<float> stored = task::read_input_image(folder / "T1/a_1.png");
+  const Tensor<float> stored = read_image(folder / "T1/a_1.png");
   CHECK(test::gap(first_of(*scans.test).input, task::normalized(stored)) < 1e-5);
   CHECK(test::gap(first_of(*scans.test).target, stored) == 0);
 
@@ -253,4 +242,46 @@ TEST_CASE("the bundled scans fill all three splits") {
   const task::Scans scans = folder.read();
   CHECK(scans.train->size() > 50);
   CHECK(scans.test->extent(0) == Shape{114, 96});
+}
+
+TEST_CASE("the field's layouts pair as downloaded, and a subject's visits stay together") {
+  struct Layout {
+    std::string start, t1, t2, other;
+  };
+  // @ stands for the subject and # for the visit.
+  for (const auto& [start, t1, t2, other] : std::vector<Layout>{
+           {"BraTS-GLI-0000@-00#/BraTS-GLI-0000@-00#-", "t1n", "t2w", "t1c"},
+           {"sub-0@/ses-#/anat/sub-0@_ses-#_", "acq-mprage_run-1_T1w", "acq-tse_T2w", "ce-gad_T1w"},
+           {"OAS1_000@_MR#_", "T1", "T2", "PD"},
+           {"patient@/visit#/", "T1", "T2", "FLAIR"},
+           {"case@/202#-01-0@/", "t1", "t2", "seg"}}) {
+    CAPTURE(start);
+    const ScanFolder folder;
+    for (int scan = 0; scan < 12; ++scan) {
+      std::string name = start;
+      detail::replace_all(name, "@", text(scan / 2));
+      detail::replace_all(name, "#", text(scan % 2));
+      for (const std::string& ending : {t1, t2, other}) folder.add(text(name, ending, ".nii.gz"), phantom(1));
+    }
+    const test::Told told;
+    const auto found = task::scanning::scans_in(folder.folder(), true);
+    CHECK(told.says(other + ".nii.gz"));
+    const auto subjects = subjects_by_name(found, true);
+    CHECK(subjects.size() == 6);
+    for (const auto& [name, pairs] : subjects) {
+      REQUIRE(pairs.size() == 2);
+      for (const auto& pair : pairs)
+        CHECK(pair.input.string() ==
+              pair.target.string().substr(0, pair.target.string().size() - t2.size() - 7) + t1 + ".nii.gz");
+    }
+  }
+}
+
+TEST_CASE("a run of release 1.0 keeps its split, and a list that parts visits is warned of") {
+  const ScanFolder folder;
+  for (int scan = 0; scan < 8; ++scan) folder.add_subject(text("BraTS-GLI-0000", scan / 2, "-00", scan % 2));
+  CHECK(subjects_by_name(task::scanning::find_scans(folder.folder(), false), false).size() == 8);
+  folder.write("split.csv", "BraTS-GLI-00000-000,train\nBraTS-GLI-00000-001,test\nBraTS-GLI-00001,val\n");
+  folder.read();
+  CHECK(folder.has_printed("the subject BraTS-GLI-00000 has visits in different splits"));
 }

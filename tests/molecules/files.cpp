@@ -155,3 +155,13 @@ TEST_CASE("the bundled molecules have dipole moments") {
   const auto moments = data.targets().values();
   CHECK(std::accumulate(moments.begin(), moments.end(), 0.0) / 5000 == doctest::Approx(2.7).epsilon(0.02));
 }
+
+TEST_CASE("conformers, which share a name, stay in one split") {
+  const test::Scratch scratch;
+  const auto splits = splits_of(scratch.write("all.xyz", records(1, 30) + records(1, 30) + records(1, 30)));
+  for (const auto* part : {&splits.train, &splits.validation, &splits.test}) {
+    CHECK_FALSE(part->empty());
+    for (const Molecule& molecule : *part)
+      CHECK(std::ranges::count(*part, molecule.name, &Molecule::name) == 3);
+  }
+}

@@ -2,6 +2,7 @@
 
 #include "support/checks.hpp"
 #include "support/files.hpp"
+#include "support/told.hpp"
 
 namespace {
 
@@ -173,4 +174,31 @@ TEST_CASE("an unusable molecule is named") {
   CHECK(unusable({.elements = {1, 1}, .positions = Positions(1)}, "2 elements but 1 positions"));
   CHECK(unusable({.elements = {0}, .positions = Positions(1)}, "atomic number 0"));
   CHECK(unusable({.elements = {1}, .positions = {{0, test::nan, 0}}}, "not finite"));
+}
+
+TEST_CASE("a cell counts only where the atoms meet their images") {
+  const auto is_periodic = [](const std::string& comment) {
+    return parse("2\n" + comment + "\nH 0 0 0\nH 0 0 6\n").at(0).properties.contains("periodic");
+  };
+  CHECK(is_periodic(R"(Lattice="4 0 0 0 30 0 0 0 30")"));
+  CHECK(is_periodic(R"(Lattice="30 0 0 0 30 0 0 0 10" pbc="F F T")"));
+  CHECK(is_periodic(R"(Lattice="30 0 0 29 2 0 0 0 30")"));
+  CHECK_FALSE(is_periodic(R"(Lattice="4 0 0 0 30 0 0 0 30" pbc="F T T")"));
+  CHECK_FALSE(is_periodic(R"(Lattice="4 0 0 0 4 0 0 0 4" pbc=False)"));
+  CHECK_FALSE(is_periodic(R"(Lattice="20 0 0 0 20 0 0 0 20" pbc="T T T")"));
+}
+
+TEST_CASE("positions in bohr become ångström") {
+  for (const char* comment : {"units=Bohr", "coordinates in bohr"})
+    CHECK(parse(detail::text("1\n", comment, "\nH 0 2 0\n")).at(0).positions[0][1] ==
+          doctest::Approx(1.058354));
+}
+
+TEST_CASE("a charge that a network cannot see is warned of, unless it is the target") {
+  const test::Told told;
+  to_tensor(std::vector{with_comment("charge=0 multiplicity=1")});
+  CHECK(MoleculeDataset({with_comment("charge=3")}, "charge").size() == 1);
+  CHECK(told.all().empty());
+  to_tensor(std::vector{with_comment("Charge=-2 mult=3")});
+  CHECK(told.says("charge=-2 and spin multiplicity=3"));
 }

@@ -44,6 +44,21 @@ class Molecules(TaskContract, ProgramTest):
         self.assert_fails(1, "'sulfane' has the element S", "--test", self.xyz("s.xyz", [water(0, 0, "sulfane", "S")]))
         self.assert_fails(1, "'homo' is missing; it has gap, mu", "--target", "homo")
 
+    def test_what_the_network_cannot_see_is_refused_and_a_far_larger_molecule_is_named(self):
+        model = ["--model", self.train().folder / "model.safetensors", "--predict"]
+        for comment, cause in (("charge=1", "(charge=1)"), ('Lattice="3 0 0 0 3 0 0 0 3"', "periodic")):
+            new = self.xyz("new.xyz", [water(0).replace("gap", comment + " gap")])
+            self.assertIn(cause, self.execute(self.program, *model, new, status=1).stderr)
+        chain = "40\n\n" + "".join(f"H {i} 0 0\n" for i in range(40))
+        said = self.execute(self.program, *model, self.xyz("chain.xyz", [chain])).stderr
+        self.assertIn("'chain' has 40 atoms, and no training molecule had more than 3", said)
+
+    def test_dipole_vectors_are_scored_in_the_model_s_unit(self):
+        model = self.train().folder / "model.safetensors"
+        vector = self.xyz("ase.xyz", [water(0).replace("mu=1.8", 'dipole="0.3 0 0.4"')])
+        (target,) = self.run_task("--model", model, "--test", vector).predictions.values("target")
+        self.assertAlmostEqual(target, 2.4016, places=4)
+
     def test_a_total_energy_is_learned_on_top_of_each_element_s_share(self):
         # The energies spread over 40 hartree, and counting atoms leaves 0.03.
         self.assertLess(self.run_task("--target", "U0", "--epochs", 2).metrics["mae"], 0.025)

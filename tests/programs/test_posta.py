@@ -13,7 +13,7 @@ import subprocess
 import sys
 import types
 import unittest
-from statistics import NormalDist, fmean
+from statistics import fmean
 from unittest import mock
 
 import numpy as np
@@ -209,6 +209,16 @@ class Predicting(Command):
         self.assertEqual([(row["index"], row["TOWN"]) for row in rows_in(other.stdout)], [("a", "lynn"), ("b", "ÉVRY")])
         self.assertEqual(plain.stderr + other.stderr, "")
 
+    def test_kept_text_comes_out_as_it_went_in(self):
+        cells = ["(555)", "$1,200", "12%", "1,5", "+15551234567", "-", "None", "1e3", "0.50"]
+        output = self.predict([["area", "town", "code"], *([50, "Lynn", cell] for cell in cells)], "--keep", "code")
+        self.assertEqual([row["code"] for row in rows_in(output.stdout)], cells)
+
+    def test_a_namesake_does_not_stand_in_for_a_lost_column(self):
+        self.fit([["T", "t", "y"], *([i % 7, i % 5, i] for i in range(20))])
+        self.write("new.csv", [["t"], [1]])
+        self.assertIn("no column is named 'T'", self.posta("predict", "model", "new.csv", status=1).stderr)
+
     def test_each_row_is_answered_or_named(self):
         result = self.predict(b"town,area\nLynn,\n,\nLynn,50\n")
         self.assertEqual(len(rows_in(result.stdout)), 2)
@@ -305,8 +315,11 @@ class Uncertainty(Command):
     def test_groups_and_times_are_asked_for_and_then_heeded(self):
         draw = random.Random(0)
         levels = [draw.gauss(0, 1) for _ in range(30)]
-        visits = [["subject", "dose", "y"], *([f"S{i % 30}", draw.random(), draw.gauss(levels[i % 30], 0.1)] for i in range(300))]
-        self.assert_says(self.fit(visits).stdout, "warning", "--group 'subject'")
+        visits = [
+            ["subject", "dose", "y"],
+            *([f"S{i % 30}", draw.random(), draw.gauss(levels[i % 30], 0.1)] for i in range(300)),
+        ]
+        self.assert_says(self.fit(visits).stderr, "warning", "--group 'subject'")
         said = self.fit(visits, "--group", "subject").stdout
         self.assertNotIn("--group", said)
         self.assert_says(said, "the group, 30 of them", "in new groups, on 120 rows")
@@ -315,7 +328,7 @@ class Uncertainty(Command):
         days = [f"2024-{month:02}-{day:02}" for month in range(1, 13) for day in range(1, 26)]
         rows = [[day, draw.random(), i + draw.gauss(0, 1)] for i, day in enumerate(days)]
         series = [["date", "x", "y"], *draw.sample(rows, len(rows))]
-        self.assert_says(self.fit(series).stdout, "warning", "--time 'date'")
+        self.assert_says(self.fit(series).stderr, "warning", "--time 'date'")
         said = self.fit(series, "--time", "date").stdout
         self.assert_says(said, "from the past to the future, on 144 rows")
         # The mean of the past is far worse than that of the rows themselves, whose deviation is 42.

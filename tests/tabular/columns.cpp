@@ -173,5 +173,5 @@ TEST_CASE("the account gives ranges, and names a target that outweighs the rest"
   const std::string bytes = with_column("a", numbered("", 30));
   CHECK(read(bytes).says("target, 0 to 29"));
   CHECK_FALSE(read(bytes).says("warning"));
-  CHECK(read(bytes + "1,2,29000\n").says("warning: line 32, column 'y': 29000 outweighs"));
+  CHECK(read(bytes + "1,2,90\n").says("warning: line 32, column 'y': 90 outweighs"));
 }

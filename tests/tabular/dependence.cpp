@@ -168,3 +168,24 @@ TEST_CASE("a table's intervals hold in a hole and outside its box") {
   CHECK(test::share_flagged(model.predict(ring(0.5, 1, 2))) < 0.03);
   CHECK(!plain.predict(ring(0.5, 1, 2)).novelty.defined());
 }
+
+TEST_CASE("a random walk's chance trend is not followed into the future") {
+  int followed = 0;
+  for (std::uint64_t seed = 0; seed < 4; ++seed) {
+    posta::Random random(seed);
+    auto rows = posta::Tensor<double>::zeros({400, 3});
+    for (posta::Index row = 1; row < 400; ++row) {
+      rows(row, 0) = static_cast<double>(row);
+      rows(row, 1) = rows(row - 1, 2);
+      rows(row, 2) = random.normal(rows(row, 1), 1);
+    }
+    const auto model =
+        posta::fit_table(posta::Table(rows, {"t", "last", "y"}), {.members = 1, .steps = 400, .time = "t"});
+    std::vector<posta::TableWarning> unheeded;
+    const auto means =
+        model.predict(posta::Table(posta::Tensor<double>({2, 2}, {500, 1, 900, 1}), {"t", "last"}), unheeded)
+            .mean;
+    followed += std::abs(means(0, 0) - means(1, 0)) > 1e-6 ? 1 : 0;
+  }
+  CHECK(followed == 0);
+}

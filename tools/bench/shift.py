@@ -20,7 +20,9 @@ Array = NDArray[np.float64]
 
 
 def borehole(x: Array) -> Array:
-    low, high = np.array([[0.05, 1120, 100, 63070, 990, 63.1, 700, 9855], [0.15, 1680, 5e4, 115600, 1110, 116, 820, 12045]])
+    low, high = np.array(
+        [[0.05, 1120, 100, 63070, 990, 63.1, 700, 9855], [0.15, 1680, 5e4, 115600, 1110, 116, 820, 12045]]
+    )
     radius, length, reach, upper, head, lower, foot, conductivity = (low + x * (high - low)).T
     log = np.log(reach / radius)
     resistance = log * (1 + upper / lower) + 2 * length * upper / (radius**2 * conductivity)
@@ -47,7 +49,11 @@ SIMULATORS: list[tuple[Callable[[Array], Array], int, float]] = [
     (arm, 6, 0),
     (lambda x: np.sin(7 * x[:, 0]) * np.cos(4 * x[:, 1]) + x[:, 2], 4, 0.1),
     (lambda x: np.exp(2.5 * x[:, 0] * (1 + 0.3 * x[:, 2])) * (1 + x[:, 1]) + 2 * x[:, 3], 6, 0.05),
-    (lambda x: np.arctan2((1 + x[:, 2]) * (0.1 + 0.4 * x[:, 0]), (0.7 + x[:, 1]) ** 2 - (0.4 + 1.4 * x[:, 0]) ** 2), 3, 0.01),
+    (
+        lambda x: np.arctan2((1 + x[:, 2]) * (0.1 + 0.4 * x[:, 0]), (0.7 + x[:, 1]) ** 2 - (0.4 + 1.4 * x[:, 0]) ** 2),
+        3,
+        0.01,
+    ),
 ]
 
 
@@ -90,7 +96,9 @@ def score(posta: Path, case: Case, flags: list[str]) -> Iterator[tuple[str, list
         text = io.StringIO()
         header = ",".join([*(f"x{i}" for i in range(rows.shape[1] - 1)), "y"])
         np.savetxt(text, rows, delimiter=",", header=header, comments="")
-        return subprocess.run([posta, *arguments], input=text.getvalue(), capture_output=True, text=True, check=True).stdout
+        return subprocess.run(
+            [posta, *arguments], input=text.getvalue(), capture_output=True, text=True, check=True
+        ).stdout
 
     with tempfile.TemporaryDirectory() as folder:
         run("fit", "--out", f"{folder}/model", *case.flags, *flags, rows=case.train)
@@ -99,7 +107,10 @@ def score(posta: Path, case: Case, flags: list[str]) -> Iterator[tuple[str, list
             mean, _, lower, upper, *novelty = np.loadtxt(io.StringIO(text), delimiter=",", skiprows=1).T
             truth = rows[:, -1]
             width = np.sqrt(np.mean((upper - lower) ** 2) / np.mean((truth - mean) ** 2)) / 3.92
-            yield region, [np.mean((lower <= truth) & (truth <= upper)), width, np.mean(novelty[0] > 0.99) if novelty else 0]
+            yield (
+                region,
+                [np.mean((lower <= truth) & (truth <= upper)), width, np.mean(novelty[0] > 0.99) if novelty else 0],
+            )
 
 
 def main() -> None:
@@ -113,7 +124,8 @@ def main() -> None:
     print("| New rows | Coverage: mean | Worst | Median width | Flagged |\n|---|---|---|---|---|")
     for region, rows in found.items():
         coverage, width, flagged = np.array(rows).T
-        print(f"| {region} | {coverage.mean():.3f} | {coverage.min():.3f} | {np.median(width):.2f} | {flagged.mean():.2f} |")
+        mean, worst = coverage.mean(), coverage.min()
+        print(f"| {region} | {mean:.3f} | {worst:.3f} | {np.median(width):.2f} | {flagged.mean():.2f} |")
 
 
 if __name__ == "__main__":

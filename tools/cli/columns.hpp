@@ -30,9 +30,13 @@ template <class T>
 Names input_columns(const posta::Model<T>& model, const posta::Table& table) {
   const auto& content = posta::detail::TableAccess{table}.content();
   const posta::Index count = model.input_shape().size();
-  if (content.has_header && std::ssize(model.input_names()) == count) return model.input_names();
-
   Names columns;
+  if (content.has_header && std::ssize(model.input_names()) == count) {
+    for (const std::size_t position :
+         posta::detail::TableAccess{table}.find_all(model.input_names(), model.target_names()))
+      columns.push_back(table.names()[position]);
+    return columns;
+  }
   for (const auto& column : content.columns) {
     bool has_number = false;
     for (posta::Index row = 0; row < column.size() && !has_number; ++row) has_number = column.is_number(row);

@@ -8,18 +8,20 @@
 #include <iostream>
 #include <map>
 #include <optional>
+#include <posta/core/warn.hpp>
 #include <span>
 #include <string>
 #include <utility>
 #include <vector>
 
 #include "job.hpp"
+#include "signals.hpp"
 
 // The command line of the project's programs.
 
 namespace cli {
 
-using posta::detail::text;
+using posta::detail::text, posta::detail::warn;
 
 struct UsageError : std::runtime_error {
   using std::runtime_error::runtime_error;
@@ -107,6 +109,7 @@ class Flags {
   /// Reads the arguments and calls `body`. Returns the exit status: 0, 1 for a failure, 2 for bad usage.
   int run(int argc, char** argv, const std::function<void()>& body) {
     const Job job(program_);
+    set_usual_signals();
     try {
       current_ranks().together("main", [&] { read_and_call({argv + 1, argv + argc}, body); });
       return 0;

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <filesystem>
 #include <functional>
+#include <list>
 #include <posta/posta.hpp>
 #include <string>
 
@@ -32,6 +34,25 @@ class Command {
 
   posta::Device device() const { return device_ == "cuda" ? posta::Device::cuda : posta::Device::cpu; }
 
+  /// Finds before any work what would stop a result from being written, or would cost the user a file.
+  void will_write(const std::string& path, const std::string& another_input = "") {
+    if (path.empty() || !cli::leads()) return;
+    Names others = files;
+    others.insert(others.end(), outputs_.begin(), outputs_.end());
+    others.push_back(another_input);
+    for (const std::string& other : others) {
+      if (are_one_file(path, other))
+        throw cli::UsageError(path + " is named twice, and would be overwritten");
+    }
+    const posta::detail::ReplacingFile never_finished(path);
+    claims_.emplace_back(path);
+    outputs_.push_back(path);
+  }
+
+  Input table(const posta::detail::TableHints& hints) const {
+    return {files.back(), reading, hints, outputs_};
+  }
+
   /// The last of the files is the table, and by default standard input.
   int run(int argc, char** argv, std::size_t file_count, const std::function<void()>& body) {
     declare(flags, reading);
@@ -44,6 +65,12 @@ class Command {
         throw cli::UsageError(file_count == 1 ? "it needs a table" : "it needs a model and a table");
       if (uses_ranks_ && cli::current_ranks().size() > 1 && files.back() == "-")
         throw cli::UsageError("only one rank gets standard input, so name the table's file");
+      for (const std::string& file : files) {
+        const std::string input = file == "-" ? "/dev/stdin" : file;
+        if (std::error_code ignored;
+            std::filesystem::is_regular_file(input, ignored) && are_one_file(input, "/dev/stdout"))
+          throw cli::UsageError(file + " is both read and the standard output");
+      }
       posta::set_num_threads(threads_);
       try {
         posta::synchronize(device());  // Without a GPU, fails before any data is read.
@@ -65,6 +92,18 @@ class Command {
   }
 
  private:
+  /// Whether or not it exists yet.
+  static bool are_one_file(const std::string& path, const std::string& other) {
+    namespace fs = std::filesystem;
+    std::error_code ignored;
+    const auto whole = [&](const std::string& name) {
+      return fs::weakly_canonical(fs::absolute(name, ignored), ignored);
+    };
+    return fs::equivalent(path, other, ignored) || (!whole(path).empty() && whole(path) == whole(other));
+  }
+
+  Names outputs_;
+  std::list<posta::detail::Claim> claims_;
   std::string device_ = "cpu";
   int threads_ = 0;
   bool uses_ranks_ = false;

@@ -54,6 +54,7 @@ inline Scored read_scored(const posta::Table& table, const ScoredColumns& names)
   const auto& truth = access.usable(access.find(names.target));
   const auto& mean = access.usable(access.find(names.mean));
   const auto& sigma = access.usable(access.find(names.sigma));
+  warn_of_odd_values(access.content(), truth, false);
   std::array<std::vector<double>, 3> values;
   for (Index row = 0; row < table.rows(); ++row) {
     if (posta::detail::is_gap(truth, row)) continue;
@@ -119,8 +120,8 @@ inline int evaluate(int argc, char** argv) {
   command.flags.value("--report", "FILE", "also write an HTML report", cli::word(report_path));
   command.flags.toggle("--json", "print every digit, as JSON", json);
   return command.run(argc, argv, 1, [&] {
-    require_writable(report_path, command.files);
-    Input input(command.files[0], command.reading, {.names = {"target", "mean", "sigma"}});
+    command.will_write(report_path);
+    Input input = command.table({.names = {"target", "mean", "sigma"}});
     const posta::Table table = input.all();
     tell_what_was_passed_over(table);
     const double share = level.value_or(0.95);
@@ -139,9 +140,9 @@ inline int evaluate(int argc, char** argv) {
                       within ? text("  The table's own bounds hold ", *within, " of the targets.\n") : ""));
       if (!report_path.empty()) illustrate(report, target, share);
     }
+    if (!report_path.empty()) report.save(report_path);
     Output("").write(json ? "{\n" + posta::detail::join(parts, ",\n") + "\n}\n"
                           : posta::detail::join(parts, "\n"));
-    if (!report_path.empty()) report.save(report_path);
   });
 }
 

@@ -11,7 +11,7 @@ namespace command {
 
 struct FitFlags {
   posta::TableFitOptions options{.progress = true};
-  Names targets, ignore, categorical, numeric;
+  Names targets, ignore, categorical, numeric, literal;
   std::string method = "posta";
   std::map<std::string, std::string> method_fields;
   std::optional<double> level;
@@ -28,6 +28,8 @@ struct FitFlags {
     flags.value("--categorical", "NAME,...", "columns to read as categories", collect(categorical));
     flags.value("--numeric", "NAME,...", "columns to read as numbers, though they look like row labels",
                 collect(numeric));
+    flags.value("--literal", "NAME,...",
+                "columns to take as written, with any -999, outliers or odd spellings", collect(literal));
     flags.value("--group", "NAME", "a column, such as the patient, whose groups new rows will not be of",
                 cli::word(options.group));
     flags.value("--time", "NAME", "a column of dates or numbers, if new rows will come later",
@@ -60,7 +62,7 @@ struct FitFlags {
 
 /// With the targets last, if they have a file of their own, as NumPy's users keep them.
 inline posta::Table read_training_table(const Command& command, Names& targets) {
-  posta::Table table = Input(command.files[0], command.reading, {.names = split_names(targets, {})}).all();
+  posta::Table table = command.table({.names = split_names(targets, {})}).all();
   if (targets.size() != 1 || !targets[0].ends_with(".npy") || table.contains(targets[0])) return table;
   const posta::Table more = Input(targets[0], {}, {}).all();
   if (more.rows() != table.rows())
@@ -90,7 +92,7 @@ inline void summarise(const posta::TableModel<>& model, const posta::TableFitOpt
               << posta::detail::printable(name) << ", " << rows << ", on " << target.truth.size() << " rows\n"
               << comparison(target, model.level(), 4);
     if (evaluate(target.prediction, target.truth).rmse >= evaluate(constant_for(target), target.truth).rmse)
-      std::cout << "warning: the model predicts no better than a constant\n";
+      cli::warn("the model predicts '", name, "' no better than a constant");
     if (!report_path.empty()) illustrate(report, target, model.level());
     ++i;
   }
@@ -109,10 +111,8 @@ inline int fit(int argc, char** argv) {
     const posta::Method<float> method = flags.chosen_method();
     const std::string target_file =
         flags.targets.size() == 1 && flags.targets[0].ends_with(".npy") ? flags.targets[0] : "";
-    if (cli::leads()) {
-      require_writable(flags.out, {command.files[0], target_file});
-      require_writable(flags.report, {command.files[0], target_file, flags.out});
-    }
+    command.will_write(flags.out, target_file);
+    command.will_write(flags.report, target_file);
     std::ostringstream account;
     posta::TableFitOptions& options = flags.options;
     // The table itself is freed before training.
@@ -122,11 +122,15 @@ inline int fit(int argc, char** argv) {
       options.ignore = split_names(flags.ignore, table.names());
       options.categorical = split_names(flags.categorical, table.names());
       options.numeric = split_names(flags.numeric, table.names());
+      options.literal = split_names(flags.literal, table.names());
       options.log = &account;
       return posta::detail::TrainingTable(table, options);
     }();
     const std::string reading = Command::with_flags(account.str());
-    std::cout << reading << std::endl;
+    // The warnings come last, and the lines about columns are indented.
+    const std::size_t end = std::min(reading.find("\nwarning: "), reading.size() - 1) + 1;
+    std::cout << reading.substr(0, end) << std::endl;
+    std::cerr << reading.substr(end);
     options.level = flags.level.value_or(options.level);
     options.device = command.device();
     options.novelty = !flags.no_novelty;

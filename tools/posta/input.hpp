@@ -50,9 +50,10 @@ inline cli::Reader collect(Names& destination) {
 
 /// Each value is a column's name, or else several with commas between.
 inline Names split_names(const Names& values, const Names& known) {
+  const posta::detail::NameIndex index(values.empty() ? Names() : known);
   Names names;
   for (const std::string& value : values) {
-    const bool whole = !posta::detail::matching_names(known, value).empty();
+    const bool whole = !index.matching(value).empty();
     for (auto& name : whole ? Names{value} : posta::detail::RecordReader(value, ',').read_record().cells)
       names.push_back(std::move(name));
   }
@@ -60,17 +61,23 @@ inline Names split_names(const Names& values, const Names& known) {
 }
 
 inline void tell_what_was_passed_over(const posta::Table& table) {
-  for (const auto& some : posta::detail::TableAccess{table}.content().passed_over)
-    std::cerr << "note: " << some.message() << '\n';
+  posta::detail::TableAccess{table}.content().tell_what_was_passed_over();
 }
 
 class Input {
  public:
   using Seer = posta::detail::FunctionRef<void(const posta::detail::Record&)>;
 
-  Input(const std::string& path, const posta::TableOptions& options, const posta::detail::TableHints& hints)
+  /// It must not be one of the `outputs`.
+  Input(const std::string& path, const posta::TableOptions& options, const posta::detail::TableHints& hints,
+        const Names& outputs = {})
       : file_(path == "-" ? posta::detail::GzipReader::of_standard_input() : posta::detail::GzipReader(path)),
-        peeked_(file_.read(8)) {
+        peeked_(file_.read(peek)) {
+    // A pipe does not say which file it carries, but its start does.
+    for (const std::string& output : outputs) {
+      if ((path == "-" || !std::filesystem::is_regular_file(path)) && !peeked_.empty() && starts_as(output))
+        throw cli::UsageError(output + " holds the table that is being read, and would be overwritten");
+    }
     if (peeked_.starts_with(posta::detail::npy_signature)) {
       array_ = posta::detail::read_npy_header(*this, name());
       if (array_.shape.rank() < 1 || array_.shape.rank() > 2 || array_.shape.size() == 0)
@@ -105,6 +112,12 @@ class Input {
   }
 
  private:
+  static constexpr std::size_t peek = 4096;
+
+  bool starts_as(const std::string& other) const {
+    return std::filesystem::is_regular_file(other) && posta::detail::GzipReader(other).read(peek) == peeked_;
+  }
+
   posta::Table next_of_array(posta::detail::NpyHeader header, Index most_rows) {
     const Index left = header.shape[0] - rows_read_;
     // One that is stored by column can only be read whole.

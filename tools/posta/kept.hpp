@@ -11,7 +11,8 @@ namespace command {
 /// The columns that go from the input to the output.
 class Kept {
  public:
-  Kept(Names wanted, const Input& input) : wanted_(std::move(wanted)), reader_(input.text_reader()) {}
+  Kept(Names wanted, const Input& input, const Names& targets)
+      : wanted_(std::move(wanted)), reader_(input.text_reader()), targets_(targets) {}
 
   void see(const posta::detail::Record& row) {
     if (!wanted_.empty()) rows_.push_back(row.cells);
@@ -27,35 +28,31 @@ class Kept {
       const Use use = reader_ != nullptr ? reader_->places()[cell].use : Use::data;
       if (use == Use::blank) continue;
       names.push_back(use == Use::data ? table.names()[column] : "index");
-      sources.push_back({cell, use == Use::data ? std::optional(column++) : std::nullopt});
+      sources.push_back({cell, use == Use::data ? std::optional(column++) : std::nullopt,
+                         !targets_.matching(names.back()).empty()});
     }
     std::string header;
-    for (const std::string& name :
-         wanted_ == Names{"all"} && !table.contains("all") ? names : split_names(wanted_, names)) {
-      const auto found = posta::detail::matching_names(names, name);
+    for (const std::size_t position : wanted_among(names, table)) {
       // Earlier predictions give way to the new ones.
-      if (found.size() == 1 && std::ranges::count(predicted, names[found.front()]) > 0) continue;
-      sources_.push_back(
-          sources[found.size() == 1 ? found.front() : posta::detail::TableAccess{table}.find(name)]);
-      header += posta::detail::csv_cell(names[found.at(0)]) + ',';
+      if (std::ranges::count(predicted, names[position]) > 0) continue;
+      sources_.push_back(sources[position]);
+      header += posta::detail::csv_cell(names[position]) + ',';
     }
     return header + cli::csv_line(predicted);
   }
 
-  /// As the file had them, except that numbers with marks are written as the output's are.
+  /// As the file had them.
   std::string cells(const posta::Table& table, Index row) const {
     std::string line;
-    for (const auto& [cell, position] : sources_) {
+    for (const auto& [cell, position, is_target] : sources_) {
       std::string words = reader_ != nullptr ? rows_[row][cell] : "";
       if (const auto* column =
               position ? &posta::detail::TableAccess{table}.content().columns[*position] : nullptr) {
-        const bool reads_otherwise = column->is_number(row) && column->problem.empty() &&
-                                     posta::detail::parse_number<double>(words) != column->number(row) &&
-                                     (words.find_first_of(".,") != std::string::npos ||
-                                      (!posta::detail::is_digit(words[0]) && words[0] != '+'));
-        if (reader_ == nullptr || reads_otherwise)
-          words =
-              column->is_number(row) ? posta::detail::plain_text(column->number(row)) : column->words(row);
+        // `evaluate` must find the same target beside decimal points, and behind no apostrophe.
+        const bool is_unsafe = is_target && column->is_number(row) && column->problem.empty() &&
+                               (posta::detail::parse_cell(words, '.') != column->number(row) ||
+                                posta::detail::csv_cell(words).find('\'') < 2);
+        if (reader_ == nullptr || is_unsafe) words = column->shown(row);
       }
       line += posta::detail::csv_cell(words) + ',';
     }
@@ -69,10 +66,28 @@ class Kept {
     std::size_t cell;
     /// Row labels are no column of the table.
     std::optional<std::size_t> column;
+    bool is_target;
   };
+
+  std::vector<std::size_t> wanted_among(const Names& names, const posta::Table& table) const {
+    std::vector<std::size_t> positions;
+    if (wanted_ == Names{"all"} && !table.contains("all")) {
+      for (std::size_t position = 0; position < names.size(); ++position) positions.push_back(position);
+      return positions;
+    }
+    const posta::detail::NameIndex index(names);
+    for (const std::string& name : split_names(wanted_, names)) {
+      const auto found = index.matching(name);
+      // The table words the error for a name that is missing or not unique.
+      if (found.size() != 1) posta::detail::TableAccess{table}.find(name);
+      positions.push_back(found.back());
+    }
+    return positions;
+  }
 
   Names wanted_;
   const posta::detail::TableReader* reader_;
+  posta::detail::NameIndex targets_;
   std::vector<Source> sources_;
   std::vector<Names> rows_;
 };

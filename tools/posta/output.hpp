@@ -1,32 +1,25 @@
 #pragma once
 
+#include <csignal>
 #include <cstdio>
-#include <filesystem>
+#include <optional>
 #include <posta/io/file.hpp>
 #include <string>
-#include <vector>
 
 #include "input.hpp"
 
 namespace command {
 
-/// Finds before any work what would stop the result from being written, or would cost the user a file.
-inline void require_writable(const std::string& path, const Names& other_files) {
-  namespace fs = std::filesystem;
-  if (path.empty()) return;
-  std::error_code ignored;
-  for (const std::string& other : other_files) {
-    if (other == path || fs::equivalent(path, other, ignored))
-      throw cli::UsageError(path + " is named twice, and would be overwritten");
-  }
-  const posta::detail::ReplacingFile never_finished(path);
-}
-
 /// Standard output, or a file that appears only once it is whole.
 class Output {
  public:
   explicit Output(const std::string& path) {
-    if (!path.empty() && path != "-") file_.emplace(path);
+    if (!path.empty() && path != "-") {
+      file_.emplace(path);
+    } else {
+      // Nobody reads on after `head` has ended.
+      static_cast<void>(std::signal(SIGPIPE, cli::end_by));
+    }
   }
 
   void write(std::string_view bytes) {

@@ -75,9 +75,9 @@ struct Predictor {
 
 /// A stretch of rows at a time, so that memory does not grow with the table.
 inline void write_predictions(const Command& command, const PredictFlags& flags, const Predictor& model) {
-  Input input(command.files[1], command.reading, model.hints);
+  Input input = command.table(model.hints);
   Output output(flags.out);
-  Kept kept(flags.keep, input);
+  Kept kept(flags.keep, input, model.targets);
   cli::UnusualCount unusual;
   const Index rows_at_a_time = std::clamp<Index>(200'000 / model.columns / 512, 1, 8) * 512;
   for (bool first = true;; first = false) {
@@ -177,7 +177,7 @@ inline int predict(int argc, char** argv) {
   flags.declare(command.flags);
   command.allow_devices();
   return command.run(argc, argv, 2, [&] {
-    if (flags.out != "-") require_writable(flags.out, command.files);
+    if (flags.out != "-") command.will_write(flags.out);
     const posta::SafeTensors file = posta::SafeTensors::load(command.files[0]);
     if (posta::detail::is_table_model(file)) return predict_by_table_model(command, flags);
     require_rows_as_inputs(file);

@@ -21,9 +21,8 @@ inline posta::Index patch_count(const posta::ImageDataset& images, posta::Index 
 }
 
 inline void warn_of_skipped(const posta::Patches& patches) {
-  for (const std::string& name : patches.skipped()) {
-    std::cerr << "warning: " << name << " is smaller than a patch, and is left out of training\n";
-  }
+  for (const std::string& name : patches.skipped())
+    cli::warn(name, " is smaller than a patch, and is left out of training");
 }
 
 /// Images flattened and joined for predictions.safetensors, until there are too many.
@@ -195,14 +194,14 @@ posta::Gaussian<float> predict_floats(const posta::Model<T>& model, const posta:
 /// Writes NAME_mean.png, or .npy where a picture could not hold it, NAME_sigma.png and NAME_sigma.npy.
 template <class T>
 void write_prediction(const Program& program, const posta::Model<T>& model, const posta::Tensor<float>& image,
-                      posta::Index tile_size, int picture_bits) {
+                      posta::Index tile_size, int picture_bits, const std::string& colours_of = "") {
   cli::UnusualCount unusual;
   posta::Gaussian<float> prediction = predict_floats(model, image, tile_size, unusual);
   unusual.tell("pixel");
   const bool as_picture = picture_bits > 0 && prediction.mean.shape(2) <= 4;
   const auto mean_path = program.prediction_output(as_picture ? "_mean.png" : "_mean.npy");
   if (as_picture) {
-    posta::write_png(mean_path, prediction.mean, picture_bits);
+    posta::write_png(mean_path, prediction.mean, picture_bits, colours_of);
   } else {
     posta::write_npy(mean_path, prediction.mean);
   }

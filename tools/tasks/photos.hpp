@@ -7,6 +7,8 @@
 #include <string>
 #include <vector>
 
+#include "../cli/flags.hpp"
+
 // The data of the super_resolution program, and the benchmarks' way of scoring it.
 namespace task {
 
@@ -16,11 +18,22 @@ inline constexpr posta::Index photo_scale = 4;
 inline posta::Tensor<float> read_photo(const std::filesystem::path& path) {
   posta::Tensor<float> image = posta::read_image(path);
   const posta::Index channels = image.shape(2);
+  if (channels > 4 ||
+      !std::ranges::all_of(image.values(), [](float value) { return value > -0.25F && value < 1.25F; }))
+    posta::detail::fail_in(
+        path, "it is no photograph, with up to four channels on [0, 1]; mri takes any pairs of images");
   if (channels % 2 == 0) {
     const auto opacity = slice(image, 2, channels - 1, channels);
     image = (slice(image, 2, 0, channels - 1) * opacity) + (1 - opacity);
   }
   return broadcast_to(image, {image.shape(0), image.shape(1), 3});
+}
+
+/// Of a PNG that would lose none of the picture's levels.
+inline int bits_for(const std::filesystem::path& picture) {
+  const auto is_8_bit = [](float value) { return std::abs((255 * value) - std::round(255 * value)) < 1e-3F; };
+  const posta::Tensor<float> image = posta::read_image(picture);
+  return std::ranges::all_of(image.values(), is_8_bit) ? 8 : 16;
 }
 
 namespace photos {
@@ -41,17 +54,28 @@ inline std::filesystem::path full_size_folder(const std::filesystem::path& folde
 }
 
 /// One image, those of a folder, or else those of its folder of full-size images.
-inline Files find(const std::filesystem::path& path) {
+inline Files find(const std::filesystem::path& path, bool with_tiff = true) {
   if (!posta::detail::is_folder(path)) {
     posta::image_shape(path);  // Names a file that is missing or is no image.
     return {path};
   }
-  Files files = posta::detail::data_files(path, {".png", ".jpg", ".jpeg"});
+  Files files = posta::detail::entries_of(path);
+  std::erase_if(files, [&](const auto& file) {
+    return !posta::detail::is_picture_file(file) || posta::detail::is_folder(file) ||
+           (!with_tiff && posta::detail::is_tiff_file(file));
+  });
   if (!files.empty()) return files;
   const auto inner = full_size_folder(path, "hr");
   if (inner.empty())
-    posta::detail::fail_in(path, "it holds no PNG or JPEG files, and no folder such as DIV2K_train_HR");
-  return find(inner);
+    posta::detail::fail_in(path, "it holds no PNG, JPEG or TIFF files, and no folder such as DIV2K_train_HR");
+  return find(inner, with_tiff);
+}
+
+/// The same, and names the other files.
+inline Files find_tests(const std::filesystem::path& path) {
+  Files files = find(path);
+  posta::detail::tell_unused(path, files);
+  return files;
 }
 
 /// Takes a tenth of the files, at least one and at most `most`, in order of name.
@@ -71,13 +95,13 @@ inline Files hold_out(Files& files, posta::Index most, posta::Random random) {
 /// Shrunken copies show a network the same things at other sizes, which a small set needs.
 inline posta::DownscaledImages load(const Files& files, bool for_training) {
   posta::Index pixels = 0;
-  for (const auto& file : files) pixels += posta::detail::with_extent(posta::image_shape(file), 2, 1).size();
+  for (const auto& file : files) pixels += posta::image_shape(file)[0] * posta::image_shape(file)[1];
   posta::DownscaledImages images(photo_scale);
   for (const auto& file : files) {
     const posta::Tensor<float> image = read_photo(file);
     const auto shorter = static_cast<double>(std::min(image.shape(0), image.shape(1)));
     if (shorter < 5 * photo_scale) {
-      std::cerr << "warning: " << file.string() << " is too small to use, and is skipped\n";
+      cli::warn(file.string(), " is too small to use, and is skipped");
       continue;
     }
     images.add(file.string(), image);
@@ -107,17 +131,17 @@ inline posta::Tensor<double> benchmark_luma(const posta::Tensor<double>& image) 
 /// test folder the validation folder tests. What is still missing is held out from the training images.
 inline posta::Splits<posta::DownscaledImages> read_photo_splits(const std::string& data,
                                                                 const std::string& test_path,
-                                                                std::uint64_t seed) {
+                                                                std::uint64_t seed, bool with_tiff) {
   using namespace photos;
   const auto named = [&](std::string_view word) {
     const auto folder = posta::detail::is_folder(data) ? full_size_folder(data, word) : "";
-    return folder.empty() ? Files() : find(folder);
+    return folder.empty() ? Files() : find(folder, with_tiff);
   };
   Files train = named("train");
   Files validation = train.empty() ? Files() : named("val");
   Files test = train.empty() ? Files() : named("test");
-  if (train.empty()) train = find(data);
-  if (!test_path.empty()) test = find(test_path);
+  if (train.empty()) train = find(data, with_tiff);
+  if (!test_path.empty()) test = find_tests(test_path);
   if (test.empty()) std::swap(test, validation);
   // Test files may lie among the others, and must not be trained on.
   std::set<std::filesystem::path> tested;
@@ -127,6 +151,9 @@ inline posta::Splits<posta::DownscaledImages> read_photo_splits(const std::strin
   if (test.empty()) test = hold_out(train, 100, posta::Random(seed).fork(0));
   if (validation.empty()) validation = hold_out(train, most_validating, posta::Random(seed).fork(1));
   validation.resize(std::min<std::size_t>(validation.size(), most_validating));
+  Files used = train;
+  for (const Files* files : {&validation, &test}) used.insert(used.end(), files->begin(), files->end());
+  posta::detail::tell_unused(data, used);
   std::cout << "Enlarging " << photo_scale << " times: " << train.size() << " images train, "
             << validation.size() << " validate, " << test.size() << " test" << std::endl;
   return {load(train, true), load(validation, false), load(test, false)};

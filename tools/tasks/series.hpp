@@ -79,10 +79,12 @@ inline SeriesColumns pair_columns(const posta::Table& table, const std::string& 
   std::vector<std::string> clean;
   std::vector<std::string> others;
   for (const std::string& name : table.names()) {
-    std::string lowered = lowercase(name);
-    if (const auto at = lowered.find("noisy"); at != std::string::npos) {
+    if (const auto at = lowercase(name).find("noisy"); at != std::string::npos) {
       noisy.push_back(name);
-      clean.push_back(lowered.replace(at, 5, "clean"));
+      // The rest keeps its case, as x and X may be two channels.
+      const std::string partner = std::string(name).replace(at, 5, "clean");
+      const auto found = posta::detail::TableAccess{table}.matching(partner);
+      clean.push_back(found.size() == 1 ? table.names()[found.front()] : partner);
     } else if (!is_time(name)) {
       others.push_back(name);
     }
@@ -101,10 +103,26 @@ inline SeriesColumns pair_columns(const posta::Table& table, const std::string& 
   return {noisy, clean};
 }
 
+/// The rows are taken as equal steps, whatever a column of times says.
+inline void warn_of_uneven_times(const posta::Table& table, const std::string& path) {
+  for (const auto& column : posta::detail::TableAccess{table}.content().columns) {
+    if (!is_time(column.name) || table.rows() < 3) continue;
+    const double usual =
+        (column.number(table.rows() - 1) - column.number(0)) / static_cast<double>(table.rows() - 1);
+    for (posta::Index row = 1; row < table.rows(); ++row) {
+      const double step = column.number(row) - column.number(row - 1);
+      if (step < 0 || step > 2.5 * usual)
+        return cli::warn(path, ": ", posta::detail::TableAccess{table}.place(row), ": the time '",
+                         column.name, "' jumps, but the rows are taken as equal steps in their order");
+    }
+  }
+}
+
 /// From a table with a row a time step.
 inline Series read_series(const std::string& path) {
   const posta::Table table = posta::read_table(path);
   const SeriesColumns columns = pair_columns(table, path);
+  warn_of_uneven_times(table, path);
   const posta::TensorDataset data = table.dataset(columns.clean, columns.noisy);
   return {data.inputs(), data.targets(), {data.input_names(), data.target_names()}};
 }
@@ -114,7 +132,7 @@ inline Series read_series(const std::string& path) {
 inline void require_channel_order(const std::string& path, const std::vector<std::string>& given,
                                   const std::vector<std::string>& trained) {
   for (std::size_t place = 0; place < given.size(); ++place) {
-    const auto places = posta::detail::matching_names(trained, given[place]);
+    const auto places = posta::detail::NameIndex(trained).matching(given[place]);
     if (!places.empty() && std::ranges::count(places, place) == 0)
       throw posta::FileError(path + ": its channels must come in the order " + cli::listed(trained));
   }
@@ -124,6 +142,7 @@ inline void require_channel_order(const std::string& path, const std::vector<std
 inline posta::Tensor<double> read_noisy(const std::string& path, const std::vector<std::string>& known,
                                         posta::Index channels) {
   const posta::Table table = posta::read_table(path);
+  warn_of_uneven_times(table, path);
   std::vector<std::string> columns = known;
   if (known.empty() ||
       !std::ranges::all_of(known, [&](const std::string& name) { return table.contains(name); })) {

@@ -27,7 +27,7 @@ inline std::atomic<bool> stop_requested{false};
 /// The first signal asks for a checkpoint; a second ends the program at once.
 inline void request_stop(int signal) {
   stop_requested = true;
-  static_cast<void>(std::signal(signal, SIG_DFL));
+  static_cast<void>(std::signal(signal, cli::end_by));
 }
 
 inline std::string bundled(const std::string& file) { return POSTA_DATA_DIR "/" + file; }
@@ -62,6 +62,7 @@ class Program {
       require_same_files();
       if (!options_.predict.empty() && !cli::leads()) return;
       if (!options_.model.empty()) follow_saved_model();
+      if (options_.predict.empty()) refuse_to_replace_data();
       posta::set_num_threads(options_.threads);
       posta::set_allow_tf32(options_.tf32);
       posta::synchronize(options_.chosen_device());  // Without a GPU, fails before any data is read.
@@ -81,8 +82,8 @@ class Program {
     return resumed_ ? resumed_->get<posta::Index>("options.training_rows") : usual;
   }
 
-  /// Release 1.0 parted repeated rows, and a run that it began, or a model that it saved, must get the same
-  /// split.
+  /// Release 1.0 parted repeated rows and a subject's visits, and read no TIFF files. A run that it began, or
+  /// a model that it saved, must get the same split.
   bool keeps_repeats_together() const {
     if (resumed_) return resumed_->get<bool>("run.keep_repeats_together");
     return options_.model.empty() ||
@@ -102,6 +103,7 @@ class Program {
     const auto method =
         resumed_ ? resumed_->method<T>(fields) : posta::method_named<T>(options_.method, fields);
     for (const int signal : {SIGINT, SIGTERM}) static_cast<void>(std::signal(signal, request_stop));
+    cli::handle(SIGHUP, request_stop);
     auto model = posta::fit<T>(network, train, validation, options, method);
     // The flags name this machine's files, and only a checkpoint needs them.
     std::erase_if(model.metadata(), [](const auto& entry) { return entry.first.starts_with(flag_prefix); });
@@ -126,7 +128,7 @@ class Program {
     }
     model.save(output("model.safetensors"));
     model.history().save(output("history.csv"));
-    for (const int signal : {SIGINT, SIGTERM}) static_cast<void>(std::signal(signal, SIG_DFL));
+    cli::set_usual_signals();
   }
 
   /// Saves the model, scores its prediction of the test set, prints the table and writes the run's files.
@@ -270,12 +272,24 @@ class Program {
     }
   }
 
+  bool is_in_out(const std::string& path, std::initializer_list<const char*> names) const {
+    return std::ranges::any_of(names, [&](const char* name) {
+      std::error_code ignored;
+      return std::filesystem::equivalent(path, std::filesystem::path(options_.out) / name, ignored);
+    });
+  }
+
+  void refuse_to_replace_data() const {
+    for (const std::string& path : {options_.data, options_.test}) {
+      if (is_in_out(path, {"history.csv", "panel.png"}))
+        throw cli::UsageError(path + " would be overwritten by a result; give another --out");
+    }
+  }
+
   void follow_saved_model() {
-    std::error_code ignored;
     const bool would_replace_its_run =
         options_.predict.empty() &&
-        std::filesystem::equivalent(options_.model, std::filesystem::path(options_.out) / "model.safetensors",
-                                    ignored);
+        is_in_out(options_.model, {"model.safetensors", "checkpoint.safetensors"});
     if (options_.out == default_out_ || would_replace_its_run) options_.out += "/applied";
     if (!options_.predict.empty() || !options_.test.empty()) return;
     const auto noted = posta::SafeTensors::load(options_.model).metadata;

@@ -107,6 +107,7 @@ struct Options {
   void check() const {
     const bool has_prior = prior.value_or(posta::Prior::Kind::uniform) != posta::Prior::Kind::uniform;
     if (!predict.empty() && model.empty()) throw cli::UsageError("--predict needs --model");
+    if (!predict.empty() && !test.empty()) cli::warn("--test is not scored, since --predict is given");
     if (!model.empty() && (resume || epochs || batch_size || lr || no_calibration || no_novelty || t2 || t3 ||
                            t_end || method != "posta" || members || !method_fields.empty() ||
                            !fit_fields.empty() || preset != "quick" || has_prior))

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "posta/chemistry/elements.hpp"
+#include "posta/core/warn.hpp"
 #include "posta/data/dataset.hpp"
 
 namespace posta {
@@ -32,6 +33,36 @@ template <class... Parts>
 [[noreturn]] void fail_for(const Molecule& molecule, Index row, const Parts&... parts) {
   fail<DataError>("molecule ", molecule.name.empty() ? text(row) : text('\'', molecule.name, '\''), ": ",
                   parts...);
+}
+
+/// The property that a file's `dipole` vector gives. ASE writes those in e·Å, while QM9's `mu` is in debye.
+inline constexpr const char* dipole_length = "dipole_length";
+
+inline bool has_mu_from_vector(const Molecule& molecule) {
+  const auto& known = molecule.properties;
+  return known.contains(dipole_length) && known.contains("mu") && known.at("mu") == known.at(dipole_length);
+}
+
+/// What the properties, other than a target, say that the atoms do not show: "charge=1", or "" for a neutral
+/// singlet on its own.
+inline std::string hidden_state(const Molecule& molecule, const std::string& target = "") {
+  std::vector<std::string> parts;
+  for (const auto& [key, value] : molecule.properties) {
+    if (key == target || std::abs(value) < 0.05) continue;
+    const std::string name = lowercase(key);
+    if (name == "periodic") parts.emplace_back("a periodic cell");
+    if (name == "charge" || name == "total_charge" || name == "net_charge")
+      parts.push_back(text("charge=", std::round(10 * value) / 10));
+    if ((name.ends_with("multiplicity") || name == "mult" || name == "spin") && value > 1)
+      parts.push_back(text("spin multiplicity=", std::round(value)));
+  }
+  return join(parts, " and ");
+}
+
+inline void warn_of_hidden_state(const Molecule& molecule, const std::string& target = "") {
+  if (const std::string state = hidden_state(molecule, target); !state.empty())
+    warn("some molecules have ", state,
+         ", which a network does not see: it is given only elements and positions");
 }
 
 inline void require_atoms(const Molecule& molecule, Index row) {
@@ -88,7 +119,10 @@ inline Tensor<double> stack_molecules(Index count, const auto& molecule_at) {
 /// [molecules, most atoms, 4]. A row is an atom's atomic number, x, y and z, with its molecule's centroid at
 /// 0. Rows of zeros pad the smaller molecules.
 inline Tensor<double> to_tensor(std::span<const Molecule> molecules) {
-  for (Index row = 0; row < std::ssize(molecules); ++row) detail::require_atoms(molecules[row], row);
+  for (Index row = 0; row < std::ssize(molecules); ++row) {
+    detail::require_atoms(molecules[row], row);
+    detail::warn_of_hidden_state(molecules[row]);
+  }
   return detail::stack_molecules(std::ssize(molecules),
                                  [&](Index row) -> const Molecule& { return molecules[row]; });
 }
@@ -101,6 +135,12 @@ class MoleculeDataset : public Dataset {
     for (Index row = 0; row < std::ssize(molecules_); ++row) {
       detail::require_atoms(molecules_[row], row);
       targets_(row, 0) = detail::require_property(molecules_[row], row, property);
+      detail::warn_of_hidden_state(molecules_[row], property);
+      if (property == "mu" &&
+          detail::has_mu_from_vector(molecules_[row]) != detail::has_mu_from_vector(molecules_[0]))
+        detail::warn(
+            "MoleculeDataset: some molecules give mu and others a dipole vector, whose units usually differ: "
+            "debye and e·Å");
     }
   }
 

@@ -26,6 +26,27 @@ inline std::optional<int> parse_element(std::string_view word) {
   return heavy_hydrogen ? 1 : atomic_number(symbol);
 }
 
+/// Whether the atoms may come within reach of their periodic images. A molecule in a large box does not.
+inline bool meets_its_images(const Molecule& molecule, const XyzComment& comment) {
+  constexpr double reach = 5;
+  // Each of the 26 neighbouring cells, by its steps of -1, 0 or 1 along the axes.
+  for (int cell = 0; cell < 27 && !comment.lattice.empty(); ++cell) {
+    std::array<double, 3> shift{};
+    for (int axis = 0, rest = cell; axis < 3; ++axis, rest /= 3) {
+      for (int k = 0; k < 3 && comment.repeats[axis]; ++k)
+        shift[k] += ((rest % 3) - 1) * comment.lattice[(3 * axis) + k] * comment.angstroms_per_unit;
+    }
+    const double length = std::hypot(shift[0], shift[1], shift[2]);
+    if (length == 0) continue;
+    const auto along = [&](const std::array<double, 3>& at) {
+      return ((at[0] * shift[0]) + (at[1] * shift[1]) + (at[2] * shift[2])) / length;
+    };
+    const auto [first, last] = std::ranges::minmax(molecule.positions, {}, along);
+    if (length - (along(last) - along(first)) < reach) return true;
+  }
+  return false;
+}
+
 class XyzReader {
  public:
   explicit XyzReader(const Path& path) : lines_(path) {}
@@ -49,8 +70,10 @@ class XyzReader {
                     excerpt(*line));
       }
       add_atom(molecule, words, comment.columns);
+      for (double& coordinate : molecule.positions.back()) coordinate *= comment.angstroms_per_unit;
       has_charges = has_charges || words.size() > comment.columns.count;
     }
+    if (meets_its_images(molecule, comment)) molecule.properties["periodic"] = 1;
     // Converters keep QM9's comment line, but drop the charges and what follows them.
     if (comment.is_qm9 && has_charges) skip_qm9_ending();
     return molecule;
@@ -114,6 +137,7 @@ inline std::string stem_under_gzip(const Path& path) {
 /// A QM9 molecule is named as "gdb_5", with the properties A B C mu alpha homo lumo gap r2 zpve U0 U H G Cv.
 /// In other files each key=number on the comment line is a property, a vector `dipole` gives its length as
 /// `mu`, and the name is the key `name` or else the file's: "water", or "water:2" for the second of several.
+/// Atoms that come near their images in a periodic `Lattice` get the property `periodic`.
 inline std::vector<Molecule> read_xyz(const std::filesystem::path& path) {
   detail::XyzReader reader(path);
   std::vector<Molecule> molecules;

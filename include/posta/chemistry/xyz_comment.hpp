@@ -8,6 +8,7 @@
 #include <string>
 #include <string_view>
 
+#include "posta/chemistry/molecule.hpp"
 #include "posta/chemistry/xyz_text.hpp"
 
 // The second line of an XYZ record: QM9's properties, extended XYZ's key=value pairs, or free text.
@@ -26,6 +27,11 @@ struct XyzComment {
   std::map<std::string, double> properties{};
   XyzColumns columns{};
   bool is_qm9 = false;
+  /// The cell's three vectors, or nothing, and whether the atoms repeat along each.
+  std::vector<double> lattice{};
+  std::array<bool, 3> repeats{true, true, true};
+  /// Of the positions and the cell.
+  double angstroms_per_unit = 1;
 };
 
 /// `words` are "gdb", the id and the properties.
@@ -108,6 +114,15 @@ inline std::vector<double> parse_numbers(std::string_view value) {
   return numbers;
 }
 
+/// Empty unless the word names a unit of length.
+inline std::optional<double> angstroms_in(std::string_view unit) {
+  const std::string word = lowercase(unit);
+  if (word == "bohr" || word == "bohrs") return 0.529177210903;
+  if (word == "nm") return 10;
+  if (word == "pm") return 0.01;
+  return std::nullopt;
+}
+
 inline void add_pair(XyzComment& comment, const std::string& key, std::string_view value,
                      const LineReader& lines) {
   const std::string lowered = lowercase(key);
@@ -115,10 +130,19 @@ inline void add_pair(XyzComment& comment, const std::string& key, std::string_vi
     comment.columns = parse_columns(value, lines);
   } else if (lowered == "name") {
     comment.name = decode_text(value);
+  } else if (lowered == "pbc") {
+    const Words flags = split_words(value, " \t,");
+    for (std::size_t axis = 0; axis < 3 && !flags.empty(); ++axis)
+      comment.repeats[axis] = flags[axis % flags.size()].find_first_of("Ff0") != 0;
+  } else if (lowered == "unit" || lowered == "units" || lowered == "length_unit") {
+    comment.angstroms_per_unit = angstroms_in(value).value_or(1);
   } else if (const auto numbers = parse_numbers(value); numbers.size() == 1) {
     comment.properties[key] = numbers[0];
   } else if (lowered == "dipole" && numbers.size() == 3) {
-    comment.properties.try_emplace("mu", std::hypot(numbers[0], numbers[1], numbers[2]));
+    comment.properties[dipole_length] = std::hypot(numbers[0], numbers[1], numbers[2]);
+    comment.properties.try_emplace("mu", comment.properties[dipole_length]);
+  } else if (lowered == "lattice" && numbers.size() == 9) {
+    comment.lattice = numbers;
   }
 }
 
@@ -130,7 +154,11 @@ inline XyzComment parse_xyz_comment(std::string_view line, const LineReader& lin
   XyzComment comment;
   while (!line.empty()) {
     const std::string key = take_token(line, " \t=");
-    if (!line.starts_with('=')) continue;
+    if (!line.starts_with('=')) {
+      // As in "coordinates in bohr".
+      if (lowercase(key) == "bohr" || lowercase(key) == "(bohr)") add_pair(comment, "units", "bohr", lines);
+      continue;
+    }
     line.remove_prefix(1);
     const std::string_view after_key = line;
     const std::string value = take_token(line, " \t");

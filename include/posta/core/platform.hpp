@@ -11,6 +11,7 @@
 #include <malloc.h>
 #include <process.h>
 #else
+#include <fcntl.h>
 #include <sched.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -48,6 +49,39 @@ inline int first_allowed_core() {
 #endif
   return 0;
 }
+
+/// A mark on one number of a folder, which other processes of this machine can see. It leaves nothing on the
+/// disk, and goes with its owner however that ends. Where the system has no such locks, no mark is seen.
+class FolderMark {
+ public:
+  FolderMark(const FolderMark&) = delete;
+  FolderMark& operator=(const FolderMark&) = delete;
+  bool is_shared() const { return is_shared_; }
+
+#ifdef F_OFD_SETLK
+  FolderMark(const char* folder, int number) : folder_(open(folder, O_RDONLY | O_CLOEXEC)) {
+    // A folder takes only shared locks. Asking what would block an exclusive one finds the others'.
+    struct flock lock{};
+    lock.l_type = F_RDLCK;
+    lock.l_start = number;
+    lock.l_len = 1;
+    if (folder_ < 0 || fcntl(folder_, F_OFD_SETLK, &lock) != 0) return;
+    lock.l_type = F_WRLCK;
+    is_shared_ = fcntl(folder_, F_OFD_GETLK, &lock) == 0 && lock.l_type != F_UNLCK;
+  }
+  ~FolderMark() {
+    if (folder_ >= 0) close(folder_);
+  }
+
+ private:
+  int folder_;
+#else
+  FolderMark(const char* /*folder*/, int /*number*/) {}
+
+ private:
+#endif
+  bool is_shared_ = false;
+};
 
 inline constexpr std::size_t huge_page = std::size_t{2} << 20U;
 

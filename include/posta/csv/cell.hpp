@@ -24,6 +24,12 @@ inline bool is_missing(std::string_view cell) {
          std::find(spellings.begin(), spellings.end(), lowercase(cell)) != spellings.end();
 }
 
+/// A way to write a gap that is also an ordinary category: no pain, a negative test, sodium.
+inline bool may_be_value(std::string_view cell) {
+  return cell == "-" || cell == "--" || cell == "\u2013" || cell == "\u2014" || cell == "Na" ||
+         cell == "Nat" || (cell.size() == 4 && lowercase(cell) == "none");
+}
+
 /// What a spreadsheet shows where a formula failed: #DIV/0!, #VALUE!, #NAME? and the like.
 inline bool is_failed_formula(std::string_view cell) {
   return cell.size() > 4 && cell.starts_with('#') && (cell.ends_with('!') || cell.ends_with('?'));
@@ -56,6 +62,21 @@ inline bool remove_grouping(std::string& number, char mark, char decimal) {
   return true;
 }
 
+/// A sign that contains another comes before it.
+inline constexpr std::array<std::string_view, 12> currencies{"R$", "US$", "$",   "€",   "£",  "¥",
+                                                             "₹",  "USD", "EUR", "CHF", "zł", "kr"};
+
+/// The currency or percent sign of a cell that is a number, or "". It lasts as long as the program.
+inline std::string_view unit_in(std::string_view cell) {
+  if (cell.empty() || (is_digit(cell.front()) && is_digit(cell.back()))) return "";
+  for (const std::string_view sign : currencies) {
+    if (cell.find(sign) == std::string_view::npos) continue;
+    if (sign == "US$" || sign == "USD") return "$";
+    return sign == "EUR" ? "€" : sign;
+  }
+  return cell.find('%') == std::string_view::npos ? "" : "%";
+}
+
 /// Takes a currency or percent sign off the end of a number, or off its start, after any minus.
 inline bool remove_symbol(std::string& number, std::string_view symbol) {
   const std::size_t at = number.find(symbol);
@@ -79,8 +100,7 @@ inline std::optional<double> parse_formatted(std::string number, char decimal) {
                                 number.find('.') == std::string::npos &&
                                 number.size() - number.rfind(',') == 4;
   if (decimal == ',' && is_grouped_money) return std::nullopt;
-  for (const char* currency : {"R$", "US$", "$", "€", "£", "¥", "₹", "USD", "EUR", "CHF", "zł", "kr"})
-    remove_symbol(number, currency);
+  for (const std::string_view currency : currencies) remove_symbol(number, currency);
   const bool percent = remove_symbol(number, "%");
   if (!remove_grouping(number, decimal == '.' ? ',' : '.', decimal) ||
       !remove_grouping(number, '_', decimal) || !remove_grouping(number, ' ', decimal)) {

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
+#include <map>
 #include <numeric>
 #include <string>
 #include <vector>
@@ -19,21 +21,48 @@ inline std::string plain_name(std::string_view name) {
   return plain;
 }
 
-/// The positions of the names that equal `wanted`. The comparison is exact, or failing that ignores case, or
-/// failing that is of plain names.
-inline std::vector<std::size_t> matching_names(const std::vector<std::string>& names,
-                                               const std::string& wanted) {
-  const auto unchanged = [](std::string_view name) { return std::string(name); };
-  std::vector<std::size_t> found;
-  for (const auto form : {+unchanged, &lowercase, &plain_name}) {
-    const std::string key = form(wanted);
-    for (std::size_t i = 0; i < names.size(); ++i) {
-      if (form(names[i]) == key) found.push_back(i);
+/// Whether two spellings of a name may well mean different things, as T and t or T_max and t_max do: they are
+/// short, or differ in a symbol of one or two letters, or in how their digits are parted.
+inline bool may_differ_in_meaning(const std::string& one, const std::string& other) {
+  const auto symbols_of = [](const std::string& name) {
+    std::string symbols;
+    for (std::size_t begin = 0, end = 0; begin < name.size(); begin = end + 1) {
+      end = std::min(name.find_first_of(" _.-", begin), name.size());
+      if (end - begin <= 2) symbols += name.substr(begin, end - begin);
     }
-    if (!found.empty()) break;
-  }
-  return found;
+    return symbols;
+  };
+  return one != other && (plain_name(one).size() <= 3 || symbols_of(one) != symbols_of(other));
 }
+
+/// Finds a name among many without reading them all.
+class NameIndex {
+ public:
+  NameIndex() = default;
+  explicit NameIndex(const std::vector<std::string>& names) {
+    for (std::size_t position = 0; position < names.size(); ++position) {
+      const Forms forms = forms_of(names[position]);
+      for (std::size_t i = 0; i < forms.size(); ++i) positions_[i][forms[i]].push_back(position);
+    }
+  }
+
+  /// The positions of the names that equal `wanted`. The comparison is exact, or failing that ignores case,
+  /// or failing that is of plain names.
+  std::vector<std::size_t> matching(const std::string& wanted) const {
+    const Forms forms = forms_of(wanted);
+    for (std::size_t i = 0; i < forms.size(); ++i) {
+      if (const auto found = positions_[i].find(forms[i]); found != positions_[i].end()) return found->second;
+    }
+    return {};
+  }
+
+ private:
+  using Forms = std::array<std::string, 3>;
+
+  static Forms forms_of(const std::string& name) { return {name, lowercase(name), plain_name(name)}; }
+
+  std::array<std::map<std::string, std::vector<std::size_t>>, 3> positions_;
+};
 
 /// The fewest letters to add, drop or change.
 inline std::size_t edit_distance(std::string_view from, std::string_view to) {

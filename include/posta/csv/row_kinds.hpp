@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -19,11 +20,11 @@ inline Index count_cells(const Record& row, bool (*is_counted)(std::string_view)
 
 /// How many different texts the row holds.
 inline std::size_t count_names(const Record& row) {
-  std::size_t count = 0;
-  for (auto cell = row.cells.begin(); cell != row.cells.end(); ++cell) {
-    if (is_text(*cell) && std::find(row.cells.begin(), cell, *cell) == cell) ++count;
+  std::set<std::string_view> names;
+  for (const std::string& cell : row.cells) {
+    if (is_text(cell)) names.insert(cell);
   }
-  return count;
+  return names.size();
 }
 
 inline bool is_comment(const Record& row) {
@@ -41,12 +42,11 @@ inline bool looks_like_units(const Record& row) {
 }
 
 /// `known_names` are as `plain_name` gives them.
-inline bool has_known_name(const Record& row, const std::vector<std::string>& known_names) {
+inline bool has_known_name(const Record& row, const std::set<std::string>& known_names) {
   return std::any_of(row.cells.begin(), row.cells.end(), [&](const std::string& cell) {
     // A small number among the known names may be a column's position rather than its name.
     const bool can_be_name = is_text(cell) || parse_number<std::size_t>(cell).value_or(0) > row.cells.size();
-    return can_be_name &&
-           std::find(known_names.begin(), known_names.end(), plain_name(cell)) != known_names.end();
+    return can_be_name && known_names.contains(plain_name(cell));
   });
 }
 

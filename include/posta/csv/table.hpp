@@ -1,11 +1,12 @@
 #pragma once
 
 #include <algorithm>
+#include <set>
 #include <string>
 #include <utility>
 #include <vector>
 
-#include "posta/csv/table_reader.hpp"
+#include "posta/csv/column_warnings.hpp"
 #include "posta/data/dataset.hpp"
 
 namespace posta {
@@ -55,6 +56,7 @@ class Table {
   explicit Table(detail::TableContent content) : content_(std::move(content)) {
     if (content_.columns.empty()) detail::fail_in(content_.path, "the table has no columns");
     for (const auto& column : content_.columns) names_.push_back(column.name);
+    index_ = detail::NameIndex(names_);
   }
 
   /// From numbers [rows, columns], in which NaN is a missing value.
@@ -69,17 +71,19 @@ class Table {
     return names_of(all_except(find_all(targets)));
   }
 
-  bool contains(const std::string& name) const { return !detail::matching_names(names_, name).empty(); }
+  bool contains(const std::string& name) const { return !index_.matching(name).empty(); }
 
   /// [rows, columns]. Text or a missing value among them is an error that names its line.
   Tensor<double> values(const Columns& columns) const { return values_of(find_all(columns)); }
 
   /// By default the target is the last column, and the inputs are all the others.
   TensorDataset dataset(const Columns& targets = {}, const Columns& inputs = {}) const {
-    const Picked outputs = targets.names().empty() ? Picked{names_.size() - 1} : find_all(targets);
-    const Picked features = inputs.names().empty() ? all_except(outputs) : find_all(inputs);
+    const Picked outputs =
+        targets.names().empty() ? Picked{names_.size() - 1} : find_all(targets, inputs.names());
+    const Picked features = inputs.names().empty() ? all_except(outputs) : find_all(inputs, targets.names());
     if (features.empty()) detail::fail_in(content_.path, "no column is left to be an input");
     TensorDataset data(values_of(features), values_of(outputs));
+    warn_of_odd_values(features, outputs);
     if (content_.has_header) data.set_names(names_of(features), names_of(outputs));
     return data;
   }
@@ -89,7 +93,7 @@ class Table {
   friend struct detail::TableAccess;
 
   POSTA_COMPILED_ONCE std::size_t find(const std::string& name) const {
-    const Picked found = detail::matching_names(names_, name);
+    const Picked found = index_.matching(name);
     if (found.empty())
       detail::fail_in(content_.path, "no column is named '", name, "'; ", detail::name_advice(names_, name),
                       content_.has_header || content_.lines.empty()
@@ -99,10 +103,36 @@ class Table {
     return found.front();
   }
 
-  Picked find_all(const Columns& columns) const {
+  /// A column that is spelt otherwise may stand in for a name, but not if it is another of these names or of
+  /// the `others`.
+  POSTA_COMPILED_ONCE Picked find_all(const Columns& columns,
+                                      const std::vector<std::string>& others = {}) const {
+    const std::vector<std::string>& wanted = columns.names();
     Picked found;
-    for (const std::string& name : columns.names()) found.push_back(find(name));
+    for (const std::string& name : wanted) found.push_back(find(name));
+    if (names_of(found) == wanted) return found;
+
+    std::set<std::string> taken(wanted.begin(), wanted.end());
+    taken.insert(others.begin(), others.end());
+    std::set<std::string> settled;
+    std::vector<std::string> doubtful;
+    for (std::size_t i = 0; i < wanted.size(); ++i) {
+      const std::string& name = names_[found[i]];
+      if (name == wanted[i] || !settled.insert(wanted[i]).second) continue;
+      if (!taken.insert(name).second)
+        detail::fail_in(content_.path, "no column is named '", wanted[i], "', and '", name,
+                        "' is another one");
+      if (detail::may_differ_in_meaning(name, wanted[i]))
+        doubtful.push_back(detail::text('\'', name, "' as '", wanted[i], '\''));
+    }
+    if (!doubtful.empty())
+      detail::warn(content_.path.string(), ": reading the column ", detail::listing(doubtful));
     return found;
+  }
+
+  POSTA_COMPILED_ONCE void warn_of_odd_values(const Picked& inputs, const Picked& targets) const {
+    for (const std::size_t i : inputs) detail::warn_of_odd_values(content_, content_.columns[i], false);
+    for (const std::size_t i : targets) detail::warn_of_odd_values(content_, content_.columns[i], true);
   }
 
   std::vector<std::string> names_of(const Picked& columns) const {
@@ -112,9 +142,11 @@ class Table {
   }
 
   Picked all_except(const Picked& excluded) const {
+    std::vector<bool> is_excluded(names_.size());
+    for (const std::size_t column : excluded) is_excluded[column] = true;
     Picked others;
     for (std::size_t column = 0; column < names_.size(); ++column) {
-      if (std::count(excluded.begin(), excluded.end(), column) == 0) others.push_back(column);
+      if (!is_excluded[column]) others.push_back(column);
     }
     return others;
   }
@@ -125,10 +157,7 @@ class Table {
     return column;
   }
 
-  std::string place(Index row) const {
-    return content_.lines.empty() ? detail::text("row ", content_.first_row + row + 1)
-                                  : detail::text("line ", content_.lines[row]);
-  }
+  std::string place(Index row) const { return detail::places_of(content_, {&row, 1}); }
 
   [[noreturn]] void refuse_as_number(const detail::Column& column, Index row,
                                      std::string_view advice = "") const {
@@ -146,6 +175,8 @@ class Table {
     auto values = Tensor<double>::empty({rows(), std::ssize(columns)});
     for (std::size_t i = 0; i < columns.size(); ++i) {
       const detail::Column& column = usable(columns[i]);
+      if (const std::string mixed = detail::describe_mixed_units(column); !mixed.empty())
+        detail::warn(content_.path.string(), ": ", mixed);
       for (Index row = 0; row < column.size(); ++row) {
         if (!column.is_number(row)) refuse_as_number(column, row);
         values.data()[(row * columns.size()) + i] = column.number(row);
@@ -156,6 +187,7 @@ class Table {
 
   detail::TableContent content_;
   std::vector<std::string> names_;
+  detail::NameIndex index_;
 };
 
 namespace detail {
@@ -166,6 +198,11 @@ struct TableAccess {
 
   const TableContent& content() const { return table.content_; }
   std::size_t find(const std::string& name) const { return table.find(name); }
+  std::vector<std::size_t> matching(const std::string& name) const { return table.index_.matching(name); }
+  std::vector<std::size_t> find_all(const std::vector<std::string>& names,
+                                    const std::vector<std::string>& others) const {
+    return table.find_all(names, others);
+  }
   const Column& usable(std::size_t position) const { return table.usable(position); }
   std::string place(Index row) const { return table.place(row); }
   [[noreturn]] void refuse_as_number(const Column& column, Index row, std::string_view advice = "") const {
@@ -180,14 +217,15 @@ POSTA_COMPILED_ONCE void read_chunks(const Path& path, Index rows, const TableOp
   TableReader reader(path, [&](std::size_t count) { return read_bytes(file.get(), path, count); }, options);
   for (bool first = true;; first = false) {
     Table chunk(reader.read(rows, [](const Record& /*row*/) {}));
-    if (chunk.rows() == 0 && !first) return;
+    if (chunk.rows() == 0 && !first) return TableAccess{chunk}.content().tell_what_was_passed_over();
     use(chunk);
   }
 }
 
 }  // namespace detail
 
-/// Reads delimited text as spreadsheets, pandas, R and NumPy save it; docs/files.md lists the forms.
+/// Reads delimited text as spreadsheets, pandas, R and NumPy save it; docs/files.md lists the forms. Lines
+/// that are not data are named on standard error.
 inline Table read_table(const std::filesystem::path& path, const TableOptions& options = {}) {
   std::optional<Table> all;
   detail::read_chunks(path, std::numeric_limits<Index>::max(), options,

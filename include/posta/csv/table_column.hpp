@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <cstdint>
 #include <limits>
 #include <optional>
 #include <string>
@@ -24,24 +25,42 @@ class Column {
   explicit Column(std::string column_name) : name(std::move(column_name)) {}
 
   Index size() const { return std::ssize(values_); }
-  bool is_number(Index row) const { return is_number_[row]; }
+  bool is_number(Index row) const { return lengths_[row] > 0; }
   /// NaN where the cell is not a number.
   double number(Index row) const {
-    return is_number_[row] ? values_[row] : std::numeric_limits<double>::quiet_NaN();
+    return is_number(row) ? values_[row] : std::numeric_limits<double>::quiet_NaN();
   }
   /// Empty where the cell is a number.
   std::string_view words(Index row) const {
-    return is_number_[row] ? "" : &words_[static_cast<std::size_t>(values_[row])];
+    return is_number(row) ? "" : &words_[static_cast<std::size_t>(values_[row])];
   }
+  /// For a message.
+  std::string shown(Index row) const {
+    return is_number(row) ? plain_text(number(row)) : std::string(words(row).substr(0, 40));
+  }
+  /// Of a number as it was written, which tells 1.10 from 1.1.
+  int length(Index row) const { return lengths_[row]; }
+  /// As `unit_in` gives it.
+  std::string_view unit(Index row) const {
+    return row < std::ssize(unit_of_row_) && unit_of_row_[row] > 0 ? units_[unit_of_row_[row] - 1] : "";
+  }
+  /// Each that any row has.
+  const std::vector<std::string_view>& units() const { return units_; }
 
-  void add(double number) {
+  void add(double number, std::string_view cell = "") {
+    if (const std::string_view sign = unit_in(cell); !sign.empty()) {
+      const auto place = std::find(units_.begin(), units_.end(), sign) - units_.begin();
+      if (place == std::ssize(units_)) units_.push_back(sign);
+      unit_of_row_.resize(values_.size());
+      unit_of_row_.push_back(static_cast<std::uint8_t>(place + 1));
+    }
     values_.push_back(number);
-    is_number_.push_back(true);
+    lengths_.push_back(std::clamp<std::size_t>(cell.size(), 1, 255));
   }
 
   void add(std::string_view words) {
     values_.push_back(words.empty() ? 0 : static_cast<double>(words_.size()));
-    is_number_.push_back(false);
+    lengths_.push_back(0);
     if (!words.empty()) words_.append(words) += '\0';
   }
 
@@ -50,9 +69,13 @@ class Column {
  private:
   /// Each cell's number, or where its text starts in `words_`.
   std::vector<double> values_;
-  std::vector<bool> is_number_;
+  /// 0 for text.
+  std::vector<std::uint8_t> lengths_;
   /// The texts, each ended by a zero byte. Empty cells share the first.
   std::string words_ = std::string(1, '\0');
+  std::vector<std::string_view> units_;
+  /// Counts in `units_` from 1, and ends with the last row that has one.
+  std::vector<std::uint8_t> unit_of_row_;
 };
 
 /// Which decimal marks cells have shown, by being readable only with that one.
@@ -150,7 +173,7 @@ class ColumnReader {
     } else {
       comma_readings_.emplace_back(column_.size(), *by_comma);
     }
-    column_.add(*by_point);
+    column_.add(*by_point, cell);
     totals_.add(*by_point, *by_comma);
   }
 
@@ -177,7 +200,7 @@ class ColumnReader {
  private:
   void store(std::optional<double> number, std::string_view cell) {
     if (number) {
-      column_.add(*number);
+      column_.add(*number, cell);
       totals_.add(*number, *number);
     } else {
       column_.add(cell);

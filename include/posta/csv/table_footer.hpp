@@ -13,8 +13,10 @@ namespace posta::detail {
 /// Recognises the rows that would be totals or notes if they came last.
 class FooterJudge {
  public:
-  /// A row that starts with one of the `categories` is data. The categories are as `folded` gives them.
-  explicit FooterJudge(std::set<std::string> categories) : categories_(std::move(categories)) {}
+  /// A row that starts with one of the `categories` is data.
+  explicit FooterJudge(const std::set<std::string>& categories) {
+    for (const std::string& category : categories) categories_.insert(folded(category));
+  }
 
   /// `columns` have read the rows above, but not those of any footer that this would continue.
   bool could_be_footer(const Record& row, const std::vector<ColumnReader>& columns, bool continues_footer) {

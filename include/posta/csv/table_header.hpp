@@ -40,7 +40,7 @@ class HeaderFinder {
  public:
   /// `rows` is not empty. A row with one of the `known_names` is the header, whatever else it holds.
   HeaderFinder(const Path& path, const TableOptions& options, char delimiter, const std::vector<Record>& rows,
-               const std::vector<std::string>& known_names)
+               const std::set<std::string>& known_names)
       : path_(path), options_(options), delimiter_(delimiter), rows_(rows), known_names_(known_names) {}
 
   /// Empty if the table has no header.
@@ -203,7 +203,7 @@ class HeaderFinder {
   const TableOptions& options_;
   char delimiter_;
   const std::vector<Record>& rows_;
-  const std::vector<std::string>& known_names_;
+  const std::set<std::string>& known_names_;
 };
 
 }  // namespace posta::detail

@@ -25,6 +25,8 @@ struct TableLayout {
   std::vector<Place> places;
   /// The records below the header that were read to find the layout, comments included.
   std::vector<Record> rows;
+  /// The lines above the first row that are not the header.
+  std::vector<Record> titles;
   std::optional<Index> units_line;
   /// Whether the first column holds text.
   bool starts_with_text;
@@ -40,7 +42,7 @@ class LayoutFinder {
  public:
   /// `known_names` help `HeaderFinder`.
   LayoutFinder(const Path& path, const TableOptions& options, char delimiter,
-               std::vector<Record> first_records, const std::vector<std::string>& known_names)
+               std::vector<Record> first_records, const std::set<std::string>& known_names)
       : path_(path), delimiter_(delimiter), rows_(std::move(first_records)) {
     if (rows_.empty()) fail_in(path, "the file is empty");
     if (const auto position = HeaderFinder(path, options, delimiter, rows_, known_names).find())
@@ -58,6 +60,7 @@ class LayoutFinder {
     return {.header = std::move(header_),
             .places = std::move(places),
             .rows = std::move(rows_with_comments_),
+            .titles = std::move(titles_),
             .units_line = units_line_,
             .starts_with_text = starts_with_text};
   }
@@ -66,6 +69,7 @@ class LayoutFinder {
   /// Takes the header out of the rows, with the titles above it and any row of units below it.
   void take_header(const HeaderPosition& position) {
     header_ = rows_[position.row];
+    titles_.assign(rows_.begin(), rows_.begin() + static_cast<Index>(position.row));
     const std::size_t last = position.has_units_below ? position.row + 1 : position.row;
     if (position.has_units_below) units_line_ = rows_[last].line;
     rows_.erase(rows_.begin(), rows_.begin() + static_cast<Index>(last) + 1);
@@ -101,6 +105,7 @@ class LayoutFinder {
     const bool is_title = names.size() == 1 && width_ > 2;
     const bool one_short = names.size() + 1 == width_;
     if (commented || is_title) {
+      titles_.push_back(header);
       header_.reset();
     } else if (one_short && rows_.front().cells.back().empty()) {
       names.emplace_back();  // The rows end with a delimiter.
@@ -172,6 +177,7 @@ class LayoutFinder {
   std::optional<Record> header_;
   std::vector<Record> rows_;
   std::vector<Record> rows_with_comments_;
+  std::vector<Record> titles_;
   std::optional<Index> units_line_;
   std::size_t width_ = 0;
 };

@@ -6,21 +6,22 @@
 #include <vector>
 
 #include "posta/core/function_ref.hpp"
+#include "posta/core/warn.hpp"
 #include "posta/csv/record_stream.hpp"
 #include "posta/csv/table_footer.hpp"
 #include "posta/csv/table_layout.hpp"
 
 namespace posta::detail {
 
-/// Lines below the header that were not taken for rows.
+/// Lines that were not taken for rows.
 struct PassedOver {
   std::string kind;
-  Index first_line;
-  Index count;
+  /// The first few.
+  std::vector<std::string> lines{};
+  std::size_t count = 0;
 
   std::string message() const {
-    return text("left out as ", kind, ": line ", first_line,
-                count > 1 ? text(" and ", count - 1, " more") : "");
+    return text("left out as ", kind, count == 1 ? ": line " : ": lines ", listing(lines, count));
   }
 };
 
@@ -41,12 +42,15 @@ struct TableContent {
   std::optional<char> decimal{};
   /// As the user gave it.
   std::optional<bool> day_first{};
+
+  void tell_what_was_passed_over() const {
+    for (const PassedOver& some : passed_over) tell(text("note: ", path.string(), ": ", some.message()));
+  }
 };
 
 /// What a reader knows of a file beforehand, from the user's other arguments or from a model.
 struct TableHints {
   std::vector<std::string> names{};
-  /// As `folded` gives them.
   std::set<std::string> categories{};
   /// If the file has this delimiter, it has this decimal mark unless it shows otherwise.
   std::optional<char> delimiter{};
@@ -56,18 +60,20 @@ struct TableHints {
 /// Reads delimited text a stretch of rows at a time.
 class TableReader {
  public:
-  TableReader(const Path& path, ByteSource source, const TableOptions& options, TableHints hints = {})
+  TableReader(const Path& path, ByteSource source, const TableOptions& options, const TableHints& hints = {})
       : path_(path),
         records_(path, std::move(source),
                  [&](std::string_view start) { return delimiter_of(start, options, hints); }),
-        footer_(std::move(hints.categories)),
+        footer_(hints.categories),
         decimal_(options.decimal),
         day_first_(options.day_first) {
     if (decimal_ && decimal_ != '.' && decimal_ != ',')
       fail("read_table: the decimal mark must be '.' or ','");
     if (hints.delimiter == records_.delimiter()) hinted_decimal_ = hints.decimal;
-    for (std::string& name : hints.names) name = plain_name(name);
-    layout_ = LayoutFinder(path_, options, records_.delimiter(), first_records(), hints.names).layout();
+    std::set<std::string> known_names;
+    for (const std::string& name : hints.names) known_names.insert(plain_name(name));
+    layout_ = LayoutFinder(path_, options, records_.delimiter(), first_records(), known_names).layout();
+    for (const Record& title : layout_.titles) pass_over("a title or a comment", title.line);
     std::reverse(layout_.rows.begin(), layout_.rows.end());
     if (layout_.units_line) pass_over("units", *layout_.units_line);
     for (const auto& place : layout_.places) columns_.emplace_back(place.name, decimal_);
@@ -119,17 +125,14 @@ class TableReader {
     const std::string first_line(trim(start.substr(0, start.find_first_of("\r\n"))));
     const char found = detect_delimiter(start, options.decimal == ',');
     const bool one_column =
-        found == ' ' && is_text(first_line) && !matching_names(hints.names, first_line).empty();
+        found == ' ' && is_text(first_line) && !NameIndex(hints.names).matching(first_line).empty();
     return one_column ? '\t' : found;
   }
 
   void pass_over(const char* kind, Index line) {
-    const auto same = std::ranges::find(passed_over_, kind, &PassedOver::kind);
-    if (same != passed_over_.end()) {
-      ++same->count;
-    } else {
-      passed_over_.push_back({kind, line, 1});
-    }
+    auto same = std::ranges::find(passed_over_, kind, &PassedOver::kind);
+    if (same == passed_over_.end()) same = passed_over_.insert(same, {kind});
+    if (same->count++ < most_listed) same->lines.push_back(std::to_string(line));
   }
 
   /// Enough records to find the layout from, and fewer of a wide table.

@@ -23,6 +23,18 @@ inline std::vector<Index> order_of(const std::vector<double>& values) {
   return order;
 }
 
+/// Each value's rank, less the mean rank. Equal values share theirs.
+inline std::vector<double> centred_ranks(const std::vector<double>& values) {
+  std::vector<double> ranks(values.size());
+  const std::vector<Index> order = order_of(values);
+  for (std::size_t begin = 0, end = 0; begin < order.size(); begin = end) {
+    while (end < order.size() && values[order[end]] == values[order[begin]]) ++end;
+    for (std::size_t i = begin; i < end; ++i)
+      ranks[order[i]] = (static_cast<double>(begin + end) - static_cast<double>(order.size())) / 2;
+  }
+  return ranks;
+}
+
 /// For each row, the first with the same key.
 inline std::vector<Index> first_of_equal(const std::vector<double>& keys) {
   std::vector<Index> first(keys.size());

@@ -4,36 +4,13 @@
 #include <string>
 #include <string_view>
 
-#include "posta/imaging/png.hpp"
+#include "posta/imaging/picture.hpp"
 
 // JPEG's segments. stb_image decodes the pixels, but ignores the orientation and fills in a missing end.
 
 namespace posta::detail {
 
 inline constexpr std::string_view jpeg_signature = "\xff\xd8";
-
-/// Upright unless the TIFF structure in an EXIF segment clearly says otherwise.
-inline int exif_orientation(std::string_view tiff) {
-  const bool big_endian = tiff.starts_with('M');
-  // A number past the end reads as 0.
-  const auto short_at = [&](std::size_t at) -> std::size_t {
-    return at + 2 <= tiff.size() ? load_number<std::uint16_t>(&tiff[at], big_endian) : 0;
-  };
-  const auto long_at = [&](std::size_t at) -> std::size_t {
-    return at + 4 <= tiff.size() ? load_number<std::uint32_t>(&tiff[at], big_endian) : 0;
-  };
-  constexpr std::size_t orientation_tag = 0x112;
-  constexpr std::size_t entry_bytes = 12;
-  const std::size_t directory = long_at(4);
-  const std::size_t entries = short_at(directory);
-  for (std::size_t i = 0; i < entries; ++i) {
-    const std::size_t entry = directory + 2 + (entry_bytes * i);
-    const std::size_t tag = short_at(entry);
-    const std::size_t value = short_at(entry + 8);
-    if (tag == orientation_tag && value >= 1 && value <= 8) return static_cast<int>(value);
-  }
-  return 1;
-}
 
 /// The byte that follows 0xff at the start of a segment.
 namespace jpeg_marker {
@@ -44,6 +21,7 @@ inline constexpr int arithmetic_conditioning = 0xcc;
 inline constexpr int end_of_image = 0xd9;
 inline constexpr int start_of_scan = 0xda;
 inline constexpr int exif = 0xe1;
+inline constexpr int profile = 0xe2;
 
 inline bool starts_frame(int marker) {
   return marker >= 0xc0 && marker <= 0xcf && marker != huffman_tables && marker != arithmetic_conditioning;
@@ -82,6 +60,9 @@ inline PictureHeader read_jpeg_header(GzipReader& reader, const Path& path) {
     const std::string segment = read_exactly(reader, path, length - 2, "a JPEG segment");
     if (marker == jpeg_marker::exif && segment.size() > 6 && segment.starts_with("Exif"))
       header.orientation = exif_orientation(std::string_view(segment).substr(6));
+    // A long profile comes in several segments, each after 14 bytes of name and number.
+    if (marker == jpeg_marker::profile && segment.size() > 14 && segment.starts_with("ICC_PROFILE"))
+      header.profile += segment.substr(14);
     if (marker == jpeg_marker::huffman_tables) require_huffman_tables(segment, path);
     if (!jpeg_marker::starts_frame(marker) || segment.size() < 6) continue;
     const char bits = segment[0];

@@ -5,67 +5,11 @@
 #include <string>
 #include <vector>
 
-#include "posta/imaging/image.hpp"
-#include "posta/imaging/nifti.hpp"
-#include "posta/io/folder.hpp"
-#include "posta/io/npy.hpp"
+#include "posta/imaging/placement.hpp"
 
-// Files of any image format as stacks of slices, and folders of them matched by name.
+// Folders of images matched by name.
 
 namespace posta::detail {
-
-inline const Extensions picture_extensions{".png", ".jpg", ".jpeg"};
-inline const Extensions flat_extensions{".png", ".jpg", ".jpeg", ".npy"};
-
-inline bool is_volume_file(const Path& path) { return has_extension(path, nifti_extensions); }
-
-inline Shape npy_image_shape(const Shape& array, const Path& path) {
-  if ((array.rank() != 2 && array.rank() != 3) || array.size() == 0)
-    fail_in(path, "an image is [height, width] or [height, width, channels], not ", array);
-  return array.rank() == 2 ? array + Shape{1} : array;
-}
-
-/// The shape that `read_stack` would give, from the header alone.
-inline Shape stack_shape(const Path& path) {
-  GzipReader reader(path);
-  if (is_volume_file(path)) {
-    const NiftiHeader header = read_nifti_header(reader, path);
-    return AxialOrder(header.volume.affine(), header.shape).shape();
-  }
-  if (has_extension(path, {".npy"}))
-    return Shape{1} + npy_image_shape(read_npy_header(reader, path).shape, path);
-  return Shape{1} + upright_shape(read_picture_header(reader, path));
-}
-
-/// [slices, height, width, channels]: a volume's axial slices, or one image.
-inline Tensor<float> read_stack(const Path& path) {
-  if (is_volume_file(path)) return axial_slices(read_nifti(path));
-  const Tensor<float> image = has_extension(path, {".npy"}) ? read_npy<float>(path) : read_image(path);
-  return view(image, Shape{1} + npy_image_shape(image.shape(), path));
-}
-
-inline Tensor<float> slice_of(const Tensor<float>& stack, Index slice) {
-  if (!stack.defined()) return {};
-  const Shape shape = axes_of(stack.shape(), 1);
-  return view(stack, shape, slice * shape.size());
-}
-
-/// A mask in PNG or JPEG becomes one channel, which is 0 where the picture is black or transparent: its
-/// colours are not the target's channels.
-inline Tensor<float> read_mask_stack(const Path& path) {
-  Tensor<float> stored = read_stack(path);
-  const Index channels = stored.shape(3);
-  if (channels == 1 || !has_extension(path, picture_extensions)) return stored;
-  const bool has_alpha = channels % 2 == 0;
-  auto mask = Tensor<float>::empty(with_extent(stored.shape(), 3, 1));
-  const float* pixel = stored.data();
-  for (float& value : mask.values()) {
-    const bool is_transparent = has_alpha && pixel[channels - 1] == 0;
-    value = is_transparent ? 0 : *std::max_element(pixel, pixel + (has_alpha ? channels - 1 : channels));
-    pixel += channels;
-  }
-  return mask;
-}
 
 struct PairedFiles {
   std::string name;
@@ -75,8 +19,15 @@ struct PairedFiles {
   Path mask{};
   /// The input's shape as a stack. `PairChecker::check` sets it.
   Shape shape{};
+  /// Whether its target, or its mask, is a volume that must be resampled onto the input's grid.
+  bool moves_target = false;
+  bool moves_mask = false;
+  /// Whether it gets a mask even without a file, because some pair lacks a part of its target.
+  bool has_holes = false;
 
-  std::string slice_name(Index slice) const { return is_volume_file(input) ? text(name, ':', slice) : name; }
+  std::string slice_name(Index slice) const {
+    return is_volume_file(input) || (shape.rank() > 0 && shape[0] > 1) ? text(name, ':', slice) : name;
+  }
 };
 
 /// Checks that the shapes of a pair's files agree with each other, and with those of the first pair.
@@ -95,16 +46,22 @@ class PairChecker {
     }
     check_channels(pair, input, target);
     scale_.require(pair.target, scale, "multiple of its input's size");
+    pair.moves_target = needs_resampling(pair.target, pair.input, scale);
+    has_holes_ = has_holes_ || pair.moves_target || marks_no_data(pair.input) || marks_no_data(pair.target);
     if (pair.mask.empty()) return;
 
     Shape mask = stack_shape(pair.mask);
-    if (has_extension(pair.mask, picture_extensions)) mask[3] = 1;
+    if (is_picture_file(pair.mask)) mask[3] = 1;
     if (mask != target && mask != with_extent(target, 3, 1)) {
       fail_in(pair.mask, "a mask has its target's shape, ", target, ", or one channel of it, not ", mask,
               " (slices, height, width, channels)");
     }
     mask_channels_.require(pair.mask, mask[3], "number of channels");
+    pair.moves_mask = needs_resampling(pair.mask, pair.input, scale);
   }
+
+  /// Whether any pair so far may lack a part of its target.
+  bool has_holes() const { return has_holes_; }
 
   void check_channels(const PairedFiles& pair, const Shape& input, const Shape& target) {
     input_channels_.require(pair.input, input[3], "number of channels");
@@ -112,6 +69,10 @@ class PairChecker {
   }
 
  private:
+  static bool marks_no_data(const Path& path) {
+    return is_tiff_file(path) && picture_header(path).marks_no_data;
+  }
+
   /// A number that all files share.
   struct Common {
     Path first{};
@@ -128,16 +89,26 @@ class PairChecker {
   Common target_channels_;
   Common mask_channels_;
   Common scale_;
+  bool has_holes_ = false;
 };
 
+/// Release 1.0 passed over TIFF files, so they give way to any other of their name.
 inline std::map<std::string, Path> images_by_name(const Path& folder) {
-  Extensions extensions = flat_extensions;
-  extensions.insert(extensions.end(), nifti_extensions.begin(), nifti_extensions.end());
+  std::vector<Path> paths = entries_of(folder);
+  std::ranges::stable_sort(paths, {}, is_tiff_file);
   std::map<std::string, Path> files;
-  for (const Path& path : data_files(folder, extensions)) {
+  for (const Path& path : paths) {
+    if (is_folder(path) || !(is_flat_file(path) || is_volume_file(path))) continue;
     const auto [entry, is_new] = files.emplace(bare_name(path), path);
-    if (!is_new) fail_in(path, "it has the same name as ", entry->second.string(), "; keep one of them");
+    if (!is_new && is_tiff_file(path) == is_tiff_file(entry->second))
+      fail_in(path, "it has the same name as ", entry->second.string(), "; keep one of them");
   }
+  return files;
+}
+
+inline std::vector<Path> files_of(const std::vector<PairedFiles>& pairs) {
+  std::vector<Path> files;
+  for (const PairedFiles& pair : pairs) files.insert(files.end(), {pair.input, pair.target, pair.mask});
   return files;
 }
 
@@ -150,18 +121,26 @@ inline std::vector<PairedFiles> find_pairs(const Path& folder) {
   };
   const Path input_folder = required("input");
   const auto inputs = images_by_name(input_folder);
-  if (inputs.empty()) fail_in(input_folder, "it holds no PNG, JPEG, NIfTI or .npy file");
+  if (inputs.empty())
+    fail_in(input_folder, "it holds no PNG, JPEG, NIfTI or .npy file",
+            tiff_reader.header == nullptr ? "; TIFF needs <posta/imaging/tiff.hpp>" : ", and no TIFF file");
   std::vector<PairedFiles> pairs;
   pairs.reserve(inputs.size());
   for (const auto& [name, path] : inputs) pairs.push_back({.name = name, .input = path, .target = {}});
 
   const auto match = [&](const Path& other_folder, Path PairedFiles::* part) {
     auto files = images_by_name(other_folder);
+    // A TIFF file with no partner is left out, and named with the other files that are.
+    const auto is_stray = [&](const PairedFiles& pair) {
+      return is_tiff_file(pair.input) && !files.contains(pair.name);
+    };
+    if (!std::ranges::all_of(pairs, is_stray)) std::erase_if(pairs, is_stray);
     for (PairedFiles& pair : pairs) {
       const auto found = files.extract(pair.name);
       if (!found) fail_in(pair.input, "no file in ", other_folder.string(), " has its name");
       pair.*part = found.mapped();
     }
+    std::erase_if(files, [](const auto& entry) { return is_tiff_file(entry.second); });
     if (!files.empty()) fail_in(files.begin()->second, "no file in ", input_folder.string(), " has its name");
   };
   match(required("target"), &PairedFiles::target);

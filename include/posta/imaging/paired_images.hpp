@@ -9,7 +9,7 @@
 
 #include "posta/data/image_dataset.hpp"
 #include "posta/imaging/image_store.hpp"
-#include "posta/imaging/paired_files.hpp"
+#include "posta/imaging/pair_reading.hpp"
 
 // Needs zlib and stb_image.
 
@@ -40,15 +40,18 @@ struct StoredPair {
 
 }  // namespace detail
 
-/// A folder's input/, target/ and optional mask/, matched by name: PNG, JPEG, .npy, or NIfTI with a row for
+/// A folder's input/, target/ and optional mask/, matched by name: pictures, .npy, or NIfTI with a row for
 /// each axial slice. Values keep their own units. Safe from several threads; copies share what is loaded.
 class PairedImages : public ImageDataset {
  public:
   /// Reads only headers. A file's pixels are read when they are first used.
   explicit PairedImages(const std::filesystem::path& folder) {
     detail::PairChecker checker;
-    for (detail::PairedFiles& files : detail::find_pairs(folder)) {
-      checker.check(files);
+    std::vector<detail::PairedFiles> pairs = detail::find_pairs(folder);
+    for (detail::PairedFiles& files : pairs) checker.check(files);
+    detail::tell_unused(folder, detail::files_of(pairs));
+    for (detail::PairedFiles& files : pairs) {
+      files.has_holes = checker.has_holes();
       const auto source = std::make_shared<Source>();
       source->files = files;
       for (Index slice = 0; slice < files.shape[0]; ++slice) rows_.push_back({source, slice});
@@ -93,13 +96,7 @@ class PairedImages : public ImageDataset {
   }
 
   std::vector<detail::StoredPair> load(const detail::PairedFiles& files) const {
-    const Tensor<float> inputs = detail::read_stack(files.input);
-    const Tensor<float> targets = detail::read_stack(files.target);
-    const Tensor<float> masks = files.mask.empty() ? Tensor<float>() : detail::read_mask_stack(files.mask);
-    if (inputs.shape() != files.shape)
-      detail::fail_in(files.input, "it has changed since its header was read");
-    if (targets.shape(0) != files.shape[0] || (masks.defined() && masks.shape(0) != files.shape[0]))
-      detail::fail_in(files.target, "it or its mask has changed since its header was read");
+    const auto [inputs, targets, masks] = detail::read_pair(files);
     std::vector<detail::StoredPair> slices(files.shape[0]);
     for (Index i = 0; i < std::ssize(slices); ++i) {
       slices[i] = detail::StoredPair::add(*store_, detail::slice_of(inputs, i), detail::slice_of(targets, i),

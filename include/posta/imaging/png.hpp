@@ -11,7 +11,8 @@
 #include <string_view>
 #include <vector>
 
-#include "posta/io/binary.hpp"
+#include "posta/core/warn.hpp"
+#include "posta/imaging/picture.hpp"
 
 // PNG's container, and an encoder. stb_image decodes the pixels, but checks nothing and cannot write 16 bits.
 
@@ -22,16 +23,6 @@ inline constexpr std::string_view png_signature = "\x89PNG\r\n\x1a\n";
 /// PNG's colour type for 1 to 4 channels.
 inline constexpr std::array<char, 4> png_colour_types{0, 4, 2, 6};
 
-struct PictureHeader {
-  /// [height, width, channels], as stored.
-  Shape shape;
-  int bits = 8;
-  /// The smallest file that could hold the pixels. A smaller one has a false header.
-  double fewest_bytes = 0;
-  /// EXIF's orientation, from 1 to 8; 1 is upright.
-  int orientation = 1;
-};
-
 inline std::uint32_t png_number(std::string_view bytes, std::size_t at) {
   return load_number<std::uint32_t>(&bytes[at], true);
 }
@@ -40,13 +31,43 @@ inline std::uint32_t png_checksum(std::string_view bytes) {
   return crc32_z(0, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size());
 }
 
-/// Whether the chunks that follow give a palette transparency.
-inline bool has_transparent_palette(GzipReader& reader, const Path& path) {
-  while (true) {
+/// Reads the chunks before the pixels. Returns whether one gives transparency.
+inline bool read_png_extras(GzipReader& reader, const Path& path, PictureHeader& header) {
+  for (bool has_transparency = false;;) {
     const std::string start = read_exactly(reader, path, 8, "a PNG chunk's header");
-    if (start.ends_with("tRNS") || start.ends_with("IDAT")) return start.ends_with("tRNS");
-    read_exactly(reader, path, Index{png_number(start, 0)} + 4, "a PNG chunk");
+    const std::string type = start.substr(4);
+    if (type == "IDAT") return has_transparency;
+    std::string content = read_exactly(reader, path, Index{png_number(start, 0)} + 4, "a PNG chunk");
+    content.resize(content.size() - 4);
+    if (type == "tRNS") has_transparency = true;
+    if (type == "eXIf") header.orientation = exif_orientation(content);
+    if (type == "acTL") warn(path.string(), ": it is an animation, of which only the first frame is read");
+    if (type == "iCCP" || type == "sRGB" || type == "gAMA" || type == "cHRM" || type == "cICP")
+      header.colour_chunks.push_back({type, std::move(content)});
   }
+}
+
+/// The chunks that give a PNG of so many channels the colours of a picture.
+inline std::vector<PngChunk> colour_chunks_like(const PictureHeader& picture, const Path& path,
+                                                Index channels) {
+  std::vector<PngChunk> chunks = picture.colour_chunks;
+  if (!picture.profile.empty()) {
+    // A name, its end, and the method of compression.
+    std::string content("ICC profile\0\0", 13);
+    uLongf size = compressBound(picture.profile.size());
+    content.resize(13 + size);
+    compress(reinterpret_cast<Bytef*>(&content[13]), &size,
+             reinterpret_cast<const Bytef*>(picture.profile.data()), picture.profile.size());
+    chunks.push_back({"iCCP", content.substr(0, 13 + size)});
+  }
+  const bool is_grey = channels < 3;
+  const bool fits = picture.profile.size() < 20
+                        ? is_grey == (picture.shape[2] < 3)
+                        : picture.profile.substr(16, 4) == (is_grey ? "GRAY" : "RGB ");
+  if (!fits && std::erase_if(chunks, [](const PngChunk& chunk) { return chunk.type == "iCCP"; }) > 0)
+    warn(path.string(), ": its ICC colour profile is not for ", is_grey ? "grey" : "RGB",
+         ", so the result has none");
+  return chunks;
 }
 
 /// Reads on from the end of the signature.
@@ -65,8 +86,11 @@ inline PictureHeader read_png_header(GzipReader& reader, const Path& path) {
 
   constexpr double best_deflate_ratio = 1032;
   const double bytes = static_cast<double>(height) * static_cast<double>(width * channels * bits) / 8;
-  if (has_palette) channels = has_transparent_palette(reader, path) ? 4 : 3;
-  return {.shape = {height, width, channels}, .bits = bits, .fewest_bytes = bytes / best_deflate_ratio};
+  PictureHeader header{.shape = {}, .bits = bits, .fewest_bytes = bytes / best_deflate_ratio};
+  const bool has_transparency = read_png_extras(reader, path, header);
+  if (has_palette) channels = has_transparency ? 4 : 3;
+  header.shape = {height, width, channels};
+  return header;
 }
 
 inline void require_whole_png(std::string_view file, const Path& path) {
@@ -88,7 +112,7 @@ inline void require_whole_png(std::string_view file, const Path& path) {
 /// Builds a file from rows of values on [0, 1].
 class PngEncoder {
  public:
-  PngEncoder(const Shape& shape, int bits)
+  PngEncoder(const Shape& shape, int bits, const std::vector<PngChunk>& extras)
       : value_bytes_(bits / 8),
         pixel_bytes_(shape[2] * value_bytes_),
         row_((shape[1] + 1) * pixel_bytes_),
@@ -104,6 +128,7 @@ class PngEncoder {
     header[8] = static_cast<char>(bits);
     header[9] = png_colour_types[shape[2] - 1];
     add_chunk("IHDR", header);
+    for (const auto& [type, content] : extras) add_chunk(type, content);
   }
   ~PngEncoder() { deflateEnd(&stream_); }
   PngEncoder(const PngEncoder&) = delete;

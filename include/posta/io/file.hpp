@@ -65,6 +65,32 @@ inline Path link_target(const Path& path) {
   fail_in(path, "cannot write: its links form a loop");
 }
 
+/// Taken before long work, so that two runs do not end by writing one file.
+class Claim {
+ public:
+  explicit Claim(const Path& path) : Claim(path, std::filesystem::absolute(link_target(path))) {}
+
+ private:
+  Claim(const Path& path, const Path& target)
+      : mark_(target.parent_path().string().c_str(),
+              static_cast<int>(std::hash<std::string>()(target.filename().string()) % 0x7fff'ffff)) {
+    if (mark_.is_shared())
+      fail_in(path, "another run is about to write this file; let it end, or choose another name");
+  }
+
+  FolderMark mark_;
+};
+
+/// The temporary files that are being written, where a signal handler can find them.
+inline std::array<std::atomic<const char*>, 16> partial_files{};
+
+/// For a program that a signal is about to end. The library itself handles none.
+inline void remove_partial_files() {
+  for (auto& slot : partial_files) {
+    if (const char* name = slot.exchange(nullptr)) static_cast<void>(std::remove(name));
+  }
+}
+
 /// Writes, syncs and renames a temporary file, so that a crash or a full disk leaves the old file whole.
 class ReplacingFile {
  public:
@@ -77,8 +103,9 @@ class ReplacingFile {
     if (fs::exists(replaced) && !fs::is_regular_file(replaced))
       fail_in(path, "cannot write: not a regular file");
     temporary_ = text(target_.string(), '.', process_id(), '-', writes++, ".partial");
-    file_.reset(std::fopen(temporary_.string().c_str(), "wb"));
+    file_.reset(std::fopen(temporary_.c_str(), "wb"));
     require(file_ != nullptr);
+    exchange_in_list(nullptr, temporary_.c_str());
     // Some file systems have no permissions to set.
     if (fs::exists(replaced)) fs::permissions(temporary_, replaced.permissions(), ignored);
   }
@@ -89,6 +116,7 @@ class ReplacingFile {
     file_.reset();
     std::error_code ignored;
     std::filesystem::remove(temporary_, ignored);
+    exchange_in_list(temporary_.c_str(), nullptr);
   }
 
   void write(std::string_view bytes) {
@@ -104,13 +132,19 @@ class ReplacingFile {
   }
 
  private:
+  static void exchange_in_list(const char* old, const char* name) {
+    for (auto& slot : partial_files) {
+      if (const char* expected = old; slot.compare_exchange_strong(expected, name)) return;
+    }
+  }
+
   void require(bool succeeded) const {
     if (!succeeded) fail_in(path_, "cannot write: ", last_system_error().message());
   }
 
   Path path_;
   Path target_;
-  Path temporary_;
+  std::string temporary_;
   OpenFile file_;
 };
 

@@ -2,10 +2,12 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "posta/core/warn.hpp"
 #include "posta/io/file.hpp"
 
 namespace posta::detail {
@@ -48,19 +50,53 @@ inline bool is_folder(const Path& path) {
   return std::filesystem::is_directory(path, ignored);
 }
 
-/// The files directly in `folder` that have one of the extensions, in any case, sorted by name.
-inline std::vector<Path> data_files(const Path& folder, const Extensions& extensions) {
-  std::vector<Path> files = entries_of(folder);
-  std::erase_if(files, [&](const Path& path) { return !has_extension(path, extensions) || is_folder(path); });
-  return files;
-}
-
 /// The folder in `parent` whose name is `name` in any case; empty if there is none.
 inline Path subfolder(const Path& parent, std::string_view name) {
   for (const Path& entry : entries_of(parent)) {
     if (lowercase(entry.filename().string()) == lowercase(name) && is_folder(entry)) return entry;
   }
   return {};
+}
+
+/// What describes data, and is none itself.
+inline bool is_description(const Path& path) {
+  const std::string name = lowercase(path.filename().string());
+  return has_extension(path, {".json", ".md", ".pdf", "participants.tsv", "scans.tsv", "sessions.tsv"}) ||
+         name.starts_with("licen") || name == "changes";
+}
+
+/// Names on standard error what lies in a folder and is not among the files `used`, whose paths start with
+/// the folder's. A subfolder of which nothing is used is named once.
+inline void tell_unused(const Path& folder, const std::vector<Path>& used) {
+  if (!is_folder(folder)) return;
+  std::set<Path> files;
+  std::set<Path> parents;
+  for (const Path& path : used) {
+    const Path inner = path.lexically_relative(folder);
+    files.insert(inner);
+    // NIfTI's other half.
+    if (has_extension(path, {".hdr", ".hdr.gz"})) {
+      for (const char* ending : {".img", ".img.gz", ".IMG"})
+        files.insert(inner.parent_path() / (bare_name(path) + ending));
+    }
+    for (Path parent = inner.parent_path(); !parent.empty() && parents.insert(parent).second;)
+      parent = parent.parent_path();
+  }
+  std::vector<std::string> unused;
+  for (std::vector<Path> waiting{""}; !waiting.empty();) {
+    const Path inner = waiting.back();
+    waiting.pop_back();
+    for (const Path& entry : entries_of(folder / inner)) {
+      const Path name = inner / entry.filename();
+      if (parents.contains(name)) {
+        waiting.push_back(name);
+      } else if (!files.contains(name) && !is_description(entry)) {
+        unused.push_back(name.string() + (is_folder(entry) ? "/" : ""));
+      }
+    }
+  }
+  std::ranges::sort(unused);
+  if (!unused.empty()) tell(text("note: ", folder.string(), ": left out ", listing(unused)));
 }
 
 }  // namespace posta::detail

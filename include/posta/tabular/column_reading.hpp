@@ -1,24 +1,17 @@
 #pragma once
 
-#include <iomanip>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
-#include "posta/tabular/feature.hpp"
+#include "posta/tabular/spellings.hpp"
 
 // Deciding from its cells what a column holds.
 namespace posta::detail {
 
 inline constexpr Index most_categories = 1000;
-
-/// Reorders `values`.
-inline double quantile_of(std::vector<double>& values, double level) {
-  const auto place = values.begin() + static_cast<Index>(level * static_cast<double>(values.size()));
-  std::ranges::nth_element(values, place);
-  return *place;
-}
 
 /// Where a few values set the deviation, standardising would leave the rest indistinguishable.
 inline void compress_long_tail(Feature& feature, std::vector<double>& values) {
@@ -39,23 +32,32 @@ inline void compress_long_tail(Feature& feature, std::vector<double>& values) {
 }
 
 struct ColumnReading {
-  /// Empty if the column is left out.
-  std::optional<Feature> feature;
+  /// None if the column is left out.
+  std::vector<Feature> features;
   /// Tells the user how the column was read.
   std::string account;
+  std::vector<std::string> warnings{};
 };
+
+/// What ends a warning of a guess that the user can overrule.
+inline constexpr const char* literal_advice =
+    "; to take the column as written, name it in TableFitOptions::literal";
 
 class ColumnJudge {
  public:
-  /// Only `rows` count.
-  ColumnJudge(const TableAccess& table, std::size_t position, std::span<const Index> rows)
-      : table_(table), position_(position), column_(table.usable(position)), rows_(rows) {
+  /// Only `rows` count. Any `targets` have a row for each of them.
+  ColumnJudge(const TableAccess& table, std::size_t position, std::span<const Index> rows,
+              Tensor<double> targets = {}, bool is_literal = false)
+      : table_(table),
+        position_(position),
+        column_(table.usable(position)),
+        rows_(rows),
+        targets_(std::move(targets)),
+        is_literal_(is_literal) {
     for (const Index row : rows) {
       if (column_.is_number(row)) {
         ++numbers_;
-      } else if (is_gap(column_, row)) {
-        ++gaps_;
-      } else {
+      } else if (!is_gap(column_, row)) {
         if (texts_ == 0) first_text_ = row;
         ++texts_;
       }
@@ -63,7 +65,10 @@ class ColumnJudge {
   }
 
   ColumnReading guess() const {
-    if (numbers_ + texts_ == 0) return left_out("empty");
+    if (numbers_ + texts_ == 0) {
+      const ColumnReading kinds_of_gap = as_categories();
+      return kinds_of_gap.features.empty() ? left_out("empty") : kinds_of_gap;
+    }
     if (texts_ == 0) return numbers_label_rows() ? left_out("row labels") : as_numbers();
     if (mostly_dates()) return as_dates();
     const std::map<std::string, Index> counts = count_categories();
@@ -77,19 +82,33 @@ class ColumnJudge {
 
   ColumnReading as_numbers() const {
     if (texts_ > 0) refuse_text();
-    return measured({.name = column_.name}, "number");
+    Feature feature{.name = column_.name};
+    if (!is_literal_) feature.missing_codes = missing_codes_in(numbers_in(column_));
+    if (column_.units().size() == 1) feature.unit = column_.units().front();
+    ColumnReading reading = measured(feature, "number");
+    if (reading.features.empty()) return reading;
+    add_marks(reading);
+    if (is_literal_) return reading;
+
+    if (!feature.missing_codes.empty())
+      reading.warnings.push_back(text(describe_codes(table_.content(), column_, feature.missing_codes),
+                                      ", and is read as a gap", literal_advice));
+    if (const std::vector<Index> wild = wild_among(numbers_in(column_, feature.missing_codes)); !wild.empty())
+      reading.warnings.push_back(describe_wild(table_.content(), column_, wild));
+    return reading;
   }
 
   ColumnReading as_categories() const {
-    const std::map<std::string, Index> counts = count_categories();
-    if (std::ssize(counts) > most_categories)
+    Feature feature{.name = column_.name, .kind = Feature::Kind::category};
+    std::vector<std::string> warnings;
+    if (std::ssize(count_categories()) <= most_categories)
+      SpellingJudge(column_, rows_, targets_).settle(feature, is_literal_, warnings);
+    if (feature.categories.empty() || std::ssize(feature.categories) > most_categories)
       fail_in(table_.content().path, "column '", column_.name, "' has more than the limit of ",
               most_categories, " categories; group them, or name it in TableFitOptions::ignore");
-    if (counts.size() == 1) return left_out("the same in every row");
-    Feature feature{.name = column_.name, .kind = Feature::Kind::category};
+    if (feature.categories.size() == 1) return {{}, "left out: the same in every row", warnings};
     std::string shown;
-    for (const auto& [category, count] : counts) {
-      feature.categories.push_back(category);
+    for (const std::string& category : feature.categories) {
       if (category.empty()) continue;
       if (shown.size() < 40) {
         shown += (shown.empty() ? "" : ", ") + category.substr(0, 40);
@@ -97,9 +116,16 @@ class ColumnJudge {
         shown += ", ...";
       }
     }
-    const std::size_t named = counts.size() - (gaps_ > 0 ? 1 : 0);
-    return {feature, text(named, named == 1 ? " category (" : " categories (", shown, ')',
-                          gaps_ > 0 ? text("; ", gaps_, " missing, as one more") : "")};
+    const bool has_gaps = feature.categories.front().empty();
+    const auto is_read_as_gap = [&](Index row) {
+      return is_gap(column_, row) && feature.read_category(column_, row) == 0;
+    };
+    const std::size_t named = feature.categories.size() - (has_gaps ? 1 : 0);
+    return {{feature},
+            text(named, named == 1 ? " category (" : " categories (", shown, ')',
+                 has_gaps ? text("; ", std::ranges::count_if(rows_, is_read_as_gap), " missing, as one more")
+                          : ""),
+            warnings};
   }
 
   bool mostly_dates() const {
@@ -130,7 +156,28 @@ class ColumnJudge {
   }
 
  private:
-  static ColumnReading left_out(const std::string& reason) { return {std::nullopt, "left out: " + reason}; }
+  static ColumnReading left_out(const std::string& reason) { return {{}, "left out: " + reason}; }
+
+  /// Currencies, and gaps of different kinds, would be lost in one number and one flag.
+  void add_marks(ColumnReading& reading) const {
+    const Feature& number = reading.features.front();
+    if (!number.flags_gaps && column_.units().empty()) return;
+    std::set<std::string> marks;
+    std::set<std::string> kinds_of_gap;
+    for (const Index row : rows_) {
+      marks.insert(number.mark_of(column_, row));
+      if (std::isnan(number.read(table_, column_, row))) kinds_of_gap.insert(number.mark_of(column_, row));
+    }
+    const std::string mixed = describe_mixed_units(column_);
+    if (mixed.empty() && kinds_of_gap.size() < 2) return;
+    if (!mixed.empty())
+      reading.warnings.push_back(mixed + "; the sign is one more input, but nothing is converted");
+    reading.account += mixed.empty() ? "; kinds of gap are told apart" : "; signs are told apart";
+    reading.features.push_back({.name = column_.name,
+                                .kind = Feature::Kind::mark,
+                                .categories = {marks.begin(), marks.end()},
+                                .missing_codes = number.missing_codes});
+  }
 
   [[noreturn]] void refuse_text() const {
     table_.refuse_as_number(column_, first_text_,
@@ -208,9 +255,11 @@ class ColumnJudge {
         values.push_back(value);
     }
     if (values.empty()) return left_out("empty");
+    const std::size_t gaps = rows_.size() - values.size();
     feature.lowest = std::ranges::min(values);
     feature.highest = std::ranges::max(values);
-    if (feature.lowest == feature.highest && gaps_ == 0) return left_out("the same in every row");
+    if (feature.lowest == feature.highest && gaps == 0 && column_.units().size() < 2)
+      return left_out("the same in every row");
     if (std::max(-feature.lowest, feature.highest) > 1e150)
       fail_in(table_.content().path, "column '", column_.name, "' has values beyond the limit of 1e150");
     const auto count = static_cast<double>(values.size());
@@ -219,23 +268,24 @@ class ColumnJudge {
     for (const double value : values) variance += (value - mean) * (value - mean) / count;
     feature.deviation = std::sqrt(variance);
     feature.median = quantile_of(values, 0.5);
-    feature.flags_gaps = gaps_ > 0;
+    feature.flags_gaps = gaps > 0;
     // Times of day alone lie within a day of [0, 1], whatever their zone.
     const bool has_days = feature.kind == Feature::Kind::date && (feature.lowest < -1 || feature.highest > 2);
     const auto shown = has_days ? date_text : plain_text;
     account += text(", ", shown(feature.lowest), " to ", shown(feature.highest));
     compress_long_tail(feature, values);
     if (feature.knee > 0) account += "; its long tail is compressed";
-    if (gaps_ > 0) account += text("; ", gaps_, " missing, filled with the median and flagged");
-    return {feature, account};
+    if (gaps > 0) account += text("; ", gaps, " missing, filled with the median and flagged");
+    return {{feature}, account};
   }
 
   const TableAccess& table_;
   std::size_t position_;
   const Column& column_;
   std::span<const Index> rows_;
+  Tensor<double> targets_;
+  bool is_literal_;
   Index numbers_ = 0;
-  Index gaps_ = 0;
   Index texts_ = 0;
   Index first_text_ = 0;
 };

@@ -256,7 +256,8 @@ class CrossFit {
       const std::vector<HeldOutError> errors = errors_of(of_target);
       double squares = 0;
       for (const HeldOutError& error : errors) squares += error.squared_error;
-      total += fit_variance(errors).mean_nll(errors) + (std::log(squares) / 2);
+      total += fit_variance(errors).mean_nll(errors) + (std::log(squares) / 2) +
+               recipe_.candidates[candidate].handicap;
     }
     return total;
   }

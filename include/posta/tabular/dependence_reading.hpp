@@ -62,16 +62,10 @@ class DependenceJudge {
       rows_.push_back(rows[i]);
       known.push_back(targets[i]);
     }
-    ranks_.resize(known.size());
-    const std::vector<Index> order = order_of(known);
-    for (std::size_t begin = 0, end = 0; begin < order.size(); begin = end) {
-      while (end < order.size() && known[order[end]] == known[order[begin]]) ++end;
-      for (std::size_t i = begin; i < end; ++i)
-        ranks_[order[i]] = static_cast<double>(begin + end) - static_cast<double>(order.size());
-    }
+    ranks_ = centred_ranks(known);
   }
 
-  /// A line, or "".
+  /// Or "".
   std::string warning_of_groups() const {
     std::string warning;
     Index best = 0;
@@ -94,7 +88,7 @@ class DependenceJudge {
     return warning;
   }
 
-  /// A line, or "".
+  /// Or "".
   std::string warning_of_time() const {
     for (const bool by_name : {true, false}) {
       for (std::size_t position = 0; position < is_free_.size(); ++position) {
@@ -109,9 +103,7 @@ class DependenceJudge {
   }
 
  private:
-  static std::string line(const auto&... parts) {
-    return printable(text("warning: the rows look ", parts...)) + '\n';
-  }
+  static std::string line(const auto&... parts) { return text("the rows look ", parts...); }
 
   static bool has_word(const std::string& name, std::initializer_list<std::string_view> words) {
     const std::string plain = plain_name(name);
@@ -160,7 +152,8 @@ class DependenceJudge {
   /// How many other columns never change within a group, and often do between groups.
   Index columns_fixed_by(std::size_t position, const std::vector<Index>& groups, Index count) const {
     Index fixed = 0;
-    for (std::size_t other = 0; other < is_free_.size(); ++other) {
+    // In a wide table, what describes the groups comes first.
+    for (std::size_t other = 0; other < std::min<std::size_t>(is_free_.size(), 100); ++other) {
       if (other == position || !is_free_[other]) continue;
       const Column& column = table_.content().columns[other];
       const auto differ = [&](Index a, Index b) {

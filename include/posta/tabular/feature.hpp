@@ -52,7 +52,8 @@ enum class Clock : std::uint8_t { ignored, held, followed };
 
 /// How one column of a table becomes inputs of a network.
 struct Feature {
-  enum class Kind : std::uint8_t { number, date, category };
+  /// A `mark` goes with a column of numbers, and is each cell's currency or its kind of gap, as a category.
+  enum class Kind : std::uint8_t { number, date, category, mark };
 
   std::string name{};
   Kind kind = Kind::number;
@@ -74,8 +75,22 @@ struct Feature {
   /// A clock's values are clamped to these, so that the network never sees it run on.
   double earliest = -std::numeric_limits<double>::infinity();
   double latest = std::numeric_limits<double>::infinity();
+  /// Numbers that stand for a gap, such as -999.
+  std::vector<double> missing_codes{};
+  /// The currency or percent sign of the training rows, if they had just one.
+  std::string unit{};
+  /// Sorted: the categories' cells as the training rows had them. Release 1.0 kept none.
+  std::vector<std::string> spellings{};
 
-  Index width() const { return kind == Kind::category ? std::ssize(categories) : 1 + (flags_gaps ? 1 : 0); }
+  bool has_categories() const { return kind == Kind::category || kind == Kind::mark; }
+  bool is_code(double value) const { return std::ranges::count(missing_codes, value) > 0; }
+
+  std::string mark_of(const Column& column, Index row) const {
+    if (is_code(column.number(row))) return plain_text(column.number(row));
+    return may_be_value(column.words(row)) ? folded(column.words(row)) : std::string(column.unit(row));
+  }
+
+  Index width() const { return has_categories() ? std::ssize(categories) : 1 + (flags_gaps ? 1 : 0); }
 
   bool is_far_out(double value) const {
     value = std::clamp(value, earliest, latest);
@@ -84,16 +99,26 @@ struct Feature {
 
   /// A cell as one number: its value or its category's position, and NaN for a gap or an unknown category.
   double read(const TableAccess& table, const Column& column, Index row) const {
-    if (kind == Kind::category) {
-      const std::string category = category_of(column, row);
-      const auto found = std::ranges::lower_bound(categories, category);
-      if (found == categories.end() || *found != category) return no_value;
-      return static_cast<double>(found - categories.begin());
-    }
-    if (is_gap(column, row)) return no_value;
+    if (kind == Kind::mark) return position_of(mark_of(column, row));
+    if (kind == Kind::category) return read_category(column, row);
+    if (is_gap(column, row) || is_code(column.number(row))) return no_value;
     if (kind == Kind::date) return read_date(table, column, row);
     if (!column.is_number(row)) table.refuse_as_number(column, row);
     return column.number(row);
+  }
+
+  double position_of(std::string_view category) const {
+    const auto found = std::lower_bound(categories.begin(), categories.end(), category);
+    if (found == categories.end() || *found != category) return no_value;
+    return static_cast<double>(found - categories.begin());
+  }
+
+  /// A spelling that the training rows showed to be a value of its own is a category as written.
+  double read_category(const Column& column, Index row) const {
+    const std::string_view words = column.words(row);
+    double position = words.empty() ? no_value : position_of(words);
+    if (std::isnan(position) && may_be_value(words)) position = position_of(folded(words));
+    return std::isnan(position) ? position_of(category_of(column, row)) : position;
   }
 
   double read_date(const TableAccess& table, const Column& column, Index row) const {
@@ -102,8 +127,7 @@ struct Feature {
     if (date) return *date;
     const bool other_order = parse_date(column.words(row), !day_first).has_value();
     fail_in(
-        table.content().path, table.place(row), ", column '", column.name, "': '",
-        column.is_number(row) ? plain_text(column.number(row)) : column.words(row).substr(0, 40),
+        table.content().path, table.place(row), ", column '", column.name, "': '", column.shown(row),
         "' is not a date",
         other_order
             ? text(" with the ", day_first ? "day" : "month",
@@ -114,7 +138,7 @@ struct Feature {
   /// Writes the `width()` inputs for what `read` gave.
   void expand(double value, double* inputs) const {
     const bool gap = std::isnan(value);
-    if (kind == Kind::category) {
+    if (has_categories()) {
       std::fill_n(inputs, categories.size(), 0);
       if (!gap) inputs[static_cast<Index>(value)] = 1;
       return;
@@ -128,7 +152,7 @@ struct Feature {
 };
 
 template <>
-inline constexpr std::array enum_names<Feature::Kind>{"number", "date", "category"};
+inline constexpr std::array enum_names<Feature::Kind>{"number", "date", "category", "mark"};
 
 template <>
 struct Fields<Feature> {
@@ -146,6 +170,9 @@ struct Fields<Feature> {
     visit("knee", self.knee);
     visit("earliest", self.earliest, IfAbsent{-std::numeric_limits<double>::infinity()});
     visit("latest", self.latest, IfAbsent{std::numeric_limits<double>::infinity()});
+    visit("missing_codes", self.missing_codes, IfAbsent{std::vector<double>()});
+    visit("unit", self.unit, IfAbsent{std::string()});
+    visit("spellings", self.spellings, IfAbsent{std::vector<std::string>()});
   }
 };
 

@@ -30,7 +30,7 @@ inline std::vector<Index> hold_out_for_conformal(std::vector<Index>& rows, const
   const Index cut = order.cut_near(size - std::min(size / 5, most_scores), 0, size);
   std::vector<Index> held(order.rows().begin() + (cut > 0 ? cut : size), order.rows().end());
   rows.assign(order.rows().begin(), order.rows().end() - std::ssize(held));
-  const Tensor<double>& targets = data.targets();
+  const Tensor<double>& targets = data.given_targets();
   try {
     for (Index target = 0; target < targets.shape(1); ++target)
       conformal_bound(std::vector<double>(std::ranges::count_if(
@@ -83,9 +83,19 @@ inline std::vector<Fold> folds_for(const TrainingTable& data, const std::vector<
   return folds;
 }
 
+/// In the table's units, with NaN where a target is missing or was not learnt.
+inline Tensor<double> truth_of(const TrainingTable& data, const std::vector<Index>& rows) {
+  const Tensor<double> learnt = rows_of(data.targets(), rows);
+  Tensor<double> truth = rows_of(data.given_targets(), rows);
+  for (Index i = 0; i < truth.size(); ++i) {
+    if (std::isnan(learnt.data()[i])) truth.data()[i] = no_value;
+  }
+  return truth;
+}
+
 /// For a fold's held-out rows, the mean and the deviation of the targets that it trains on.
 inline Prediction constant_from(const TrainingTable& data, const Fold& fold) {
-  const Tensor<double> targets = rows_of(data.targets(), fold.train);
+  const Tensor<double> targets = truth_of(data, fold.train);
   ScalerFitter moments;
   moments.add(targets, presence_of(targets));
   const Shape shape{std::ssize(fold.held_out), targets.shape(1)};
@@ -98,6 +108,8 @@ TableModel<T> fit_table(const TrainingTable& data, const TableFitOptions& option
   std::vector<Index> rows = stream_for(Purpose::split, options.seed).permutation(data.size());
   const std::vector<Index> held =
       options.conformal ? hold_out_for_conformal(rows, data, options.level) : std::vector<Index>();
+  // The guarantee is for all rows, so wild ones stay among those held out.
+  std::erase_if(rows, [&](Index row) { return !data.teaches(row); });
   const std::vector<Fold> folds = folds_for(data, rows, options.members);
   Recipe recipe = recipe_for(data, std::ssize(rows), options.steps, method.name().ends_with("dropout"));
   recipe.options.seed = options.seed;
@@ -115,11 +127,13 @@ TableModel<T> fit_table(const TrainingTable& data, const TableFitOptions& option
     scored.insert(scored.end(), judged.fold.held_out.begin(), judged.fold.held_out.end());
     if (!options.time.empty()) constants.push_back(constant_from(data, judged.fold));
   }
-  OutOfFold out_of_fold{joined(calibrator.out_of_fold()), rows_of(data.targets(), scored)};
+  const std::vector<Warp>& warps = data.schema().warps;
+  OutOfFold out_of_fold{unwarped(joined(calibrator.out_of_fold()), warps), truth_of(data, scored)};
   TableParts parts{.schema = fitted.table.schema(), .conformal = options.conformal, .level = options.level};
-  parts.scores = options.conformal ? sorted_scores(predict_rows(fitted.ensemble, fitted.table, held),
-                                                   rows_of(data.targets(), held))
-                                   : sorted_scores(out_of_fold.prediction, out_of_fold.targets);
+  parts.scores = options.conformal
+                     ? sorted_scores(unwarped(predict_rows(fitted.ensemble, fitted.table, held), warps),
+                                     rows_of(data.given_targets(), held))
+                     : sorted_scores(out_of_fold.prediction, out_of_fold.targets);
   if (!constants.empty()) parts.past_constant = joined(constants);
   return {std::move(fitted.ensemble), std::move(parts), std::move(out_of_fold)};
 }

@@ -29,31 +29,47 @@ namespace detail {
 /// The position of each feature's column: found by name, or by position where either table has no header.
 inline std::vector<std::size_t> locate_features(const Schema& schema, const TableAccess& table) {
   const TableContent& content = table.content();
-  const bool by_name = schema.has_header && content.has_header;
+  std::vector<std::string> names;
+  for (const Feature& feature : schema.features) names.push_back(feature.name);
+  if (schema.has_header && content.has_header) return table.find_all(names, schema.columns);
+
   std::vector<std::string> expected = schema.columns;
-  if (!by_name && content.columns.size() != expected.size())
+  if (content.columns.size() != expected.size())
     std::erase_if(expected,
                   [&](const std::string& name) { return std::ranges::count(schema.targets, name) > 0; });
-  if (!by_name && content.columns.size() != expected.size()) {
+  if (content.columns.size() != expected.size()) {
     fail_in(content.path, "it has ", content.columns.size(),
             " columns. With no names to match, it needs the training table's ", schema.columns.size(),
             " in order, or the ", expected.size(), " that are not targets");
   }
+  const NameIndex index(expected);
   std::vector<std::size_t> positions;
-  positions.reserve(schema.features.size());
-  for (const Feature& feature : schema.features)
-    positions.push_back(by_name ? table.find(feature.name)
-                                : std::ranges::find(expected, feature.name) - expected.begin());
+  for (const std::string& name : names) positions.push_back(index.matching(name).at(0));
   return positions;
 }
 
-/// Null if the value is like those of the training rows.
-inline const char* cause_for_warning(const Feature& feature, double value, bool gap) {
-  if (feature.kind == Feature::Kind::category) {
-    if (!std::isnan(value)) return nullptr;
-    return gap ? "no category, as no training row did" : "a category that no training row had";
+inline const char* cause_for_category(const Feature& feature, const Column& column, Index row, double value) {
+  const std::string_view words = column.words(row);
+  const bool is_plain_gap = is_gap(column, row) && !may_be_value(words);
+  if (std::isnan(value))
+    return is_plain_gap ? "no category, as no training row did" : "a category that no training row had";
+  const bool is_respelt = (may_be_value(words) || (!is_plain_gap && !is_plain_word(words))) &&
+                          !column.is_number(row) && !feature.spellings.empty() &&
+                          !std::binary_search(feature.spellings.begin(), feature.spellings.end(), words);
+  return is_respelt ? "a new spelling, read as the training rows' nearest" : nullptr;
+}
+
+/// Null if the cell, which was read as `value`, is like those of the training rows.
+inline const char* cause_for_warning(const Feature& feature, const Column& column, Index row, double value) {
+  if (feature.kind == Feature::Kind::category) return cause_for_category(feature, column, row, value);
+  constexpr const char* other_unit = "a currency or another sign that no training row had";
+  if (feature.kind == Feature::Kind::mark) return std::isnan(value) ? other_unit : nullptr;
+  if (std::isnan(value))
+    return feature.flags_gaps ? nullptr : "no value, as no training row did; the median stands in";
+  if (const std::string_view unit = column.unit(row); !unit.empty() && unit != feature.unit) {
+    // 12% is read as 0.12, where the training rows may have had 12.
+    if (!feature.unit.empty() || (unit == "%" && feature.highest > 2)) return other_unit;
   }
-  if (gap) return feature.flags_gaps ? nullptr : "no value, as no training row did; the median stands in";
   return feature.is_far_out(value) ? "a value far outside the training data" : nullptr;
 }
 
@@ -62,6 +78,8 @@ POSTA_COMPILED_ONCE Tensor<double> read_cells(const Schema& schema, const TableA
                                               std::vector<TableWarning>& warnings) {
   const std::vector<std::size_t> positions = locate_features(schema, table);
   auto cells = Tensor<double>::empty({table.table.rows(), std::ssize(positions)});
+  std::map<std::pair<std::string, std::string>, std::size_t> places;
+  for (std::size_t i = 0; i < warnings.size(); ++i) places[{warnings[i].column, warnings[i].cause}] = i;
   for (std::size_t i = 0; i < positions.size(); ++i) {
     Feature feature = schema.features[i];
     const Column& column = table.usable(positions[i]);
@@ -70,16 +88,13 @@ POSTA_COMPILED_ONCE Tensor<double> read_cells(const Schema& schema, const TableA
     for (Index row = 0; row < column.size(); ++row) {
       const double value = feature.read(table, column, row);
       cells.data()[(row * positions.size()) + i] = value;
-      const char* cause = cause_for_warning(feature, value, is_gap(column, row));
+      const char* cause = cause_for_warning(feature, column, row, value);
       if (cause == nullptr) continue;
-      auto same = std::ranges::find_if(
-          warnings, [&](const TableWarning& old) { return old.column == column.name && old.cause == cause; });
-      if (same == warnings.end()) {
-        const std::string cell = column.is_number(row) ? plain_text(column.number(row))
-                                                       : std::string(column.words(row).substr(0, 40));
-        same = warnings.insert(same, {column.name, cause, 0, text(table.place(row), ": '", cell, '\'')});
-      }
-      ++same->rows;
+      const auto [place, is_new] = places.try_emplace({column.name, cause}, warnings.size());
+      if (is_new)
+        warnings.push_back({column.name, cause, 0,
+                            text(table.place(row), ": '", column.shown(row), column.unit(row), '\'')});
+      ++warnings[place->second].rows;
     }
   }
   return cells;

@@ -30,7 +30,8 @@ struct TableFitOptions {
   /// The level of the model's intervals, unless another is asked for.
   double level = 0.95;
 
-  /// Receives an account of how each column was read, before training starts.
+  /// Receives an account of how each column was read, before training starts, and the warnings that
+  /// would otherwise go to standard error.
   std::ostream* log = nullptr;
   /// Shows a bar on standard error.
   bool progress = false;
@@ -43,6 +44,9 @@ struct TableFitOptions {
   std::string time{};
   /// Sigma grows away from the training rows, of which the model keeps a summary.
   bool novelty = true;
+  /// Columns to take as written: -999 is a number, wild targets stay, a target gets no logarithm, and
+  /// spellings are never merged.
+  Columns literal{};
 };
 
 }  // namespace posta

@@ -16,6 +16,8 @@ struct Candidate {
   Mlp network;
   Index steps;
   Clock clock = Clock::held;
+  /// Added to its held-out loss for each target, where it does much harm if it is chosen by chance.
+  double handicap = 0;
 };
 
 struct Recipe {
@@ -50,7 +52,8 @@ inline Recipe recipe_for(const TrainingTable& table, Index rows, std::optional<I
   if (!table.has_clock()) return recipe;
   recipe.candidates.front().clock = Clock::ignored;
   recipe.candidates.push_back({regularised, ceil_div(steps, 20), Clock::ignored});
-  if (!method_sets_dropout) recipe.candidates.push_back({line.network, line.steps, Clock::followed});
+  // A random walk often seems to have a trend, so following one must cut the error by about 7%.
+  if (!method_sets_dropout) recipe.candidates.push_back({line.network, line.steps, Clock::followed, 0.15});
   return recipe;
 }
 

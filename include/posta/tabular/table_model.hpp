@@ -1,5 +1,6 @@
 #pragma once
 
+#include <set>
 #include <string>
 #include <vector>
 
@@ -67,15 +68,19 @@ class TableModel {
             ensemble_.predict_calibrated(detail::expand_rows(parts_.schema.features, cells, rows));
       }
     });
-    Prediction all = detail::joined(chunks);
+    Prediction all = detail::unwarped(detail::joined(chunks), parts_.schema.warps);
     detail::require_finite("predict: the predicted means", all.mean);
     detail::require_finite("predict: the predicted sigmas", all.sigma);
     return all;
   }
 
+  /// Tells of each column and cause once, on standard error.
   Prediction predict(const Table& table) const {
-    std::vector<TableWarning> unheeded;
-    return predict(table, unheeded);
+    std::vector<TableWarning> warnings;
+    Prediction prediction = predict(table, warnings);
+    for (const TableWarning& warning : warnings)
+      detail::warn("column '", warning.column, "' has ", warning.cause);
+    return prediction;
   }
 
   /// From the ranks of held-out errors. It has the conformal guarantee if
@@ -95,7 +100,9 @@ class TableModel {
   std::vector<std::string> inputs() const {
     std::vector<std::string> names;
     names.reserve(parts_.schema.features.size());
-    for (const detail::Feature& feature : parts_.schema.features) names.push_back(feature.name);
+    for (const detail::Feature& feature : parts_.schema.features) {
+      if (feature.kind != detail::Feature::Kind::mark) names.push_back(feature.name);
+    }
     return names;
   }
   /// As `fit_table` was given them.
@@ -141,12 +148,16 @@ inline void require_consistent(const TableParts& parts, const Side& input, const
   for (const auto& scores : parts.scores)
     sound = sound && std::ranges::is_sorted(scores) &&
             std::ranges::all_of(scores, [](double score) { return score >= 0; });
+  sound = sound && (parts.schema.warps.empty() || parts.schema.warps.size() == targets);
+  for (const auto& [knee, lowest, highest] : parts.schema.warps)
+    sound = sound && knee >= 0 && lowest <= highest && std::isfinite(knee + lowest + highest);
+  std::set<std::string> inputs(parts.schema.columns.begin(), parts.schema.columns.end());
+  for (const std::string& name : parts.schema.targets) inputs.erase(name);
   for (const Feature& feature : parts.schema.features) {
     sound = sound && feature.lowest <= feature.highest && feature.deviation >= 0 && feature.knee >= 0 &&
             feature.earliest <= feature.latest && feature.width() > 0 &&
-            std::ranges::is_sorted(feature.categories) &&
-            std::ranges::count(parts.schema.columns, feature.name) > 0 &&
-            std::ranges::count(parts.schema.targets, feature.name) == 0;
+            std::ranges::is_sorted(feature.categories) && std::ranges::is_sorted(feature.spellings) &&
+            inputs.contains(feature.name);
   }
   if (!sound) fail("its description of the table is damaged");
 }

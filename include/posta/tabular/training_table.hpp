@@ -1,47 +1,26 @@
 #pragma once
 
-#include <ostream>
+#include <map>
 #include <string>
 #include <vector>
 
 #include "posta/data/scaler.hpp"
+#include "posta/tabular/account.hpp"
 #include "posta/tabular/dependence_reading.hpp"
 #include "posta/tabular/options.hpp"
+#include "posta/tabular/schema.hpp"
 #include "posta/tabular/target_reading.hpp"
 
 namespace posta::detail {
 
 inline constexpr Index most_network_inputs = 20'000;
 
-/// What a model remembers of the table that it was trained on.
-struct Schema {
-  /// Every column's name, for matching a table that has no header.
-  std::vector<std::string> columns{};
-  bool has_header = true;
-  std::vector<std::string> targets{};
-  std::vector<Feature> features{};
-  /// The delimiter and the decimal mark are one character each, or empty if not known.
-  std::string delimiter{};
-  std::string decimal{};
-};
-
-template <>
-struct Fields<Schema> {
-  static void each(auto& self, const auto& visit) {
-    visit("columns", self.columns);
-    visit("has_header", self.has_header);
-    visit("targets", self.targets);
-    visit("features", self.features);
-    visit("delimiter", self.delimiter);
-    visit("decimal", self.decimal);
-  }
-};
-
 /// The rows of a table that have a target. Categories become inputs only batch by batch, to spare memory.
 class TrainingTable : public Dataset {
  public:
   POSTA_COMPILED_ONCE TrainingTable(const Table& table, const TableFitOptions& options)
-      : roles_(table.names().size(), Role::unnamed), accounts_(roles_.size()) {
+      : roles_(table.names().size(), Role::unnamed), is_literal_(roles_.size()) {
+    account_.columns.resize(roles_.size());
     const TableAccess access{table};
     const TableContent& content = access.content();
     const auto letter = [](std::optional<char> known) { return known ? std::string(1, *known) : ""; };
@@ -49,12 +28,15 @@ class TrainingTable : public Dataset {
                .has_header = content.has_header,
                .delimiter = letter(content.delimiter),
                .decimal = letter(content.decimal)};
-    const std::vector<Index> rows =
+    for (const std::string& name : options.literal.names()) is_literal_[access.find(name)] = true;
+    const std::vector<TargetReading> targets =
         read_targets(access, options.targets.names().empty() ? table.names().back() : options.targets);
+    const std::vector<Index> rows = keep_rows_with_a_target(table.rows(), targets);
     assign_input_roles(access, options);
     read_dependence(access, options, rows);
     const std::vector<std::size_t> used = choose_features(access, rows);
-    if (used.empty()) fail_in(content.path, "no column is left to be an input:\n", account_of_columns());
+    if (used.empty())
+      fail_in(content.path, "no column is left to be an input:\n", account_.of_columns(content));
     if (const Index width = width_of(schema_.features); width > most_network_inputs)
       fail_in(content.path, "its columns and categories make ", width, " inputs, and the limit is ",
               most_network_inputs);
@@ -64,19 +46,24 @@ class TrainingTable : public Dataset {
       for (std::size_t i = 0; i < used.size(); ++i)
         *cell++ = schema_.features[i].read(access, content.columns[used[i]], row);
     }
+    choose_what_to_learn(targets, rows);
     if (!dependence_.times.empty()) find_clocks();
-    const Index repeats = dependence_.times.empty() ? dependence_.merge_repeats(cells_, targets_) : 0;
-    if (options.log == nullptr) return;
-    *options.log << account_of_rows(access)
-                 << (repeats > 0 ? text("  (", counted(repeats, "row"),
-                                        " with an earlier row's inputs, kept in its fold)\n")
-                                 : "")
-                 << account_of_columns() << warnings_ << warnings_of_dependence(access, rows) << std::flush;
+    if (dependence_.times.empty()) account_.repeats = dependence_.merge_repeats(cells_, given_targets_);
+    warn_of_dependence(access, rows);
+    std::exchange(account_, {}).give(content, options.log);
   }
 
   const Schema& schema() const { return schema_; }
-  /// [rows, targets], with NaN where one is missing.
+  /// [rows, targets] as the networks learn them: warped, and with NaN where one is missing or wild.
   const Tensor<double>& targets() const { return targets_; }
+  /// The same as the table has them.
+  const Tensor<double>& given_targets() const { return given_targets_; }
+
+  /// False if all its targets are wild.
+  bool teaches(Index row) const {
+    return std::ranges::any_of(targets_.values().subspan(row * targets_.shape(1), targets_.shape(1)),
+                               [](double target) { return !std::isnan(target); });
+  }
 
   /// With the groups that repeated rows make.
   const Dependence& dependence() const { return dependence_; }
@@ -117,7 +104,7 @@ class TrainingTable : public Dataset {
   /// Gives inputs that are 0 or 1 a fixed scale. Standardised, a rare category's input would be huge.
   void keep_size_of_flags(Scaler& of_inputs) const {
     for (auto scale = of_inputs.scale.begin(); const Feature& feature : schema_.features) {
-      const Index first_flag = feature.kind == Feature::Kind::category ? 0 : 1;
+      const Index first_flag = feature.has_categories() ? 0 : 1;
       std::fill(scale + first_flag, scale + feature.width(), 0.5);
       scale += feature.width();
     }
@@ -140,30 +127,45 @@ class TrainingTable : public Dataset {
     return position;
   }
 
-  /// Returns the rows that have any target.
-  std::vector<Index> read_targets(const TableAccess& table, const Columns& names) {
-    std::vector<const Column*> columns;
+  std::vector<TargetReading> read_targets(const TableAccess& table, const Columns& names) {
+    std::vector<TargetReading> targets;
     for (const std::string& name : names.names()) {
       const std::size_t position = assign_role(table, name, Role::target);
-      const Column& column = table.usable(position);
-      if (std::ranges::count(columns, &column) > 0) continue;
-      columns.push_back(&column);
-      schema_.targets.push_back(column.name);
-      accounts_[position] = account_of_target(table, column);
-      warnings_ += warning_of_outlier(table, column);
+      if (!account_.columns[position].empty()) continue;
+      targets.emplace_back(table, table.usable(position), is_literal_[position], account_.warnings);
+      schema_.targets.push_back(schema_.columns[position]);
+      schema_.warps.push_back(targets.back().warp());
+      account_.columns[position] = targets.back().account();
     }
+    if (std::ranges::all_of(schema_.warps, [](const Warp& warp) { return warp.knee == 0; }))
+      schema_.warps.clear();
+    return targets;
+  }
+
+  /// Fills `given_targets_`, and returns its rows' places in the table.
+  std::vector<Index> keep_rows_with_a_target(Index count, const std::vector<TargetReading>& targets) {
     std::vector<Index> rows;
     std::vector<double> values;
-    for (Index row = 0; row < table.table.rows(); ++row) {
-      if (std::ranges::all_of(columns, [&](const Column* column) { return is_gap(*column, row); })) continue;
+    for (Index row = 0; row < count; ++row) {
+      if (std::ranges::all_of(targets,
+                              [&](const TargetReading& target) { return std::isnan(target.value(row)); })) {
+        account_.rows_without_target.push_back(row);
+        continue;
+      }
       rows.push_back(row);
-      for (const Column* column : columns) values.push_back(Feature().read(table, *column, row));
+      for (const TargetReading& target : targets) values.push_back(target.value(row));
     }
-    targets_ = Tensor<double>({std::ssize(rows), std::ssize(columns)}, values);
-
-    if (std::ranges::any_of(values, [](double value) { return std::isnan(value); }))
-      mask_ = presence_of(targets_);
+    given_targets_ = Tensor<double>({std::ssize(rows), std::ssize(targets)}, values);
     return rows;
+  }
+
+  void choose_what_to_learn(const std::vector<TargetReading>& targets, const std::vector<Index>& rows) {
+    targets_ = Tensor<double>::empty(given_targets_.shape());
+    for (Index i = 0; i < std::ssize(targets); ++i) {
+      for (Index row = 0; const double value : targets[i].to_learn(rows, cells_)) targets_(row++, i) = value;
+    }
+    if (std::ranges::any_of(targets_.values(), [](double value) { return std::isnan(value); }))
+      mask_ = presence_of(targets_);
   }
 
   /// The columns' positions, sorted by name so that moving a column does not change the model.
@@ -178,7 +180,7 @@ class TrainingTable : public Dataset {
 
   void assign_input_roles(const TableAccess& table, const TableFitOptions& options) {
     for (const std::string& name : options.ignore.names()) {
-      const auto matches = matching_names(schema_.columns, name);
+      const auto matches = table.matching(name);
       if (matches.size() > 1) {
         // Only in `ignore` may one name stand for several columns.
         for (const std::size_t position : matches) roles_[position] = Role::ignored;
@@ -204,7 +206,7 @@ class TrainingTable : public Dataset {
     if (!options.time.empty()) {
       const std::size_t position = find_dependence(table, options.time, "time");
       dependence_.times = times_in(table, position, rows);
-      accounts_[position] = "the time; ";
+      account_.columns[position] = "the time; ";
     }
     if (options.group.empty()) return;
     const std::size_t position = find_dependence(table, options.group, "group");
@@ -213,7 +215,7 @@ class TrainingTable : public Dataset {
     if (count < 2)
       fail_in(table.content().path, "column '", options.group,
               "' has only one group, so none can be held out");
-    accounts_[position] +=
+    account_.columns[position] +=
         text("the group, ", count, " of them", count < 10 ? ", which make rough intervals; " : "; ");
     if (roles_[position] == Role::unnamed) roles_[position] = Role::ignored;
   }
@@ -222,7 +224,7 @@ class TrainingTable : public Dataset {
   void find_clocks() {
     const std::vector<Index> order = order_of(dependence_.times);
     for (Index i = 0; i < cells_.shape(1); ++i) {
-      if (schema_.features[i].kind == Feature::Kind::category) continue;
+      if (schema_.features[i].has_categories()) continue;
       bool rises = true;
       bool falls = true;
       for (std::size_t k = 1; k < order.size() && (rises || falls); ++k) {
@@ -235,14 +237,16 @@ class TrainingTable : public Dataset {
   }
 
   /// Whoever names a group or a time has thought about both.
-  std::string warnings_of_dependence(const TableAccess& table, const std::vector<Index>& rows) const {
-    if (has_named_dependence_) return "";
+  void warn_of_dependence(const TableAccess& table, const std::vector<Index>& rows) {
+    if (has_named_dependence_) return;
     std::vector<bool> is_free;
     for (const Role role : roles_) is_free.push_back(role != Role::target);
     std::vector<double> first_target(rows.size());
     for (Index row = 0; row < size(); ++row) first_target[row] = targets_(row, 0);
     const DependenceJudge judge(table, rows, first_target, std::move(is_free));
-    return judge.warning_of_groups() + judge.warning_of_time();
+    for (const std::string& warning : {judge.warning_of_groups(), judge.warning_of_time()}) {
+      if (!warning.empty()) account_.warnings.push_back(warning);
+    }
   }
 
   static ColumnReading read_as(Role role, const ColumnJudge& judge) {
@@ -258,54 +262,31 @@ class TrainingTable : public Dataset {
     for (const std::string& name : schema_.columns) ++columns_named[name];
     for (const std::size_t position : in_order_of_name()) {
       const Role role = roles_[position];
-      if (role == Role::ignored) accounts_[position] += "ignored";
+      if (role == Role::ignored) account_.columns[position] += "ignored";
       if (role == Role::target || role == Role::ignored) continue;
-      ColumnReading reading = read_as(role, ColumnJudge(table, position, rows));
-      accounts_[position] += reading.account;
-      if (!reading.feature) continue;
+      ColumnReading reading =
+          read_as(role, ColumnJudge(table, position, rows, given_targets_, is_literal_[position]));
+      account_.columns[position] += reading.account;
+      account_.warnings.insert(account_.warnings.end(), reading.warnings.begin(), reading.warnings.end());
+      if (reading.features.empty()) continue;
       if (const std::string& name = schema_.columns[position]; columns_named[name] > 1)
         fail_in(table.content().path, columns_named[name], " columns are named '", name,
                 "'; rename them, or name them in TableFitOptions::ignore");
-      schema_.features.push_back(std::move(*reading.feature));
-      used.push_back(position);
+      for (Feature& feature : reading.features) {
+        schema_.features.push_back(std::move(feature));
+        used.push_back(position);
+      }
     }
     return used;
   }
 
-  std::string account_of_rows(const TableAccess& table) const {
-    const TableContent& content = table.content();
-    const Index without = table.table.rows() - size();
-    std::string lines = text(printable(content.path.string()), ": ", size(), " rows",
-                             without > 0 ? text(", and ", without, " with no target left out") : "",
-                             content.has_header ? "" : "; no header, so columns are numbered from 1", '\n');
-    for (const PassedOver& some : content.passed_over) lines += text("  (", some.message(), ")\n");
-    return lines + (content.has_row_labels ? "  (left out as row labels: the column with no name)\n" : "");
-  }
-
-  std::string account_of_columns() const {
-    // UTF-8's continuation bytes take no room on the line.
-    const auto letters = [](const std::string& name) {
-      return std::ranges::count_if(name, [](char byte) { return (byte & 0xc0) != 0x80; });
-    };
-    Index widest = 0;
-    for (const std::string& name : schema_.columns)
-      widest = std::max<Index>(widest, std::min<Index>(letters(name), 30));
-    std::string lines;
-    for (std::size_t i = 0; i < accounts_.size(); ++i) {
-      const std::string& name = schema_.columns[i];
-      lines += printable(text("  ", name, std::string(2 + std::max<Index>(widest - letters(name), 0), ' '),
-                              accounts_[i])) +
-               '\n';
-    }
-    return lines;
-  }
-
   Schema schema_;
   std::vector<Role> roles_;
-  /// For each column, how it was read.
-  std::vector<std::string> accounts_;
-  std::string warnings_;
+  std::vector<bool> is_literal_;
+  /// Empty once it has been given.
+  Account account_;
   Tensor<double> cells_;
+  Tensor<double> given_targets_;
   Tensor<double> targets_;
   Tensor<double> mask_;
   Dependence dependence_;

@@ -12,7 +12,7 @@ namespace posta::detail {
 
 inline constexpr Index most_summarised_rows = 8192;
 /// More would make the intervals of most simulators needlessly wide, and less those of some too narrow.
-inline constexpr double share_of_tangent_error = 0.55;
+inline constexpr double share_of_tangent_error = 0.5;
 
 /// [rows, features] of the batches' rows, or of their pixels' patches, in random order.
 template <class T>

@@ -1,8 +1,11 @@
 #pragma once
 
 #include <algorithm>
+#include <cmath>
 #include <optional>
+#include <vector>
 
+#include "posta/core/warn.hpp"
 #include "posta/data/image_dataset.hpp"
 #include "posta/nn/norm.hpp"
 #include "posta/train/model.hpp"
@@ -33,6 +36,26 @@ Locality locality_of(const Network<T>& network, const TileOptions& options) {
   return *locality;
 }
 
+/// As when a model of values from 0 to 1 is given 0 to 255.
+template <class Pixel>
+void warn_of_other_scale(const Tensor<Pixel>& image, const Units& units) {
+  const Index channels = image.shape(2);
+  if (std::ssize(units.scale) != channels) return;
+  const Tensor<Pixel> host = image.to(Device::cpu);
+  const auto pixels = static_cast<double>(image.shape(0) * image.shape(1));
+  for (Index channel = 0; channel < channels; ++channel) {
+    const double mean = units.offset[channel];
+    const double deviation = units.scale[channel];
+    if (mean == 0 && deviation == 1) continue;  // It was not standardised.
+    double squares = 0;
+    for (Index i = channel; i < host.size(); i += channels)
+      squares += std::pow((host.data()[i] - mean) / deviation, 2) / pixels;
+    if (squares > 100)
+      return warn("an image's values lie far outside the training data's range (mean ", mean, ", deviation ",
+                  deviation, "); if it is on another scale, such as 0 to 255, rescale it");
+  }
+}
+
 /// With all that a pixel has as its channels.
 inline Tensor<double> as_image(const Tensor<double>& part, Index height, Index width) {
   return view(part, {height, width, part.size() / (height * width)});
@@ -56,6 +79,7 @@ void for_each_tile(const Model<T>& model, const Tensor<Pixel>& image, const Tile
   if (image.rank() != 3 || image.size() == 0)
     detail::fail<ShapeError>("tiles: ", image.shape(), " is not one image [height, width, channels]");
   const auto [reach, stride] = detail::locality_of(model.network(), options);
+  detail::warn_of_other_scale(image, model.input_units());
   const Index size = detail::ceil_div(options.size, stride) * stride;
   const Index halo = detail::ceil_div(std::max(reach, detail::novelty_reach), stride) * stride;
   for (Index top = 0; top < image.shape(0); top += size) {

@@ -47,6 +47,8 @@ class Trainer {
   ~Trainer() { model_.learner->finish(); }
 
   History run() {
+    std::optional<Claim> claim;
+    if (leads() && !options_.checkpoint.empty()) claim.emplace(options_.checkpoint);
     const RecordingScope record_gradients(true);
     const int teams = model_.learner->spread(ranks_.rank(), ranks_.size());
     const std::unique_ptr<Ranks> team = teams > 1 ? ranks_.team(teams) : nullptr;

@@ -62,19 +62,28 @@ struct Placing {
   double upper = infinity;
   double lower_mass = 0;
   double upper_mass = 0;
+  /// Unless `stretch` is 0, these are a `QuantileCurve`'s, and `location` and `scale` are in its u.
+  double shift = 0;
+  double stretch = 0;
 
   static constexpr Index count = 7;
+  static constexpr Index count_with_warp = 9;
 
   static Placing read(const double* kept, Index size) {
     if (size < count) return {kept[0]};
-    return {kept[0], kept[1], kept[2], kept[3], kept[4], kept[5], kept[6]};
+    Placing placing{kept[0], kept[1], kept[2], kept[3], kept[4], kept[5], kept[6]};
+    if (size == count) return placing;
+    placing.shift = kept[7];
+    placing.stretch = kept[8];
+    return placing;
   }
 
   /// A bound that is missing is kept as one very far away, so that all the numbers are finite.
-  void write(double* kept) const {
-    const std::array all{growth,     location,  scale, std::max(lower, -absent), std::min(upper, absent),
-                         lower_mass, upper_mass};
-    std::copy(all.begin(), all.end(), kept);
+  void write(double* kept, Index size = count) const {
+    const std::array all{
+        growth,     location, scale,  std::max(lower, -absent), std::min(upper, absent), lower_mass,
+        upper_mass, shift,    stretch};
+    std::copy_n(all.begin(), size, kept);
   }
 
   Marginal marginal(const ErrorShape& shape, double mean, double sigma) const {
@@ -84,8 +93,13 @@ struct Placing {
       const double value = mean + (sigma * sigmas);
       return std::abs(value - exact) <= 1e-12 * (std::abs(mean) + std::abs(value)) ? exact : value;
     };
-    return {shape.curve(mean + (sigma * location), sigma * scale, growth), bound(lower, shape.lower),
-            bound(upper, shape.upper), lower_mass, upper_mass};
+    QuantileCurve curve = stretch == 0 ? shape.curve(mean + (sigma * location), sigma * scale, growth)
+                                       : shape.curve(location, scale, growth);
+    if (stretch != 0) {
+      curve.shift = bound(shift, 0);
+      curve.stretch = sigma * stretch;
+    }
+    return {curve, bound(lower, shape.lower), bound(upper, shape.upper), lower_mass, upper_mass};
   }
 
  private:

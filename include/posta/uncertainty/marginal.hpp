@@ -59,7 +59,7 @@ struct Marginal {
   }
 
   bool is_its_knots_stretched() const {
-    return curve.gaussian == 0 && lower == -infinity && upper == infinity;
+    return curve.gaussian == 0 && curve.stretch == 0 && lower == -infinity && upper == infinity;
   }
 
   double probability_above(double value) const {

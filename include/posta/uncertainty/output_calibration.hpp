@@ -23,7 +23,7 @@ struct Calibrated {
 
   /// With the placing in sigmas from the mean, as a `Prediction` keeps it.
   Placing relative() const {
-    const auto& [growth, location, scale, lower, upper, lower_mass, upper_mass] = placing;
+    const auto& [growth, location, scale, lower, upper, lower_mass, upper_mass, shift, stretch] = placing;
     return {growth,
             (location - mean) / sigma,
             scale / sigma,

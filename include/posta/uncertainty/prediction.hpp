@@ -88,17 +88,23 @@ class Marginals {
 
   bool are_gaussian() const { return parameter_count_ == 0 && !prediction_.quantiles.defined(); }
 
-  bool have_bounds() const { return parameter_count_ == Placing::count; }
+  bool have_bounds() const { return parameter_count_ >= Placing::count; }
+
+  Placing placing(Index element) const {
+    if (parameter_count_ == 0) return {};
+    return Placing::read(prediction_.parameters.data() + (element * parameter_count_), parameter_count_);
+  }
+
+  const ErrorShape& shape(Index element) const {
+    const auto& shapes = prediction_.error_shapes;
+    return parameter_count_ == 0 ? gaussian_shape() : *shapes[element % shapes.size()];
+  }
 
   Marginal operator[](Index element) const {
     const double mean = prediction_.mean.data()[element];
     const double sigma = prediction_.sigma.data()[element];
-    Marginal marginal{gaussian_shape().curve(mean, sigma)};
-    if (parameter_count_ > 0) {
-      const auto& shapes = prediction_.error_shapes;
-      marginal = Placing::read(prediction_.parameters.data() + (element * parameter_count_), parameter_count_)
-                     .marginal(*shapes[element % shapes.size()], mean, sigma);
-    }
+    const Marginal marginal = parameter_count_ == 0 ? Marginal{gaussian_shape().curve(mean, sigma)}
+                                                    : placing(element).marginal(shape(element), mean, sigma);
     if (!prediction_.quantiles.defined()) return marginal;
     // With tails of slope sigma, a Gaussian's quantiles give back that Gaussian.
     const auto values = prediction_.quantiles.values().subspan(element * quantile_count, quantile_count);

@@ -76,6 +76,9 @@ struct QuantileCurve {
   double location = 0;
   double scale = 1;
   double gaussian = 0;
+  /// Unless `stretch` is 0, that is u, and the value is `shift + stretch * sinh(u)`. `moments` are of u.
+  double shift = 0;
+  double stretch = 0;
 
   struct Place {
     double z;
@@ -83,7 +86,9 @@ struct QuantileCurve {
     double slope;
   };
 
-  double at(double z) const { return on_piece(std::ranges::upper_bound(scores, z) - scores.begin(), z); }
+  double at(double z) const {
+    return value_of(on_piece(std::ranges::upper_bound(scores, z) - scores.begin(), z));
+  }
 
   /// At `normal_quantiles()`.
   std::array<double, quantile_count> at_each_level() const {
@@ -92,13 +97,18 @@ struct QuantileCurve {
     double slope = slope_of(0);
     for (double& z : all) {
       while (piece < std::ssize(scores) && scores[piece] <= z) slope = slope_of(++piece);
-      z = knot(start_of(piece)) + (slope * (z - scores[start_of(piece)]));
+      z = value_of(knot(start_of(piece)) + (slope * (z - scores[start_of(piece)])));
     }
     return all;
   }
 
   /// Where the curve is flat, the highest z, or with `lowest` the lowest.
   Place find(double value, bool lowest = false) const {
+    double steepness = 1;
+    if (stretch != 0) {
+      steepness = std::hypot(stretch, value - shift);
+      value = std::asinh((value - shift) / stretch);
+    }
     Index piece = 0;
     for (Index end = std::ssize(scores); piece < end;) {
       const Index middle = (piece + end) / 2;
@@ -109,7 +119,7 @@ struct QuantileCurve {
       }
     }
     const double slope = slope_of(piece);
-    return {scores[start_of(piece)] + ((value - knot(start_of(piece))) / slope), slope};
+    return {scores[start_of(piece)] + ((value - knot(start_of(piece))) / slope), slope * steepness};
   }
 
   /// Of the value less `centre`, where z is between `from` and `to`.
@@ -138,6 +148,10 @@ struct QuantileCurve {
  private:
   // Piece k ends at knot k, so the first and the last are the tails.
   static Index start_of(Index piece) { return std::max<Index>(piece - 1, 0); }
+
+  double value_of(double u) const {
+    return stretch == 0 ? u : std::clamp(shift + (stretch * std::sinh(u)), -1e300, 1e300);
+  }
 
   double knot(Index k) const { return location + (scale * values[k]) + (gaussian * scores[k]); }
 

@@ -179,7 +179,7 @@ class Isotonic {
     result.mean = Tensor<double>::empty(shape);
     result.sigma = Tensor<double>::empty(shape);
     result.parameters =
-        old.have_bounds() ? Tensor<double>::empty(before.parameters.shape()) : Tensor<double>();
+        old.have_bounds() ? Tensor<double>::empty(shape + Shape{detail::Placing::count}) : Tensor<double>();
     if (before.epistemic_sigma.defined()) result.epistemic_sigma = before.epistemic_sigma.clone();
     for (Index i = 0; i < shape.size(); ++i) {
       const auto values =

@@ -1,35 +1,15 @@
 #pragma once
 
-#include <iostream>
 #include <set>
 #include <string>
 #include <vector>
 
 #include "../task.hpp"
 #include "files.hpp"
+#include "training_set.hpp"
 
 // How the molecules program fits its network to the data, and applies it.
 namespace task {
-
-inline std::vector<posta::Index> elements_in(const std::vector<posta::Molecule>& molecules) {
-  std::set<posta::Index> found;
-  for (const posta::Molecule& molecule : molecules)
-    found.insert(molecule.elements.begin(), molecule.elements.end());
-  return {found.begin(), found.end()};
-}
-
-/// Before training, so that an hour is not lost to one molecule.
-inline void require_elements(const std::vector<posta::Molecule>& molecules,
-                             const std::vector<posta::Index>& known) {
-  for (const posta::Molecule& molecule : molecules) {
-    for (const int element : molecule.elements) {
-      if (std::ranges::count(known, element) > 0) continue;
-      throw posta::DataError(cli::text("molecule '", molecule.name, "' has the element ",
-                                       posta::detail::element_symbol(element),
-                                       ", which no training molecule has"));
-    }
-  }
-}
 
 /// QM9's rotational constants and orbital energies do not grow with the molecule, and its other properties
 /// do.
@@ -82,28 +62,14 @@ void report(const Program& program, const posta::Model<T>& model, const posta::M
   program.report(model, predict_molecules(model, test.molecules()), test.targets());
 }
 
-/// For a later run with --model.
-template <class T>
-void note_data(posta::Model<T>& model, const std::string& target, const std::vector<posta::Index>& elements) {
-  model.metadata()["target"] = target;
-  model.metadata()["elements"] = posta::detail::to_text(elements);
-}
-
-template <class T>
-std::string target_of(const posta::Model<T>& model) {
-  return model.metadata().contains("target") ? model.metadata().at("target") : "mu";
-}
-
 template <class T>
 void predict_file(const Program& program, const posta::Model<T>& model) {
+  const TrainingSet training(model.metadata());
   const std::vector<posta::Molecule> molecules = read_molecules(program.options().predict);
-  if (const auto noted = model.metadata().find("elements"); noted != model.metadata().end()) {
-    if (const auto known = posta::detail::from_text<std::vector<posta::Index>>(noted->second))
-      require_elements(molecules, *known);
-  }
+  training.admit(molecules);
   cli::Names names;
   for (const posta::Molecule& molecule : molecules) names.push_back(molecule.name);
-  program.write_predictions(predict_molecules(model, molecules), {target_of(model)}, names);
+  program.write_predictions(predict_molecules(model, molecules), {training.target()}, names);
 }
 
 }  // namespace task

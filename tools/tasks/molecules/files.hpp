@@ -2,7 +2,7 @@
 
 #include <algorithm>
 #include <cstdint>
-#include <iostream>
+#include <numeric>
 #include <optional>
 #include <posta/chemistry/xyz.hpp>
 #include <posta/data/split.hpp>
@@ -66,14 +66,23 @@ inline posta::Splits<Molecules> gather(std::vector<Placed> all, const std::strin
   if (splits.train.empty()) {
     splits.train = std::move(unplaced);
   } else if (!unplaced.empty()) {
-    std::cerr << data << ": left out " << unplaced.size() << " of the molecules, such as "
-              << unplaced.front().name << ", because no split names them\n";
+    posta::detail::warn(data, ": left out ", unplaced.size(), " of the molecules, such as ",
+                        unplaced.front().name, ", because no split names them");
   }
   return splits;
 }
 
+/// Conformers share a name. The frames of one trajectory, or of a few, have too few names to hold any out.
+inline posta::RowLabels groups_by_name(const Molecules& molecules) {
+  std::vector<std::string> names;
+  for (const posta::Molecule& molecule : molecules) names.push_back(molecule.name);
+  const std::size_t different = std::set(names.begin(), names.end()).size();
+  return different >= 10 && different < names.size() ? posta::RowLabels(names) : posta::RowLabels();
+}
+
 /// Gives each empty split a tenth of the training set.
-inline void hold_out_missing(posta::Splits<Molecules>& splits, const std::string& data, std::uint64_t seed) {
+inline void hold_out_missing(posta::Splits<Molecules>& splits, const std::string& data, std::uint64_t seed,
+                             bool by_name) {
   using posta::detail::fail;
   if (splits.train.empty()) fail<posta::DataError>(data, ": no molecules are left for training");
   if (!splits.validation.empty() && !splits.test.empty()) return;
@@ -84,11 +93,17 @@ inline void hold_out_missing(posta::Splits<Molecules>& splits, const std::string
   }
   Molecules pool = std::exchange(splits.train, {});
   const auto share = [](const Molecules& part) { return part.empty() ? 0.1 : 0.0; };
-  auto rows = posta::detail::split_rows(
-      std::ssize(pool), {.validation = share(splits.validation), .test = share(splits.test), .seed = seed});
-  const auto take = [&](std::vector<posta::Index>& chosen, Molecules& part) {
-    std::ranges::sort(chosen);
-    for (const posta::Index row : chosen) part.push_back(std::move(pool[row]));
+  const auto numbers = posta::Tensor<double>::empty({std::ssize(pool), 1});
+  std::iota(numbers.values().begin(), numbers.values().end(), 0);
+  const auto rows = posta::split(posta::TensorDataset(numbers, numbers),
+                                 {.validation = share(splits.validation),
+                                  .test = share(splits.test),
+                                  .seed = seed,
+                                  .groups = by_name ? groups_by_name(pool) : posta::RowLabels()});
+  const auto take = [&](const posta::TensorDataset& chosen, Molecules& part) {
+    const std::span<double> positions = chosen.inputs().values();
+    for (const double row : std::set(positions.begin(), positions.end()))
+      part.push_back(std::move(pool[static_cast<std::size_t>(row)]));
   };
   take(rows.train, splits.train);
   take(rows.validation, splits.validation);
@@ -110,7 +125,8 @@ inline std::vector<posta::Molecule> read_molecules(const std::string& path) {
 /// missing is held out from training by `seed`. `test`, unless it is empty, replaces the test split.
 inline posta::Splits<std::vector<posta::Molecule>> read_molecule_splits(const std::string& data,
                                                                         const std::string& test,
-                                                                        std::uint64_t seed) {
+                                                                        std::uint64_t seed,
+                                                                        bool by_name = true) {
   using namespace molecule_folder;
   const Contents contents(data);
   std::vector<File> files = contents.files();
@@ -122,7 +138,7 @@ inline posta::Splits<std::vector<posta::Molecule>> read_molecule_splits(const st
   if (!named) place_by_id(all, contents.id_lists().empty() ? id_lists_beside(data) : contents.id_lists());
   posta::Splits<Molecules> splits = gather(std::move(all), data);
   if (!test.empty()) splits.test = read_molecules(test);
-  hold_out_missing(splits, data, seed);
+  hold_out_missing(splits, data, seed, by_name);
   return splits;
 }
 

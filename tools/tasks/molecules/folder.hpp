@@ -7,6 +7,7 @@
 #include <map>
 #include <optional>
 #include <posta/chemistry/xyz.hpp>
+#include <posta/io/folder.hpp>
 #include <set>
 #include <string>
 #include <string_view>
@@ -121,6 +122,9 @@ class Contents {
       return [prefix](const File& file) { return file.path.filename().string().starts_with(prefix); };
     };
     if (std::ranges::any_of(files_, named("dsgdb9nsd"))) std::erase_if(files_, named("dsC7O2H10nsd"));
+    std::vector<fs::path> used = id_lists_;
+    for (const File& file : files_) used.push_back(file.path);
+    posta::detail::tell_unused(path, used);
   }
 
   const std::vector<File>& files() const { return files_; }

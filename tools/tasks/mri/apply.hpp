@@ -60,6 +60,7 @@ template <class T>
 void note_data(posta::Model<T>& model, const Scans& scans) {
   model.metadata()["inputs"] = scans.are_scans ? "normalized" : "raw";
   model.metadata()["range"] = scans.standard_range ? "0 to 1" : "any";
+  if (scans.pixel_sizes[0] > 0) model.metadata()["pixel_sizes"] = posta::detail::join(scans.pixel_sizes, ",");
 }
 
 template <class T>
@@ -75,23 +76,50 @@ void require_same_scaling(const posta::Model<T>& model, const Scans& scans) {
       "other");
 }
 
+/// A network knows sizes only in pixels.
+template <class T>
+void warn_of_pixel_size(const posta::Model<T>& model, const std::string& path, double size) {
+  if (!model.metadata().contains("pixel_sizes") || size == 0) return;
+  const auto known = posta::detail::from_text<std::vector<double>>(model.metadata().at("pixel_sizes"));
+  if (known && known->size() == 2 && (1.25 * size < known->front() || size > 1.25 * known->back()))
+    cli::warn(path, ": its voxels' spacing within a slice is ", size, ", and the training scans' was ",
+              known->front(), " to ", known->back(), "; resample it");
+}
+
+/// The library notices values that are too large, slice by slice. Only a whole file can be called too dark.
+template <class T>
+void warn_of_darkness(const posta::Model<T>& model, const std::string& path,
+                      const posta::Tensor<float>& slices) {
+  const posta::Units units = model.input_units();
+  double usual = 0;
+  for (std::size_t i = 0; i < units.scale.size(); ++i)
+    usual = std::max(usual, std::hypot(units.offset[i], units.scale[i]));
+  const auto [low, high] = std::ranges::minmax(slices.values());
+  if (4 * std::max(-low, high) < usual)
+    cli::warn(path, ": its values range from ", low, " to ", high, ", and the training data's were about ",
+              usual, "; if it is on another scale, rescale it");
+}
+
 template <class T>
 void translate_file(const Program& program, const posta::Model<T>& model, double noise) {
-  const auto prepared = [&](const posta::Tensor<float>& raw) {
-    posta::Random random(program.options().seed);
-    posta::Tensor<float> input = has_note(model, "inputs", "normalized") ? normalized(raw) : raw;
-    add_rician_noise(input, noise, random);
-    return input;
-  };
-  constexpr posta::Index tile_size = 384;
   const std::string& path = program.options().predict;
-  if (!posta::detail::is_volume_file(path)) {
-    return write_prediction(program, model, prepared(read_input_image(path)), tile_size,
+  const bool is_volume = posta::detail::is_volume_file(path);
+  const posta::Volume volume = is_volume ? posta::read_nifti(path) : posta::Volume();
+  posta::Tensor<float> slices = is_volume ? axial_slices(volume) : posta::detail::read_stack(path);
+  if (is_volume) warn_of_pixel_size(model, path, scanning::pixel_size_of(volume));
+  if (has_note(model, "inputs", "normalized")) {
+    slices = normalized(slices);
+  } else {
+    warn_of_darkness(model, path, slices);
+  }
+  posta::Random random(program.options().seed);
+  add_rician_noise(slices, noise, random);
+
+  constexpr posta::Index tile_size = 384;
+  if (!is_volume && slices.shape(0) == 1) {
+    return write_prediction(program, model, posta::detail::slice_of(slices, 0), tile_size,
                             has_note(model, "range", "0 to 1") ? 16 : 0);
   }
-
-  const posta::Volume volume = posta::read_nifti(path);
-  const posta::Tensor<float> slices = prepared(axial_slices(volume));
   std::vector<posta::Tensor<float>> means;
   std::vector<posta::Tensor<float>> sigmas;
   cli::UnusualCount unusual;
@@ -101,10 +129,14 @@ void translate_file(const Program& program, const posta::Model<T>& model, double
     sigmas.push_back(reshape(sigma, means.back().shape()));
   }
   unusual.tell("voxel");
-  for (const auto& [parts, ending] :
-       {std::pair(&means, "_mean.nii.gz"), std::pair(&sigmas, "_sigma.nii.gz")}) {
-    posta::write_nifti(program.prediction_output(ending), from_axial_slices(concat(*parts, 0), volume));
-    std::cout << "Wrote " << program.prediction_output(ending).string() << '\n';
+  for (const auto& [parts, ending] : {std::pair(&means, "_mean"), std::pair(&sigmas, "_sigma")}) {
+    const auto output = program.prediction_output(cli::text(ending, is_volume ? ".nii.gz" : ".npy"));
+    if (is_volume) {
+      posta::write_nifti(output, from_axial_slices(concat(*parts, 0), volume));
+    } else {
+      posta::write_npy(output, concat(*parts, 0));
+    }
+    std::cout << "Wrote " << output.string() << '\n';
   }
 }
 

@@ -25,6 +25,8 @@ struct Scans {
   bool standard_range = true;
   /// Whether they are normalized scans with head masks, or else a user's own pairs.
   bool are_scans = true;
+  /// The least and the greatest side of a pixel, in millimetres. 0 unless they are volumes.
+  std::array<double, 2> pixel_sizes{};
 };
 
 namespace scanning {
@@ -42,16 +44,13 @@ inline SubjectSlices read_subject(const Subject& subject, Index most_slices, boo
   Index total = 0;
   for (const PairedFiles& pair : subject.pairs) {
     const std::vector<Slice> slices = read_slices(pair, subject.layout);
+    if (slices.empty()) warn(pair.input.string(), ": it is empty, or lies outside its T2, and is skipped");
     for (Index i = 0; i < std::ssize(slices); ++i) {
       const auto split = subject.split ? subject.split : slab_of(i, std::ssize(slices), needs_test);
       if (!split) continue;
       result.kept[static_cast<int>(*split)].push_back(slices[i]);
       ++total;
     }
-  }
-  if (total == 0) {
-    warn(subject.pairs.front().input.string(), ": it is empty, or lies outside its T2, and is skipped");
-    return result;
   }
   result.thinned = total > most_slices;
   for (std::vector<Slice>& slices : result.kept) {
@@ -94,6 +93,10 @@ inline void check_headers(Plan& plan) {
       }
     }
   }
+  for (Subject& subject : plan.subjects) {
+    for (PairedFiles& pair : subject.pairs)
+      pair.has_holes = subject.layout == Layout::pairs && checker.has_holes();
+  }
 }
 
 inline bool is_in_standard_range(const Tensor<float>& image) {
@@ -101,21 +104,30 @@ inline bool is_in_standard_range(const Tensor<float>& image) {
 }
 
 inline void add_test_subjects(Plan& plan, const ScanFolder& tested) {
-  for (const auto& [name, pairs] : subjects_by_name(tested))
+  for (const auto& [name, pairs] : subjects_by_name(tested, true))
     plan.subjects.push_back({pairs, tested.layout, Split::test});
+}
+
+/// Names the other files.
+inline ScanFolder scans_in(const Path& path, bool by_visit) {
+  ScanFolder folder = find_scans(path, by_visit);
+  std::vector<Path> used = files_of(folder.pairs);
+  used.push_back(split_table_in(path));
+  posta::detail::tell_unused(path, used);
+  return folder;
 }
 
 inline Plan plan_test_only(const std::string& test) {
   Plan plan;
-  add_test_subjects(plan, find_scans(test));
+  add_test_subjects(plan, scans_in(test, true));
   check_headers(plan);
   return plan;
 }
 
-inline Plan plan_scans(const std::string& data, const std::string& test, std::uint64_t seed) {
+inline Plan plan_scans(const std::string& data, const std::string& test, std::uint64_t seed, bool by_visit) {
   constexpr std::array contents{"T1 and T2 volumes", "T1 and T2 slices", "input and target images"};
-  ScanFolder folder = find_scans(data);
-  const ScanFolder tested = test.empty() ? ScanFolder{{}, folder.layout, {}} : find_scans(test);
+  ScanFolder folder = scans_in(data, by_visit);
+  const ScanFolder tested = test.empty() ? ScanFolder{{}, folder.layout, {}} : scans_in(test, true);
   if ((tested.layout == Layout::pairs) != (folder.layout == Layout::pairs))
     fail_in(test, "it and ", data, " must both have input/ and target/, or neither: only scans are scaled");
   // Test files may lie among the others, and must not be trained on.
@@ -124,8 +136,9 @@ inline Plan plan_scans(const std::string& data, const std::string& test, std::ui
   std::erase_if(folder.pairs,
                 [&](const PairedFiles& pair) { return test_files.contains(weakly_canonical(pair.input)); });
   if (folder.pairs.empty()) fail_in(data, "all of it is in the test set, so nothing is left to train on");
-  Plan plan = plan_splits(folder, seed, test.empty());
+  Plan plan = plan_splits(folder, seed, test.empty(), by_visit);
   add_test_subjects(plan, tested);
+  warn_of_divided_subjects(plan);
   if (!test.empty()) plan.rule += "; tested on " + test;
   check_headers(plan);
   std::cout << data << ": " << folder.pairs.size() << (folder.pairs.size() == 1 ? " pair of " : " pairs of ")
@@ -137,13 +150,13 @@ inline Plan plan_scans(const std::string& data, const std::string& test, std::ui
 
 /// Reads and splits the folder `data`, and prints what it found. The folder `test`, unless it is "", is the
 /// whole test set, and then `data` may be "". With `most_slices_a_subject` 0, subjects are thinned to about
-/// 12,000 slices in all.
+/// 12,000 slices in all. Without `by_visit`, it pairs and splits as release 1.0 did.
 inline Scans read_scans(const std::string& data, const std::string& test, std::uint64_t seed,
-                        posta::Index most_slices_a_subject) {
+                        posta::Index most_slices_a_subject, bool by_visit = true) {
   using namespace scanning;
-  posta::detail::require_within("read_scans", "the most slices a subject",
-                                static_cast<double>(most_slices_a_subject), 0);
-  const Plan plan = data.empty() ? plan_test_only(test) : plan_scans(data, test, seed);
+  if (most_slices_a_subject < 0)
+    throw posta::Error("read_scans: the most slices a subject must be at least 0");
+  const Plan plan = data.empty() ? plan_test_only(test) : plan_scans(data, test, seed, by_visit);
   constexpr Index slices_in_all = 12'000;
   const Index subjects = std::max<Index>(std::ssize(plan.subjects), 1);
   const Index most_slices =
@@ -155,6 +168,7 @@ inline Scans read_scans(const std::string& data, const std::string& test, std::u
   std::array<Index, 3> subject_counts{};
   bool standard_range = true;
   bool thinned = false;
+  std::set<double> pixel_sizes;
   for_each_subject(plan, most_slices, test.empty(), [&](const SubjectSlices& subject) {
     thinned = thinned || subject.thinned;
     for (std::size_t split = 0; split < splits.size(); ++split) {
@@ -163,6 +177,7 @@ inline Scans read_scans(const std::string& data, const std::string& test, std::u
         standard_range =
             standard_range && is_in_standard_range(slice.input) && is_in_standard_range(slice.target);
         splits[split]->add(slice);
+        pixel_sizes.insert(slice.pixel_size);
       }
     }
   });
@@ -180,13 +195,12 @@ inline Scans read_scans(const std::string& data, const std::string& test, std::u
   std::cout << "slices (subjects): " << posta::detail::join(counts, ", ");
   if (thinned) std::cout << "; thinned to " << most_slices << " evenly spaced slices a subject";
   std::cout << std::endl;
-  return {splits[0], splits[1], splits[2], standard_range, plan.subjects.front().layout != Layout::pairs};
-}
-
-/// One PNG, JPEG or .npy file as [height, width, channels], in its own units.
-inline posta::Tensor<float> read_input_image(const std::filesystem::path& path) {
-  if (posta::detail::is_volume_file(path)) posta::detail::fail_in(path, "it is a volume, not one image");
-  return posta::detail::slice_of(posta::detail::read_stack(path), 0);
+  return {splits[0],
+          splits[1],
+          splits[2],
+          standard_range,
+          plan.subjects.front().layout != Layout::pairs,
+          {*pixel_sizes.begin(), *pixel_sizes.rbegin()}};
 }
 
 }  // namespace task

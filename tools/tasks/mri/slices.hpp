@@ -20,7 +20,17 @@ struct Slice {
   Tensor<float> input;
   Tensor<float> target;
   Tensor<float> mask{};
+  double pixel_size = 0;
 };
+
+/// The mean side of an axial slice's pixels, in the volume's unit.
+inline double pixel_size_of(const posta::Volume& volume) {
+  const Eigen::Matrix3d axes = volume.affine().topLeftCorner<3, 3>();
+  const Eigen::Array3d lengths = axes.colwise().norm();
+  Eigen::Index upward = 0;
+  (axes.row(2).transpose().array().abs() / lengths).maxCoeff(&upward);
+  return std::sqrt(lengths.prod() / lengths[upward]);
+}
 
 /// Rounds values on [0, 1] in place, so that a store keeps them in two bytes.
 inline void round_to_16_bits(const Tensor<float>& image) {
@@ -50,9 +60,15 @@ inline std::vector<Slice> slices_of_volumes(const PairedFiles& pair) {
   const Tensor<float> targets = posta::axial_slices(posta::resample(t2, t1));
 
   std::vector<Slice> slices;
+  Index filled = 0;
   for (Index i = 0; i < inputs.shape(0); ++i) {
-    Slice slice{pair.slice_name(i), posta::detail::slice_of(inputs, i), posta::detail::slice_of(targets, i)};
+    Slice slice{pair.slice_name(i),
+                posta::detail::slice_of(inputs, i),
+                posta::detail::slice_of(targets, i),
+                {},
+                pixel_size_of(t1)};
     if (is_empty(slice.input)) continue;
+    ++filled;
     Index missed = 0;
     const float* input = slice.input.data();
     for (float& target : slice.target.values()) {
@@ -61,13 +77,15 @@ inline std::vector<Slice> slices_of_volumes(const PairedFiles& pair) {
     }
     if (missed * 20 <= tissue_pixels(slice.input)) slices.push_back(std::move(slice));
   }
+  // A T2 seldom reaches as far down the neck as its T1.
+  if (!slices.empty() && 2 * std::ssize(slices) < filled)
+    warn(pair.target.string(), ": it covers only ", slices.size(), " of its T1's ", filled,
+         " slices; the rest are left out");
   return slices;
 }
 
 inline std::vector<Slice> slices_as_stored(const PairedFiles& pair) {
-  const Tensor<float> inputs = posta::detail::read_stack(pair.input);
-  const Tensor<float> targets = posta::detail::read_stack(pair.target);
-  const Tensor<float> masks = pair.mask.empty() ? Tensor<float>() : posta::detail::read_mask_stack(pair.mask);
+  const auto [inputs, targets, masks] = read_pair(pair);
   std::vector<Slice> slices(inputs.shape(0));
   for (Index i = 0; i < std::ssize(slices); ++i) {
     slices[i] = {pair.slice_name(i), posta::detail::slice_of(inputs, i), posta::detail::slice_of(targets, i),
@@ -78,16 +96,16 @@ inline std::vector<Slice> slices_as_stored(const PairedFiles& pair) {
 
 inline std::vector<Slice> read_slices(const PairedFiles& pair, Layout layout) {
   std::vector<Slice> slices = layout == Layout::volumes ? slices_of_volumes(pair) : slices_as_stored(pair);
-  if (layout == Layout::slices) {
-    Slice& only = slices.front();
-    if (only.input.shape(0) != only.target.shape(0))
-      fail_in(pair.target, "its shape is ", only.target.shape(), " but its T1's is ", only.input.shape());
-    only.input = normalized(only.input);
+  if (layout != Layout::slices) return slices;
+  for (Slice& slice : slices) {
+    if (slice.input.shape(0) != slice.target.shape(0))
+      fail_in(pair.target, "its shape is ", slice.target.shape(), " but its T1's is ", slice.input.shape());
+    slice.input = normalized(slice.input);
     // A T2 that fills [0, 1] is scored as it is; one in a scanner's units, or of 12 bits in 16, is not.
-    const float brightest = std::ranges::max(only.target.values());
-    if (brightest > 1 || brightest < 0.07F) only.target = normalized(only.target);
-    if (is_empty(only.input)) slices.clear();
+    const float brightest = std::ranges::max(slice.target.values());
+    if (brightest > 1 || brightest < 0.07F) slice.target = normalized(slice.target);
   }
+  std::erase_if(slices, [](const Slice& slice) { return is_empty(slice.input); });
   return slices;
 }
 
@@ -113,7 +131,7 @@ class StoredSlices : public posta::ImageDataset {
   bool is_thread_safe() const override { return true; }
   std::string name(Index row) const override { return at(row).name; }
   posta::Shape extent(Index row) const override {
-    return posta::detail::axes_of(store_->shape(at(row).images.input), 0, 2);
+    return {store_->shape(at(row).images.input)[0], store_->shape(at(row).images.input)[1]};
   }
   posta::Sample crop(Index row, const posta::Window& window) const override {
     return at(row).images.crop(*store_, window);

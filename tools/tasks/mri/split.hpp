@@ -11,7 +11,7 @@
 #include <string>
 #include <vector>
 
-#include "folder.hpp"
+#include "subjects.hpp"
 
 // Which subjects train, which validate and which test.
 
@@ -100,10 +100,13 @@ inline Plan plan_by_table(const ScanFolder& folder, const Path& table, bool need
   return plan;
 }
 
-inline Plan plan_by_seed(const ScanFolder& folder, std::uint64_t seed, bool needs_test) {
+inline Plan plan_by_seed(const ScanFolder& folder, std::uint64_t seed, bool needs_test, bool by_visit) {
   Plan plan{.subjects = {}, .rule = "by subject"};
-  for (const auto& [name, pairs] : subjects_by_name(folder))
+  for (const auto& [name, pairs] : subjects_by_name(folder, by_visit)) {
     plan.subjects.push_back({pairs, folder.layout, {}});
+    if (pairs.size() > 1 && plan.rule == "by subject")
+      plan.rule += posta::detail::text(", such as ", name, " for ", pairs[0].name, " and ", pairs[1].name);
+  }
   const Index count = std::ssize(plan.subjects);
   if (folder.layout != Layout::volumes && count == std::ssize(folder.pairs))
     plan.rule = "by file; if some are of one subject, list the subjects in split.csv";
@@ -125,12 +128,30 @@ inline Plan plan_by_seed(const ScanFolder& folder, std::uint64_t seed, bool need
   return plan;
 }
 
-inline Plan plan_splits(const ScanFolder& folder, std::uint64_t seed, bool needs_test) {
-  for (const Path& table : posta::detail::data_files(folder.path, {".csv"})) {
-    if (posta::detail::lowercase(table.stem().string()) == "split")
-      return plan_by_table(folder, table, needs_test);
+/// Empty if there is none.
+inline Path split_table_in(const Path& folder) {
+  for (const Path& entry : posta::detail::entries_of(folder)) {
+    if (posta::detail::lowercase(entry.filename().string()) == "split.csv") return entry;
   }
-  return plan_by_seed(folder, seed, needs_test);
+  return {};
+}
+
+inline Plan plan_splits(const ScanFolder& folder, std::uint64_t seed, bool needs_test, bool by_visit) {
+  const Path table = split_table_in(folder.path);
+  return table.empty() ? plan_by_seed(folder, seed, needs_test, by_visit)
+                       : plan_by_table(folder, table, needs_test);
+}
+
+/// A split.csv, or a test folder, may part the visits of one person.
+inline void warn_of_divided_subjects(const Plan& plan) {
+  std::map<std::string, std::optional<Split>> splits;
+  for (const Subject& subject : plan.subjects) {
+    for (const PairedFiles& pair : subject.pairs) {
+      const std::string name = standard_subject(pair.name);
+      if (name != pair.name && splits.emplace(name, subject.split).first->second != subject.split)
+        warn("the subject ", name, " has visits in different splits, which flatters the results");
+    }
+  }
 }
 
 /// The split of one of a volume's `count` slices; empty in the gaps that keep near copies apart. The held-out
