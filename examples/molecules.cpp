@@ -10,7 +10,7 @@ template <class T>
 void train(const task::Program& program, const posta::Splits<std::vector<posta::Molecule>>& molecules,
            const std::string& target) {
   // All three splits are checked first, so that an hour is not lost to one molecule.
-  const task::TrainingSet known(molecules.train, target);
+  const task::TrainingSet known(molecules, target);
   const posta::MoleculeDataset training = known.dataset(molecules.train);
   const posta::MoleculeDataset validation = known.dataset(molecules.validation);
   const posta::MoleculeDataset test = known.dataset(molecules.test);

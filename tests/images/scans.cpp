@@ -253,6 +253,7 @@ TEST_CASE("the field's layouts pair as downloaded, and a subject's visits stay t
            {"BraTS-GLI-0000@-00#/BraTS-GLI-0000@-00#-", "t1n", "t2w", "t1c"},
            {"sub-0@/ses-#/anat/sub-0@_ses-#_", "acq-mprage_run-1_T1w", "acq-tse_T2w", "ce-gad_T1w"},
            {"OAS1_000@_MR#_", "T1", "T2", "PD"},
+           {"002_S_400@_m0#_", "T1", "T2", "PD"},
            {"patient@/visit#/", "T1", "T2", "FLAIR"},
            {"case@/202#-01-0@/", "t1", "t2", "seg"}}) {
     CAPTURE(start);
@@ -284,4 +285,21 @@ TEST_CASE("a run of release 1.0 keeps its split, and a list that parts visits is
   folder.write("split.csv", "BraTS-GLI-00000-000,train\nBraTS-GLI-00000-001,test\nBraTS-GLI-00001,val\n");
   folder.read();
   CHECK(folder.has_printed("the subject BraTS-GLI-00000 has visits in different splits"));
+}
+
+TEST_CASE("people's own folders, lettered visits and folders of splits are followed") {
+  const ScanFolder named;
+  const ScanFolder lettered;
+  const ScanFolder divided;
+  for (const std::string person : {"train", "val", "test"}) {
+    for (const char* visit : {"a", "b"}) {
+      for (const char* contrast : {"/T1.nii", "/T2.nii"})
+        named.add(text("mr", person, '/', visit, contrast), phantom(1));
+      lettered.add_subject(text('P', person.size(), visit));
+      divided.add_subject(text(person, '/', person, visit));
+    }
+  }
+  for (const ScanFolder* folder : {&named, &lettered})
+    CHECK(subjects_by_name(task::scanning::find_scans(folder->folder(), true), true).size() == 3);
+  CHECK(subjects_of(*divided.read().test) == Names{"testa", "testb"});
 }

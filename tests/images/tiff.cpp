@@ -74,7 +74,20 @@ TEST_CASE("pixels that a TIFF file marks as no data are masked, in every pair") 
   CHECK(told.says("left out input/stray.tif"));
 }
 
-TEST_CASE("a damaged TIFF file is refused or read, and never crashes") {
+TEST_CASE(
+    "a TIFF file's second channel is no opacity unless it says so, and a folder's mixed types are told") {
+  CHECK(posta::detail::picture_header(test::image_fixture("imagej_channels.tif")).ends_with_band);
+  const test::Scratch folder;
+  for (const std::string name : {"half.tif", "tiles_16.tif"}) {
+    for (const char* side : {"input/", "target/"})
+      folder.write(side + name, posta::detail::read_file(test::image_fixture(name)));
+  }
+  const test::Told told;
+  CHECK(posta::PairedImages(folder.folder()).size() == 2);
+  CHECK(told.says("some are divided by 1 and some by 65535"));
+}
+
+TEST_CASE("a TIFF file that is cut short is refused") {
   const test::Scratch scratch;
   const std::string whole = posta::detail::read_file(test::image_fixture("tiles_16.tif"));
   for (const std::size_t size : {std::size_t{6}, std::size_t{100}, whole.size() - 20})

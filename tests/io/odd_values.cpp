@@ -25,6 +25,12 @@ TEST_CASE("a code for a missing value must look like one, and lie apart") {
     CHECK(codes_beside(-3, 12, {code, code}) == Values{code});
   CHECK(codes_beside(1, 5, {-888, -999, test::nan}) == Values{-999, -888});
   CHECK(codes_beside(0, 50'000, {-99}) == Values{-99});
+  CHECK(codes_beside(-250, 250, {-999, -999, -999}) == Values{-999});
+  CHECK(codes_beside(273, 350, {77, 77, 77}).empty());
+  CHECK(codes_beside(9, 29, {99, 99, 99}).empty());
+  Values readings = drawn(200, 0, [](posta::Random& random) { return random.uniform(20, 30); });
+  readings.insert(readings.end(), {-200, -200, -200, 1234});
+  CHECK(posta::detail::missing_codes_in(readings) == Values{-200});
   CHECK(codes_beside(10, 700, {999}).empty());
   CHECK(codes_beside(-2000, 2000, {-999}).empty());
   CHECK(codes_beside(1, 5, {-1234}).empty());

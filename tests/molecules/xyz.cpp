@@ -189,7 +189,7 @@ TEST_CASE("a cell counts only where the atoms meet their images") {
 }
 
 TEST_CASE("positions in bohr become ångström") {
-  for (const char* comment : {"units=Bohr", "coordinates in bohr"})
+  for (const char* comment : {"units=Bohr", "length_unit=au"})
     CHECK(parse(detail::text("1\n", comment, "\nH 0 2 0\n")).at(0).positions[0][1] ==
           doctest::Approx(1.058354));
 }
@@ -201,4 +201,20 @@ TEST_CASE("a charge that a network cannot see is warned of, unless it is the tar
   CHECK(told.all().empty());
   to_tensor(std::vector{with_comment("Charge=-2 mult=3")});
   CHECK(told.says("charge=-2 and spin multiplicity=3"));
+}
+
+TEST_CASE("free text converts nothing, and is doubted only where the bonds are too long") {
+  const test::Told told;
+  for (const char* comment : {"converted from bohr", "lambda_max=280 unit=nm"})
+    CHECK(parse(detail::text("2\n", comment, "\nO 0 0 0\nH 0 1 0\n")).at(0).positions[1][1] == 1);
+  CHECK(told.all().empty());
+  CHECK(parse("2\ncoordinates in Bohr.\nO 0 0 0\nH 0 1.8 0\n").at(0).positions[1][1] == 1.8);
+  CHECK(told.says("may be in bohr"));
+}
+
+TEST_CASE("ASE's initial charges add up to the charge, and a dipole may state its unit") {
+  CHECK(parse("2\nProperties=species:S:1:pos:R:3:initial_charges:R:1\nO 0 0 0 -1\nH 0 1 0 0\n")
+            .at(0)
+            .properties == Properties{{"charge", -1}});
+  CHECK(with_comment(R"(dipole="3 0 4" dipole_unit=Debye)").properties == Properties{{"mu", 5}});
 }

@@ -38,6 +38,8 @@ class LostWork(ProgramTest):
                     "would be overwritten", self.start("posta", *arguments, "a.csv", stdin=file).communicate()[1]
                 )
                 self.assertIn("would be overwritten", self.start("posta", *arguments, "a.csv").communicate(TABLE)[1])
+        self.start("posta", "predict", "model", "-", "--out", "a.csv").communicate(TABLE[:40])
+        self.start("posta", "fit", "-", "--out", "a.csv").communicate(TABLE.upper())
         with self.table.open("a") as file:
             self.assertEqual(self.start("posta", "predict", "model", "a.csv", stdout=file).wait(), 2)
         self.assertEqual(self.table.read_text(), TABLE)

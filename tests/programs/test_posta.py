@@ -264,7 +264,7 @@ class Predicting(Command):
         self.assertEqual((self.scratch / "out.csv").read_text(), "old")
 
     def test_the_python_in_the_docs_predicts_the_same(self):
-        self.fit([*houses(60), ["", "Lynn", -20], [99999, "Lynn", 200]], "--no-novelty")
+        self.fit([*houses(60), ["", "Lynn", -20], [98765, "Lynn", 200]], "--no-novelty")
         saved = SafeTensors(self.scratch / "model")
         file = types.SimpleNamespace(
             metadata=lambda: saved.metadata,

@@ -23,9 +23,15 @@ class SuperResolution(TaskContract, ProgramTest):
                 write_png(folder / f"DIV2K_train_HR/{i}.png", (98, 101), waves(i))
             write_png(folder / "DIV2K_valid_HR/8.png", (30, 41), waves(8))
             write_png(folder / "DIV2K_valid_HR/9.png", (24, 24), lambda y, x: waves(9)(y, x)[:1])
-            write_png(folder / "DIV2K_train_LR_bicubic/X4/0x4.png", (20, 21), waves(0))
             (folder / "DIV2K_train_HR/README").write_text("Not an image.")
         return ["--data", folder, "--epochs", 2, "--threads", 1]
+
+    def test_the_files_that_are_left_out_are_named(self):
+        flags = self.small_run()
+        write_png(flags[1] / "DIV2K_train_LR_bicubic/X4/0x4.png", (20, 21), waves(0))
+        (flags[1] / "DIV2K_train_HR/4.bmp").write_text("BM")
+        said = self.execute(self.program, *flags).stderr
+        self.assertIn("left out DIV2K_train_HR/4.bmp and DIV2K_train_LR_bicubic/", said)
 
     def test_div2k_s_validation_folder_is_scored_on_luma_without_the_border(self):
         run = self.train()

@@ -163,7 +163,7 @@ TEST_CASE("codes and seasons are not spoilt numbers and dates") {
 TEST_CASE("a long tail is compressed, and other columns are left alone") {
   Cells cells = numbered("", 40);
   CHECK(read(with_column("area", cells)).inputs == Numbers{1, 2, 3});
-  cells.back() = "99999";
+  cells.back() = "98765";
   // The median is 21, and the middle 80% span 32.
   CHECK(read(with_column("area", cells)).inputs[0] == doctest::Approx(std::asinh((1 - 21) / 32.0)));
 }

@@ -61,6 +61,9 @@ TEST_CASE("spellings are one category only where the data shows it") {
   CHECK(categories_of(with_effects({"None", "mild", "", "-"}, {0})) == Words{"", "-", "mild", "none"});
   CHECK(categories_of(with_effects({"NA", "EU", ""}, {1, 0, 0})) == Words{"", "NA", "eu"});
   CHECK(categories_of(with_effects({"NA", "K", "", "Na"}, {0})) == Words{"", "Na", "k"});
+  CHECK(categories_of(with_effects({"NA", "EU", "AS"}, {0})) == Words{"NA", "as", "eu"});
+  CHECK(categories_of(with_effects({"AA", "Aa", "BB", "Bb"}, {0})).size() == 4);
+  CHECK(categories_of(with_effects({"1.1", "1.10", "1.2"}, {0, 5, 0}), {.categorical = "c"}).size() == 3);
   CHECK(told.all().empty());
   CHECK(categories_of(with_effects({"Salem", "SALEM", "Lynn"}, {0, 0, 1})) == Words{"lynn", "salem"});
   CHECK(told.says("'SALEM' = 'Salem'"));
@@ -127,6 +130,15 @@ TEST_CASE("large targets that an input explains are kept") {
       {});
   CHECK(data.teaches(7));
   CHECK(told.says("They are kept"));
+  const Rule both_ends = [](posta::Index /*row*/, double x, posta::Random& /*random*/) {
+    return text(std::abs(x - 0.5) > 0.49 ? 100 + x : x);
+  };
+  const posta::detail::TrainingTable ends(generated("y", 500, both_ends), {});
+  CHECK(test::gap(ends.targets(), ends.given_targets()) == 0);
+  const Rule glitch = [](posta::Index row, double x, posta::Random& /*random*/) {
+    return text(row, ',', row / 4 == 9 ? 1000 + x : x);
+  };
+  CHECK_FALSE(posta::detail::TrainingTable(generated("day,y", 200, glitch), {}).teaches(37));
 }
 
 TEST_CASE("a target over eight decades is right in each, and its distribution is one whole") {
@@ -173,4 +185,27 @@ TEST_CASE("a logarithm keeps a mass at zero, beside a plain target and for quant
   const auto quantiles =
       posta::fit_table(table, {.targets = "y", .members = 1, .steps = 300}, posta::method_named("quantile"));
   CHECK(test::share_within(quantiles.predict(unseen).interval(), unseen.values("y")) > 0.8);
+}
+
+TEST_CASE("long labels and a site named None are groups, and eight digits may be a date") {
+  const posta::Table sites = with_effects({"100000000000000001", "100000000000000002", "None"}, {0});
+  CHECK(posta::detail::count_groups(
+            posta::detail::TrainingTable(sites, {.group = "c"}).dependence().groups) == 3);
+  const posta::detail::TrainingTable days(with_effects({"19700131", "19700201"}, {0}), {});
+  CHECK(days.schema().features.front().highest == 31);
+}
+
+TEST_CASE("a trend runs on through a bound that was only a guess") {
+  const auto level = [](posta::Index first, posta::Index rows) {
+    return generated(
+        "day,y", rows,
+        [first](posta::Index row, double x, posta::Random& random) {
+          return text(first + row, ',',
+                      random.normal(100 - (0.27 * static_cast<double>(first + row)) + x, 0.3));
+        },
+        first);
+  };
+  const test::Told told;
+  const auto model = posta::fit_table(level(0, 360), {.members = 1, .steps = 1000, .time = "day"});
+  CHECK(test::share_within(model.predict(level(360, 60)).interval(), level(360, 60).values("y")) > 0.85);
 }

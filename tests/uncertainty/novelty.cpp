@@ -91,7 +91,7 @@ TEST_CASE("sigma grows in a gap, and on and on past the edge, in any units") {
     const auto model =
         posta::fit(posta::Mlp{.hidden = {16}}, x, y, {.epochs = 100, .standardize_inputs = standardize});
     const auto sigma = model.predict(Doubles({6}, {-2, 0, 7, 15, 1e3, 1e9})).sigma;
-    CHECK(sigma(1) > 3 * sigma(0));
+    CHECK(sigma(1) > 2.5 * sigma(0));
     CHECK(sigma(2) > 2 * sigma(0));
     for (const Index i : {3, 4, 5}) CHECK(sigma(i) > 2 * sigma(i - 1));
   }

@@ -99,6 +99,17 @@ inline void summarise(const posta::TableModel<>& model, const posta::TableFitOpt
   if (!report_path.empty()) report.heading("How the table was read").listing(account).save(report_path);
 }
 
+/// What went through a filter cannot be traced to its file, so then only a model may give way to a model.
+inline void refuse_to_replace_piped_table(const std::string& table, const std::string& out) {
+  namespace fs = std::filesystem;
+  if ((table != "-" && fs::is_regular_file(table)) || !fs::is_regular_file(out)) return;
+  // In a safetensors file, JSON follows a length of eight bytes.
+  const std::string start = posta::detail::GzipReader(out).read(4096);
+  if (std::ranges::count(start, '\n') > 1 && start.find('{') != 8)
+    throw cli::UsageError(out +
+                          " is no model and may be the table that is being read, which would be overwritten");
+}
+
 inline int fit(int argc, char** argv) {
   Command command(
       "fit", "TABLE",
@@ -111,6 +122,7 @@ inline int fit(int argc, char** argv) {
     const posta::Method<float> method = flags.chosen_method();
     const std::string target_file =
         flags.targets.size() == 1 && flags.targets[0].ends_with(".npy") ? flags.targets[0] : "";
+    refuse_to_replace_piped_table(command.files[0], flags.out);
     command.will_write(flags.out, target_file);
     command.will_write(flags.report, target_file);
     std::ostringstream account;

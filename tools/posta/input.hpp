@@ -115,7 +115,8 @@ class Input {
   static constexpr std::size_t peek = 4096;
 
   bool starts_as(const std::string& other) const {
-    return std::filesystem::is_regular_file(other) && posta::detail::GzipReader(other).read(peek) == peeked_;
+    return std::filesystem::is_regular_file(other) &&
+           posta::detail::GzipReader(other).read(peeked_.size()) == peeked_;
   }
 
   posta::Table next_of_array(posta::detail::NpyHeader header, Index most_rows) {

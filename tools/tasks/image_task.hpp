@@ -176,18 +176,30 @@ inline double write_sigma_map(const std::filesystem::path& path, const posta::Te
   return largest;
 }
 
-/// Predicts in tiles and keeps floats, half of what `predict_tiled` would.
+/// Predicts in tiles and keeps floats, half of what `predict_tiled` would. Where the image has no data, nor
+/// does the prediction.
 template <class T>
 posta::Gaussian<float> predict_floats(const posta::Model<T>& model, const posta::Tensor<float>& image,
                                       posta::Index tile_size, cli::UnusualCount& unusual) {
   posta::Gaussian<float> whole;
-  for_each_tile(model, image, {.size = tile_size}, [&](const posta::Tile& tile) {
+  const posta::Tensor<float> filled = image.clone();
+  posta::detail::fill_holes(filled);
+  for_each_tile(model, filled, {.size = tile_size}, [&](const posta::Tile& tile) {
     if (!whole.mean.defined())
       whole = {posta::Tensor<float>::empty(tile.whole), posta::Tensor<float>::empty(tile.whole)};
     posta::detail::paste(tile.prediction.mean.to<float>(), whole.mean, tile.window);
     posta::detail::paste(tile.prediction.sigma.to<float>(), whole.sigma, tile.window);
     unusual.add(tile.prediction, tile.whole[2]);
   });
+  const posta::Index scale = whole.mean.shape(0) / image.shape(0);
+  for (posta::Index i = 0; i < image.size(); ++i) {
+    if (!std::isnan(image.data()[i])) continue;
+    const posta::Index pixel = i / image.shape(2);
+    const auto hole = posta::Tensor<float>::full({scale, scale, whole.mean.shape(2)}, image.data()[i]);
+    for (const auto& part : {whole.mean, whole.sigma})
+      posta::detail::paste(hole, part,
+                           {pixel / image.shape(1) * scale, pixel % image.shape(1) * scale, scale, scale});
+  }
   return whole;
 }
 
@@ -195,6 +207,9 @@ posta::Gaussian<float> predict_floats(const posta::Model<T>& model, const posta:
 template <class T>
 void write_prediction(const Program& program, const posta::Model<T>& model, const posta::Tensor<float>& image,
                       posta::Index tile_size, int picture_bits, const std::string& colours_of = "") {
+  const std::string& source = program.options().predict;
+  if (posta::detail::is_tiff_file(source) && !posta::detail::picture_header(source).place.empty())
+    cli::warn(source, ": its place on the map is not carried over to the results");
   cli::UnusualCount unusual;
   posta::Gaussian<float> prediction = predict_floats(model, image, tile_size, unusual);
   unusual.tell("pixel");

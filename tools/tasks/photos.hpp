@@ -18,10 +18,12 @@ inline constexpr posta::Index photo_scale = 4;
 inline posta::Tensor<float> read_photo(const std::filesystem::path& path) {
   posta::Tensor<float> image = posta::read_image(path);
   const posta::Index channels = image.shape(2);
-  if (channels > 4 ||
+  const bool has_other_bands =
+      channels > 4 || (channels % 2 == 0 && posta::detail::picture_header(path).ends_with_band);
+  if (has_other_bands ||
       !std::ranges::all_of(image.values(), [](float value) { return value > -0.25F && value < 1.25F; }))
-    posta::detail::fail_in(
-        path, "it is no photograph, with up to four channels on [0, 1]; mri takes any pairs of images");
+    posta::detail::fail_in(path,
+                           "it is no photograph, in grey or RGB on [0, 1]; mri takes any pairs of images");
   if (channels % 2 == 0) {
     const auto opacity = slice(image, 2, channels - 1, channels);
     image = (slice(image, 2, 0, channels - 1) * opacity) + (1 - opacity);
@@ -60,9 +62,16 @@ inline Files find(const std::filesystem::path& path, bool with_tiff = true) {
     return {path};
   }
   Files files = posta::detail::entries_of(path);
+  std::erase_if(files, [](const auto& file) {
+    return !posta::detail::is_picture_file(file) || posta::detail::is_folder(file);
+  });
+  // A TIFF file beside a copy in another format could be trained on while the copy is tested.
+  std::set<std::filesystem::path> others;
+  for (const auto& file : files) {
+    if (!posta::detail::is_tiff_file(file)) others.insert(file.stem());
+  }
   std::erase_if(files, [&](const auto& file) {
-    return !posta::detail::is_picture_file(file) || posta::detail::is_folder(file) ||
-           (!with_tiff && posta::detail::is_tiff_file(file));
+    return posta::detail::is_tiff_file(file) && (!with_tiff || others.contains(file.stem()));
   });
   if (!files.empty()) return files;
   const auto inner = full_size_folder(path, "hr");

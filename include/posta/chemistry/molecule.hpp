@@ -51,10 +51,12 @@ inline std::string hidden_state(const Molecule& molecule, const std::string& tar
     if (key == target || std::abs(value) < 0.05) continue;
     const std::string name = lowercase(key);
     if (name == "periodic") parts.emplace_back("a periodic cell");
-    if (name == "charge" || name == "total_charge" || name == "net_charge")
+    if (name == "charge" || name == "chrg" || name == "tot_charge" || name == "total_charge" ||
+        name == "net_charge")
       parts.push_back(text("charge=", std::round(10 * value) / 10));
     if ((name.ends_with("multiplicity") || name == "mult" || name == "spin") && value > 1)
       parts.push_back(text("spin multiplicity=", std::round(value)));
+    if (name == "uhf") parts.push_back(text("spin multiplicity=", std::round(value) + 1));
   }
   return join(parts, " and ");
 }

@@ -61,6 +61,7 @@ class XyzReader {
     molecule.elements.reserve(std::min<Index>(*atoms, 1024));
     molecule.positions.reserve(molecule.elements.capacity());
     bool has_charges = false;
+    double charge = 0;
     for (Index atom = 0; atom < *atoms; ++atom) {
       const auto line = lines_.next();
       if (!line) lines_.fail("the file ends after ", atom, " of ", *atoms, " atoms");
@@ -71,8 +72,12 @@ class XyzReader {
       }
       add_atom(molecule, words, comment.columns);
       for (double& coordinate : molecule.positions.back()) coordinate *= comment.angstroms_per_unit;
+      if (const auto column = comment.columns.initial_charge)
+        charge += parse_scientific(words[*column]).value_or(0);
       has_charges = has_charges || words.size() > comment.columns.count;
     }
+    if (std::abs(charge) > 0.5) molecule.properties.try_emplace("charge", std::round(charge));
+    tell_of_units(molecule, comment);
     if (meets_its_images(molecule, comment)) molecule.properties["periodic"] = 1;
     // Converters keep QM9's comment line, but drop the charges and what follows them.
     if (comment.is_qm9 && has_charges) skip_qm9_ending();
@@ -97,6 +102,20 @@ class XyzReader {
     if (*count < 1 || *count > most_atoms)
       lines_.fail("the number of atoms must be from 1 to ", most_atoms, ", not ", *count);
     return count;
+  }
+
+  /// Free text is no ground for converting, but with no bond short enough for ångström it is one for doubt.
+  static void tell_of_units(const Molecule& molecule, const XyzComment& comment) {
+    if (comment.angstroms_per_unit != 1)
+      return tell("note: some molecules' positions are converted to ångström, as their units say");
+    const auto& at = molecule.positions;
+    const auto is_bonded_to_last = [&](const std::array<double, 3>& other) {
+      return std::hypot(other[0] - at.back()[0], other[1] - at.back()[1], other[2] - at.back()[2]) < 1.7;
+    };
+    if (comment.mentions_bohr && at.size() > 1 && std::none_of(at.begin(), at.end() - 1, is_bonded_to_last))
+      warn(
+          "some molecules' positions may be in bohr, and are read as ångström; if so, write units=bohr in "
+          "their comments");
   }
 
   void add_atom(Molecule& molecule, const Words& words, const XyzColumns& columns) const {

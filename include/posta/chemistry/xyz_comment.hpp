@@ -20,6 +20,8 @@ struct XyzColumns {
   std::size_t element = 0;
   std::size_t position = 1;
   std::size_t count = 4;
+  /// Where ASE keeps an ion's charge.
+  std::optional<std::size_t> initial_charge{};
 };
 
 struct XyzComment {
@@ -32,6 +34,8 @@ struct XyzComment {
   std::array<bool, 3> repeats{true, true, true};
   /// Of the positions and the cell.
   double angstroms_per_unit = 1;
+  bool mentions_bohr = false;
+  bool has_dipole_in_debye = false;
 };
 
 /// `words` are "gdb", the id and the properties.
@@ -55,6 +59,7 @@ inline XyzColumns parse_columns(std::string_view list, const LineReader& lines) 
   const Words words = split_words(list, ":");
   std::optional<std::size_t> element;
   std::optional<std::size_t> position;
+  std::optional<std::size_t> initial_charge;
   std::size_t count = 0;
   for (std::size_t i = 0; i < words.size(); i += 3) {
     const int width = i + 2 < words.size() ? parse_number<int>(words[i + 2]).value_or(0) : 0;
@@ -64,11 +69,12 @@ inline XyzColumns parse_columns(std::string_view list, const LineReader& lines) 
     if (width == 1 && (name == "z" || name == "numbers")) element = count;
     if (width == 1 && (name == "species" || name == "element") && !element) element = count;
     if (width == 3 && (name == "pos" || name == "positions")) position = count;
+    if (width == 1 && name == "initial_charges") initial_charge = count;
     count += width;
   }
   if (!element) lines.fail("Properties has neither species:S:1 nor Z:I:1");
   if (!position) lines.fail("Properties has no pos:R:3");
-  return {.element = *element, .position = *position, .count = count};
+  return {.element = *element, .position = *position, .count = count, .initial_charge = initial_charge};
 }
 
 /// Takes a quoted or bracketed text off the front of `rest`. Empty if none starts there, or it never closes.
@@ -114,13 +120,12 @@ inline std::vector<double> parse_numbers(std::string_view value) {
   return numbers;
 }
 
-/// Empty unless the word names a unit of length.
-inline std::optional<double> angstroms_in(std::string_view unit) {
+/// `units` may as well be a wavelength's, but nothing other than a length is in bohr.
+inline double angstroms_in(std::string_view unit, bool is_of_length) {
   const std::string word = lowercase(unit);
-  if (word == "bohr" || word == "bohrs") return 0.529177210903;
-  if (word == "nm") return 10;
-  if (word == "pm") return 0.01;
-  return std::nullopt;
+  if (word == "bohr" || (is_of_length && word == "au")) return 0.529177210903;
+  if (is_of_length && word == "nm") return 10;
+  return is_of_length && word == "pm" ? 0.01 : 1;
 }
 
 inline void add_pair(XyzComment& comment, const std::string& key, std::string_view value,
@@ -135,13 +140,15 @@ inline void add_pair(XyzComment& comment, const std::string& key, std::string_vi
     for (std::size_t axis = 0; axis < 3 && !flags.empty(); ++axis)
       comment.repeats[axis] = flags[axis % flags.size()].find_first_of("Ff0") != 0;
   } else if (lowered == "unit" || lowered == "units" || lowered == "length_unit") {
-    comment.angstroms_per_unit = angstroms_in(value).value_or(1);
+    comment.angstroms_per_unit = angstroms_in(value, lowered == "length_unit");
+  } else if (lowered.starts_with("dipole_unit")) {
+    comment.has_dipole_in_debye = lowercase(value) == "debye" || value == "D";
   } else if (const auto numbers = parse_numbers(value); numbers.size() == 1) {
     comment.properties[key] = numbers[0];
   } else if (lowered == "dipole" && numbers.size() == 3) {
     comment.properties[dipole_length] = std::hypot(numbers[0], numbers[1], numbers[2]);
     comment.properties.try_emplace("mu", comment.properties[dipole_length]);
-  } else if (lowered == "lattice" && numbers.size() == 9) {
+  } else if ((lowered == "lattice" || lowered == "cell") && numbers.size() == 9) {
     comment.lattice = numbers;
   }
 }
@@ -151,14 +158,10 @@ inline XyzComment parse_xyz_comment(std::string_view line, const LineReader& lin
   const bool is_qm9 = words.size() >= 2 && words[0] == "gdb" && parse_number<unsigned>(words[1]) &&
                       line.find('=') == std::string_view::npos;
   if (is_qm9) return parse_qm9_comment(words, lines);
-  XyzComment comment;
+  XyzComment comment{.mentions_bohr = lowercase(line).find("bohr") != std::string::npos};
   while (!line.empty()) {
     const std::string key = take_token(line, " \t=");
-    if (!line.starts_with('=')) {
-      // As in "coordinates in bohr".
-      if (lowercase(key) == "bohr" || lowercase(key) == "(bohr)") add_pair(comment, "units", "bohr", lines);
-      continue;
-    }
+    if (!line.starts_with('=')) continue;
     line.remove_prefix(1);
     const std::string_view after_key = line;
     const std::string value = take_token(line, " \t");
@@ -169,6 +172,7 @@ inline XyzComment parse_xyz_comment(std::string_view line, const LineReader& lin
       add_pair(comment, key, value, lines);
     }
   }
+  if (comment.has_dipole_in_debye) comment.properties.erase(dipole_length);
   return comment;
 }
 

@@ -4,6 +4,8 @@
 #include <cmath>
 #include <functional>
 #include <limits>
+#include <map>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -33,40 +35,59 @@ inline bool looks_like_code(double value) {
   return digits.front() >= '6' && digits.find_first_not_of(digits.front()) == std::string::npos;
 }
 
-/// The values, in order, that look like codes and lie far from all the others.
+/// Whether a value that occurs `count` times is too far from all the `others`, which are in order, to be
+/// true.
+inline bool stands_apart(double value, Index count, const std::vector<double>& others) {
+  // The bulk leaves out a few at each end, which may be slips.
+  const double low = others[others.size() / 50];
+  const double high = others[others.size() - 1 - (others.size() / 50)];
+  if (low == high || (value < 0 ? value >= low : value <= high)) return false;
+  const auto next = std::lower_bound(others.begin(), others.end(), value);
+  double gap = next == others.end() ? std::numeric_limits<double>::infinity() : *next - value;
+  if (next != others.begin()) gap = std::min(gap, value - *(next - 1));
+
+  // Where the others are large, as masses in kilograms are, so may a true value be.
+  if (std::abs(value) >= 1e20) return std::abs(value) > 1e8 * std::max(-low, high);
+  const bool alone_is_negative = value < 0 && others.front() >= 0;
+  if (!looks_like_code(value)) {
+    const bool others_are_measured = std::set(others.begin(), others.end()).size() >= 20;
+    return alone_is_negative && gap > 5 * (high - low) && others_are_measured;
+  }
+  if (alone_is_negative && value <= -99) return true;
+  // A price or a dose of 99 is common.
+  if (std::abs(value) < 100) return gap > 5 * (high - low);
+  return gap > (count >= 3 ? 1 : 2) * (high - low);
+}
+
+/// The values, in order, that lie far from all the others, and look like codes or are one negative number
+/// again and again.
 [[gnu::noinline]] inline std::vector<double> missing_codes_in(const std::vector<double>& values) {
-  constexpr double far = std::numeric_limits<double>::infinity();
-  double low = far;
-  double high = -far;
-  const auto include = [&](double value) {
+  double low = 0;
+  double high = 0;
+  for (const double value : values) {
     low = std::min(low, value);
     high = std::max(high, value);
-  };
-  for (const double value : values) include(value);
-  if (!looks_like_code(low) && !looks_like_code(high)) return {};
+  }
+  const bool low_repeats = low < 0 && std::count(values.begin(), values.end(), low) >= 3;
+  if (!low_repeats && !looks_like_code(low) && !looks_like_code(high)) return {};
 
-  low = far;
-  high = -far;
-  std::vector<double> codes;
-  std::size_t others = 0;
+  std::map<double, Index> suspects;
+  std::vector<double> others;
   for (const double value : values) {
-    if (looks_like_code(value)) {
-      codes.push_back(value);
-    } else if (!std::isnan(value)) {
-      include(value);
-      ++others;
+    if (std::isnan(value)) continue;
+    if (looks_like_code(value) || (low_repeats && value == low)) {
+      ++suspects[value];
+    } else {
+      others.push_back(value);
     }
   }
-  // Where the others are large, as masses in kilograms are, so may a true value be.
-  const double size = std::max(-low, high);
-  std::erase_if(codes, [&](double code) {
-    if (std::abs(code) >= 1e20) return std::abs(code) < 1e8 * size;
-    const bool alone_is_negative = code <= -99 && low >= 0;
-    return !alone_is_negative && std::max(low - code, code - high) < 2 * (high - low);
-  });
-  std::sort(codes.begin(), codes.end());
-  codes.erase(std::unique(codes.begin(), codes.end()), codes.end());
-  return others >= 5 && low < high && codes.size() <= 5 ? codes : std::vector<double>();
+  if (others.size() < 5) return {};
+  std::sort(others.begin(), others.end());
+  std::vector<double> codes;
+  for (const auto& [value, count] : suspects) {
+    if (stands_apart(value, count, others)) codes.push_back(value);
+  }
+  return codes.size() <= 5 ? codes : std::vector<double>();
 }
 
 /// The positions of the values, at most a tenth, that lie far beyond where the others' tail leads, with a gap

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <map>
 #include <set>
 #include <string>
 #include <utility>
@@ -112,18 +113,19 @@ class Table {
     for (const std::string& name : wanted) found.push_back(find(name));
     if (names_of(found) == wanted) return found;
 
-    std::set<std::string> taken(wanted.begin(), wanted.end());
-    taken.insert(others.begin(), others.end());
-    std::set<std::string> settled;
+    std::set<std::string> exact(wanted.begin(), wanted.end());
+    exact.insert(others.begin(), others.end());
+    std::map<std::string, std::string> stands_for;
     std::vector<std::string> doubtful;
     for (std::size_t i = 0; i < wanted.size(); ++i) {
       const std::string& name = names_[found[i]];
-      if (name == wanted[i] || !settled.insert(wanted[i]).second) continue;
-      if (!taken.insert(name).second)
+      if (name == wanted[i]) continue;
+      if (exact.contains(name))
         detail::fail_in(content_.path, "no column is named '", wanted[i], "', and '", name,
                         "' is another one");
-      if (detail::may_differ_in_meaning(name, wanted[i]))
-        doubtful.push_back(detail::text('\'', name, "' as '", wanted[i], '\''));
+      const auto [earlier, is_first] = stands_for.emplace(name, wanted[i]);
+      if (is_first ? detail::may_differ_in_meaning(name, wanted[i]) : earlier->second != wanted[i])
+        doubtful.push_back(detail::text('\'', name, "' as '", wanted[i], is_first ? "'" : "' too"));
     }
     if (!doubtful.empty())
       detail::warn(content_.path.string(), ": reading the column ", detail::listing(doubtful));

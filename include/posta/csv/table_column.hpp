@@ -40,6 +40,12 @@ class Column {
   }
   /// Of a number as it was written, which tells 1.10 from 1.1.
   int length(Index row) const { return lengths_[row]; }
+  /// As it was written, if it is a whole number that a double would round. Otherwise empty.
+  std::string_view long_number(Index row) const {
+    const auto found =
+        std::ranges::lower_bound(long_numbers_, row, {}, &std::pair<Index, std::size_t>::first);
+    return found != long_numbers_.end() && found->first == row ? &words_[found->second] : "";
+  }
   /// As `unit_in` gives it.
   std::string_view unit(Index row) const {
     return row < std::ssize(unit_of_row_) && unit_of_row_[row] > 0 ? units_[unit_of_row_[row] - 1] : "";
@@ -53,6 +59,10 @@ class Column {
       if (place == std::ssize(units_)) units_.push_back(sign);
       unit_of_row_.resize(values_.size());
       unit_of_row_.push_back(static_cast<std::uint8_t>(place + 1));
+    }
+    if (std::abs(number) >= 0x1p53 && std::all_of(cell.begin(), cell.end(), is_digit)) {
+      long_numbers_.emplace_back(size(), words_.size());
+      words_.append(cell) += '\0';
     }
     values_.push_back(number);
     lengths_.push_back(std::clamp<std::size_t>(cell.size(), 1, 255));
@@ -73,6 +83,8 @@ class Column {
   std::vector<std::uint8_t> lengths_;
   /// The texts, each ended by a zero byte. Empty cells share the first.
   std::string words_ = std::string(1, '\0');
+  /// Rows, and where their digits start in `words_`.
+  std::vector<std::pair<Index, std::size_t>> long_numbers_;
   std::vector<std::string_view> units_;
   /// Counts in `units_` from 1, and ends with the last row that has one.
   std::vector<std::uint8_t> unit_of_row_;

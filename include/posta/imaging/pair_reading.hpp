@@ -26,7 +26,23 @@ inline Tensor<float> resampled_slices(Volume source, const Volume& grid) {
   return slices;
 }
 
-/// Masks each pixel that lacks its input or its target. A missing input becomes the mean of its channel.
+/// Each NaN becomes the mean of its channel.
+inline void fill_holes(const Tensor<float>& images) {
+  const std::span<float> values = images.values();
+  for (Index channel = 0, channels = images.shape(-1); channel < channels; ++channel) {
+    double sum = 0;
+    double count = 0;
+    for (Index i = channel; i < std::ssize(values); i += channels) {
+      sum += std::isnan(values[i]) ? 0 : values[i];
+      count += std::isnan(values[i]) ? 0 : 1;
+    }
+    for (Index i = channel; i < std::ssize(values); i += channels) {
+      if (std::isnan(values[i])) values[i] = static_cast<float>(sum / std::max(count, 1.0));
+    }
+  }
+}
+
+/// Masks each pixel that lacks its input or its target.
 inline void mask_holes(PairStacks& stacks) {
   const Shape target = stacks.targets.shape();
   const Shape input = stacks.inputs.shape();
@@ -42,18 +58,16 @@ inline void mask_holes(PairStacks& stacks) {
     for (const Tensor<float>* stack : {&stacks.masks, &stacks.targets})
       std::fill_n(stack->data() + (pixel * stack->shape(3)), stack->shape(3), 0.0F);
   }
-  for (Index channel = 0; channel < input[3]; ++channel) {
-    double sum = 0;
-    double count = 0;
-    float* const values = stacks.inputs.data();
-    for (Index i = channel; i < input.size(); i += input[3]) {
-      sum += std::isnan(values[i]) ? 0 : values[i];
-      count += std::isnan(values[i]) ? 0 : 1;
-    }
-    for (Index i = channel; i < input.size(); i += input[3]) {
-      if (std::isnan(values[i])) values[i] = static_cast<float>(sum / std::max(count, 1.0));
-    }
-  }
+  fill_holes(stacks.inputs);
+}
+
+inline void warn_of_unmarked_holes(const Path& path, const Tensor<float>& stack) {
+  if (is_tiff_file(path) && std::ranges::any_of(stack.values(), [](float value) {
+        return value == -9999 || value == -32768 || value < -1e38F;
+      }))
+    warn(path.parent_path().string(),
+         ": some TIFF files hold a value such as -9999, but do not mark it as no data; set their "
+         "GDAL_NODATA, or give masks");
 }
 
 /// For a pair that `PairChecker` has checked.
@@ -76,6 +90,10 @@ inline PairStacks read_pair(const PairedFiles& pair) {
   if (sides != Shape{pair.shape[0], scale * pair.shape[1], scale * pair.shape[2]} ||
       (stacks.masks.defined() && axes_of(stacks.masks.shape(), 0, 3) != sides))
     fail_in(pair.target, "it or its mask has changed since its header was read");
+  if (pair.mask.empty()) {
+    warn_of_unmarked_holes(pair.input, stacks.inputs);
+    warn_of_unmarked_holes(pair.target, stacks.targets);
+  }
   if (pair.has_holes) mask_holes(stacks);
   return stacks;
 }

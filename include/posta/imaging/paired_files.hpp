@@ -47,7 +47,9 @@ class PairChecker {
     check_channels(pair, input, target);
     scale_.require(pair.target, scale, "multiple of its input's size");
     pair.moves_target = needs_resampling(pair.target, pair.input, scale);
-    has_holes_ = has_holes_ || pair.moves_target || marks_no_data(pair.input) || marks_no_data(pair.target);
+    has_holes_ = has_holes_ || pair.moves_target;
+    check_tiff(pair.input, input_white_);
+    check_tiff(pair.target, target_white_);
     if (pair.mask.empty()) return;
 
     Shape mask = stack_shape(pair.mask);
@@ -69,10 +71,6 @@ class PairChecker {
   }
 
  private:
-  static bool marks_no_data(const Path& path) {
-    return is_tiff_file(path) && picture_header(path).marks_no_data;
-  }
-
   /// A number that all files share.
   struct Common {
     Path first{};
@@ -85,6 +83,18 @@ class PairChecker {
     }
   };
 
+  void check_tiff(const Path& path, Common& white) {
+    if (!is_tiff_file(path)) return;
+    const PictureHeader header = picture_header(path);
+    has_holes_ = has_holes_ || header.marks_no_data;
+    if (white.first.empty()) white = {path, std::lround(header.white)};
+    if (white.value != std::lround(header.white))
+      warn(path.parent_path().string(), ": its TIFF files differ in type, so some are divided by ",
+           white.value, " and some by ", header.white, "; save them all alike");
+  }
+
+  Common input_white_;
+  Common target_white_;
   Common input_channels_;
   Common target_channels_;
   Common mask_channels_;

@@ -27,9 +27,15 @@ struct PictureHeader {
   /// What the values mean as colours: a PNG's own chunks, or another format's ICC profile.
   std::vector<PngChunk> colour_chunks{};
   std::string profile{};
-  /// Only a TIFF file has several slices, a value that stands for no data, or numbers that put it on a map.
+  /// The rest are TIFF's.
   Index slices = 1;
+  /// What the stored numbers are divided by.
+  double white = 0;
+  /// Whether a second or fourth channel is a measurement, and not the opacity.
+  bool ends_with_band = false;
+  /// Whether pixels may be NaN.
   bool marks_no_data = false;
+  /// Numbers that put it on a map.
   std::vector<double> place{};
 };
 

@@ -39,6 +39,8 @@ class TiffStack {
     }
     if (count_after(description, "\nimages=") > pages)
       fail_in(path, "it is a stack with pages that only ImageJ can find; save it as OME-TIFF");
+    if (description.find("<Image ") != description.rfind("<Image "))
+      fail_in(path, "it holds several series of images; save each in a file of its own");
     arrange(description, pages);
     require_plausible(path, Shape{header_.slices} + header_.shape, 0x1p32);
     if (header_.shape.size() == 0) fail_in(path, "its header claims no pixels, ", header_.shape);
@@ -58,10 +60,14 @@ class TiffStack {
       const Index channel = channels_come_first_ ? page % channel_pages_ : page / header_.slices;
       first_.read(file, slices.data() + (slice * header_.shape.size()) + channel, header_.shape[2]);
     }
-    if (no_data_)
-      std::ranges::replace(slices.values(),
-                           static_cast<float>(*no_data_) / static_cast<float>(first_.white()),
-                           std::numeric_limits<float>::quiet_NaN());
+    if (!no_data_) return slices;
+    // The largest float is often written with too few digits.
+    const auto mark = static_cast<float>(std::clamp(*no_data_, -3.4028234e38, 3.4028234e38)) /
+                      static_cast<float>(first_.white());
+    const float tolerance = std::abs(mark) > 1e20F ? 1e-4F * std::abs(mark) : 0;
+    for (float& value : slices.values()) {
+      if (std::abs(value - mark) <= tolerance) value = std::numeric_limits<float>::quiet_NaN();
+    }
     return slices;
   }
 
@@ -80,7 +86,10 @@ class TiffStack {
       for (const double number : file.list<double>(tag)) header_.place.push_back(number);
     }
     no_data_ = parse_number<double>(trim(file.words(no_data_tag)));
-    header_.marks_no_data = no_data_.has_value();
+    header_.marks_no_data = no_data_.has_value() || first_.has_floats();
+    header_.white = first_.white();
+    const std::span<const std::uint16_t> extras = file.list<std::uint16_t>(TIFFTAG_EXTRASAMPLES);
+    header_.ends_with_band = extras.empty() || extras.back() == EXTRASAMPLE_UNSPECIFIED;
   }
 
   /// ImageJ and OME-TIFF give each channel a page, and say so in the description.

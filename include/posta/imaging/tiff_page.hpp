@@ -25,6 +25,8 @@ class TiffPage {
 
   Shape shape() const { return {height_, width_, needs_conversion() ? 3 : samples_}; }
 
+  bool has_floats() const { return format_ == SAMPLEFORMAT_IEEEFP; }
+
   /// What a stored number is divided by.
   double white() const { return format_ == SAMPLEFORMAT_UINT && bits_ <= 16 ? std::exp2(bits_) - 1 : 1; }
 

@@ -69,6 +69,7 @@ class ColumnJudge {
       const ColumnReading kinds_of_gap = as_categories();
       return kinds_of_gap.features.empty() ? left_out("empty") : kinds_of_gap;
     }
+    if (texts_ == 0 && mostly_dates()) return as_dates();
     if (texts_ == 0) return numbers_label_rows() ? left_out("row labels") : as_numbers();
     if (mostly_dates()) return as_dates();
     const std::map<std::string, Index> counts = count_categories();
@@ -129,6 +130,11 @@ class ColumnJudge {
   }
 
   bool mostly_dates() const {
+    // Numbers are dates only if all are.
+    if (texts_ == 0)
+      return numbers_ > 0 && std::ranges::all_of(rows_, [&](Index row) {
+               return is_gap(column_, row) || parse_date(date_words(column_, row), false);
+             });
     Index tried = 0;
     Index dates = 0;
     Index near_misses = 0;

@@ -12,14 +12,16 @@
 // A table's groups and times: reading those that the user names, and noticing those that the user does not.
 namespace posta::detail {
 
-/// For each of `rows`, the first with the same value in the column. A row with none stands alone.
+/// For each of `rows`, the first with the same value in the column. A row with a blank stands alone.
 inline std::vector<Index> groups_in(const Column& column, std::span<const Index> rows) {
   std::map<std::string, std::size_t> first;
   std::vector<Index> groups;
   for (const Index row : rows) {
     const std::size_t own = groups.size();
-    groups.push_back(static_cast<Index>(
-        is_gap(column, row) ? own : first.emplace(category_of(column, row), own).first->second));
+    // Merging two groups is safer than parting one, so a site named None is a group.
+    const std::string name = is_gap(column, row) ? folded(column.words(row))
+                                                 : category_of(column, row).append(column.long_number(row));
+    groups.push_back(static_cast<Index>(name.empty() ? own : first.emplace(name, own).first->second));
   }
   return groups;
 }
@@ -37,9 +39,10 @@ inline std::vector<double> times_in(const TableAccess& table, std::size_t positi
   Feature clock{.name = column.name};
   if (ColumnJudge(table, position, rows).mostly_dates())
     clock = {.kind = Feature::Kind::date, .date_order = date_order_of(table, column, DateOrder::unknown)};
+  clock.missing_codes = missing_codes_in(numbers_in(column));
   std::vector<double> times;
   for (const Index row : rows) {
-    if (is_gap(column, row))
+    if (is_gap(column, row) || clock.is_code(column.number(row)))
       fail_in(table.content().path, table.place(row), ", column '", column.name, "': the time is missing");
     if (clock.kind == Feature::Kind::number && !column.is_number(row))
       table.refuse_as_number(column, row, "; a time is a number, or a date such as 2024-01-31");
@@ -76,8 +79,10 @@ class DependenceJudge {
         continue;
       const std::vector<Index> groups = groups_in(column, rows_);
       const Index count = count_groups(groups);
-      if (count < 8 || 3 * count > 2 * std::ssize(rows_) || correlation_within(groups, count) < 0.2) continue;
+      if (count < 5 || 3 * count > 2 * std::ssize(rows_) || correlation_within(groups, count) < 0.2) continue;
       const bool is_label = labels_groups(column, count);
+      // A few values are more often a treatment's, unless the name and the other columns agree.
+      if (count < 8 && (!is_label || columns_fixed_by(position, groups, count) < 1)) continue;
       const Index merit = count + (is_label ? std::ssize(rows_) : 0);
       if (merit <= best || (!is_label && columns_fixed_by(position, groups, count) < 2)) continue;
       best = merit;
@@ -113,8 +118,10 @@ class DependenceJudge {
   }
 
   static bool is_named_as_time(const std::string& name) {
-    return has_word(name, {"t", "ts", "time", "timestamp", "date", "day", "days", "hour", "week", "month",
-                           "year", "step", "period", "epoch", "cycle", "seconds"});
+    // Without a unit, as in t (s).
+    return has_word(name.substr(0, name.find_first_of("([")),
+                    {"t", "tms", "tsec", "ts", "time", "timestamp", "date", "day", "days", "hour", "week",
+                     "month", "year", "step", "period", "epoch", "cycle", "seconds"});
   }
 
   /// A quick test that spares sorting each column of measurements.
@@ -193,8 +200,8 @@ class DependenceJudge {
     if (by_name && !is_date && !is_named_as_time(column.name)) return false;
     std::vector<double> times;
     for (const Index row : rows_) {
-      const std::string_view words = column.words(row);
-      const auto date = is_date ? parse_date(words, column.day_first.value_or(false)) : std::nullopt;
+      const auto date =
+          is_date ? parse_date(date_words(column, row), column.day_first.value_or(false)) : std::nullopt;
       if (!date && !column.is_number(row)) return false;
       times.push_back(date ? *date : column.number(row));
       const bool counts_rows = times.back() == std::round(times.back()) &&

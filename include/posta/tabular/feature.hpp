@@ -26,6 +26,23 @@ inline std::string category_of(const Column& column, Index row) {
   return is_gap(column, row) ? "" : folded(column.words(row));
 }
 
+/// Text as written. Of a number's spelling only the length is known, which tells 1.10 from 1.1.
+inline std::string spelling_of(const Column& column, Index row) {
+  if (!column.is_number(row)) return std::string(column.words(row));
+  return category_of(column, row)
+      .append(" in ")
+      .append(std::to_string(column.length(row)))
+      .append(" characters");
+}
+
+/// A cell's text, or for a number such as 20240131 the date that it may be.
+inline std::string date_words(const Column& column, Index row) {
+  const double number = column.number(row);
+  if (number >= 19'000'101 && number <= 21'001'231 && number == std::round(number))
+    return plain_text(number).insert(6, 1, '-').insert(4, 1, '-');
+  return std::string(column.words(row));
+}
+
 enum class DateOrder : std::uint8_t { unknown, day_first, month_first };
 
 template <>
@@ -116,14 +133,14 @@ struct Feature {
   /// A spelling that the training rows showed to be a value of its own is a category as written.
   double read_category(const Column& column, Index row) const {
     const std::string_view words = column.words(row);
-    double position = words.empty() ? no_value : position_of(words);
+    double position = position_of(spelling_of(column, row));
     if (std::isnan(position) && may_be_value(words)) position = position_of(folded(words));
     return std::isnan(position) ? position_of(category_of(column, row)) : position;
   }
 
   double read_date(const TableAccess& table, const Column& column, Index row) const {
     const bool day_first = date_order == DateOrder::day_first;
-    const auto date = parse_date(column.words(row), day_first);
+    const auto date = parse_date(date_words(column, row), day_first);
     if (date) return *date;
     const bool other_order = parse_date(column.words(row), !day_first).has_value();
     fail_in(

@@ -34,26 +34,22 @@ class SpellingJudge {
       const std::string words(column.words(row));
       std::string key = category_of(column, row);
       if (may_be_value(words)) key = lowercase(words) == "none" ? "none" : words;
-      families_[key][column.is_number(row) ? std::to_string(column.length(row)) : words].push_back(i);
+      families_[key][spelling_of(column, row)].push_back(i);
     }
+    part_region_code_from_gaps();
   }
 
   /// Fills in the feature's categories and spellings, and adds warnings of what it merged.
   void settle(Feature& feature, bool is_literal, std::vector<std::string>& warnings) const {
-    const auto varies = [&](const auto& entry) {
-      return entry.second.size() > 1 && !entry.first.empty() && !is_number(entry.second);
-    };
-    const bool is_careless = std::ranges::count_if(families_, varies) > 1;
+    const bool is_careless = is_typed_carelessly();
     std::vector<std::string> merged;
     for (const auto& [key, family] : families_) {
-      const bool is_one =
-          family.size() == 1 || is_number(family) ||
-          (!is_literal && (key.empty() || is_careless || looks_mistyped(family)) && !targets_differ(family));
+      const bool may_be_one = key.empty() || is_number(family) || is_careless || looks_mistyped(family);
+      const bool is_one = family.size() == 1 || (!is_literal && may_be_one && !targets_differ(family));
       if (is_one) feature.categories.push_back(key);
       if (is_one && family.size() > 1 && !key.empty()) merged.push_back(describe(key, family));
-      if (is_number(family)) continue;
       for (const auto& [spelling, rows] : family) {
-        feature.spellings.push_back(spelling);
+        if (!is_number(family)) feature.spellings.push_back(spelling);
         if (!is_one) feature.categories.push_back(spelling);
       }
     }
@@ -65,11 +61,40 @@ class SpellingJudge {
   }
 
  private:
-  /// Each spelling of one text, or each length of one number, with its positions in `rows_`.
+  /// Each spelling of one value, with its positions in `rows_`.
   using Family = std::map<std::string, std::vector<Index>>;
 
   bool is_number(const Family& family) const {
     return column_.is_number(rows_[family.begin()->second.front()]);
+  }
+
+  /// Beside EU and AS, NA is North America.
+  void part_region_code_from_gaps() {
+    const auto is_code = [](const auto& entry) {
+      const std::string& spelling = entry.second.begin()->first;
+      return entry.first.empty() || (spelling.size() == 2 && std::ranges::all_of(spelling, [](char letter) {
+                                       return letter >= 'A' && letter <= 'Z';
+                                     }));
+    };
+    const auto gaps = families_.find("");
+    if (gaps == families_.end() || !gaps->second.contains("NA") || families_.size() < 3 ||
+        !std::ranges::all_of(families_, is_code))
+      return;
+    families_["NA"].insert(gaps->second.extract("NA"));
+    if (gaps->second.empty()) families_.erase(gaps);
+  }
+
+  /// A plain word in two cases shows it, as yes and Yes do for no and No; and so do two letters, as M, m, F
+  /// and f.
+  bool is_typed_carelessly() const {
+    Index letters = 0;
+    for (const auto& [key, family] : families_) {
+      if (family.size() == 1 || key.empty() || is_number(family)) continue;
+      if (key.size() == 1) ++letters;
+      if (std::ranges::all_of(family, [](const auto& entry) { return is_plain_word(entry.first); }))
+        return true;
+    }
+    return letters > 1;
   }
 
   std::string describe(const std::string& key, const Family& family) const {

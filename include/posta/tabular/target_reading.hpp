@@ -1,6 +1,7 @@
 #pragma once
 
-#include <numeric>
+#include <algorithm>
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -12,24 +13,45 @@ namespace posta::detail {
 
 inline constexpr Index fewest_targets = 10;
 
-/// Whether some rows lie so close together in one column of `cells` that chance would not put them there.
-inline bool share_an_input(const std::vector<Index>& rows, const Tensor<double>& cells) {
+/// About how likely it is that random rows would form as tight a few clusters in a column as `rows` do.
+inline double chance_of_clusters(const std::vector<Index>& rows, std::vector<double> column) {
+  std::vector<double> own;
+  for (const Index row : rows) own.push_back(column[row]);
+  std::sort(own.begin(), own.end());
+  std::sort(column.begin(), column.end());
+  const auto start_of = [&](double value) { return std::lower_bound(column.begin(), column.end(), value); };
+  const auto end_of = [&](double value) { return std::upper_bound(column.begin(), column.end(), value); };
+  std::vector<Index> gaps;
+  for (std::size_t i = 1; i < own.size(); ++i)
+    gaps.push_back(std::max<Index>(start_of(own[i]) - end_of(own[i - 1]), 0));
+  std::sort(gaps.begin(), gaps.end(), std::greater());
+
   const auto count = static_cast<double>(rows.size());
-  for (Index column = 0; column < cells.shape(1); ++column) {
-    const auto value_at = [&](Index row) {
-      return std::isnan(cells(row, column)) ? infinity : cells(row, column);
-    };
-    double low = infinity;
-    double high = -infinity;
-    for (const Index row : rows) {
-      low = std::min(low, value_at(row));
-      high = std::max(high, value_at(row));
-    }
-    double between = 0;
+  Index covered = end_of(own.back()) - start_of(own.front());
+  double least = 1;
+  double ways = count;
+  for (std::size_t clusters = 1; 2 * clusters <= rows.size() && clusters <= 5; ++clusters) {
+    const auto free = count - static_cast<double>(clusters);
+    least = std::min(
+        least, ways * std::pow(static_cast<double>(covered) / static_cast<double>(column.size()), free));
+    covered -= gaps[clusters - 1];
+    ways *= count * count / static_cast<double>(clusters * clusters);
+  }
+  return least;
+}
+
+/// Whether some column of `cells` sets the rows apart.
+inline bool share_an_input(const std::vector<Index>& rows, const Tensor<double>& cells) {
+  for (Index i = 0; i < cells.shape(1); ++i) {
+    std::vector<double> column(cells.shape(0));
     for (Index row = 0; row < cells.shape(0); ++row)
-      between += value_at(row) >= low && value_at(row) <= high ? 1 : 0;
-    const double chance = count * std::pow(between / static_cast<double>(cells.shape(0)), count - 1);
-    if (chance * static_cast<double>(cells.shape(1)) < 0.005) return true;
+      column[row] = std::isnan(cells(row, i)) ? infinity : cells(row, i);
+    // A few readings in a row are a glitch, which the clock does not explain.
+    const bool is_clock =
+        std::adjacent_find(column.begin(), column.end(), std::greater_equal()) == column.end();
+    if (is_clock && rows.size() <= 4) continue;
+    if (chance_of_clusters(rows, std::move(column)) * static_cast<double>(cells.shape(1)) < 0.005)
+      return true;
   }
   return false;
 }
@@ -75,7 +97,7 @@ class TargetReading {
     std::vector<Index> in_table;
     for (const Index i : wild) in_table.push_back(rows[i]);
     const std::string found = describe_wild(table_, column_, in_table);
-    if (std::ssize(wild) > std::max<Index>(count_ / 20, 4) || share_an_input(wild, cells)) {
+    if (std::ssize(wild) > std::max<Index>(count_ / 40, 4) || share_an_input(wild, cells)) {
       warnings_.push_back(found +
                           ". They are kept, as they do not look like slips; correct them if they are");
     } else {

@@ -95,23 +95,25 @@ struct OutputCalibration {
     Calibrated result = shape.is_bounded()
                             ? within_bounds(mean, sigma)
                             : Calibrated{mean, scale * sigma, {.location = mean, .scale = scale * sigma}};
+    // What the held-out rows taught fades as the growth takes over.
+    const double trust = added == 0 ? 1 : 1 / (1 + std::pow(added / result.sigma, 2));
+    // Temperatures that were never below 0 may well be so in another season, or as a trend runs on.
+    const double slack = trust > 0.5 && reach.overshoot == 0 ? 3 * scale * sigma : 0;
+    const bool passes_lower = mean < shape.lower - slack && !lower_pile.exists;
+    const bool passes_upper = mean > shape.upper + slack && !upper_pile.exists;
+    if (passes_lower || passes_upper) {
+      result = {mean, scale * sigma, {.location = mean, .scale = scale * sigma}};
+      if (!passes_lower) result.placing.lower = shape.lower;
+      if (!passes_upper) result.placing.upper = shape.upper;
+    }
     if (added == 0) return result;
     Placing& placing = result.placing;
     result.sigma = std::hypot(result.sigma, added);
     placing.scale = std::hypot(placing.scale, added);
     placing.growth = added / placing.scale;
-    // What the held-out rows taught fades as the growth takes over.
-    const double trust = 1 - std::pow(added / result.sigma, 2);
     placing.lower_mass *= trust;
     placing.upper_mass *= trust;
     placing.location = std::lerp(result.mean, placing.location, trust);
-    if (trust > 0.5) return result;
-    // Temperatures that were never below 0 may well be so in another season.
-    const bool passes_lower = mean < shape.lower && !lower_pile.exists;
-    const bool passes_upper = mean > shape.upper && !upper_pile.exists;
-    if (passes_lower) placing.lower = -infinity;
-    if (passes_upper) placing.upper = infinity;
-    if (passes_lower || passes_upper) result.mean = placing.location = mean;
     return result;
   }
 

@@ -19,15 +19,19 @@ class TrainingSet {
 
   explicit TrainingSet(Notes notes) : notes_(std::move(notes)) { notes_.emplace("target", "mu"); }
 
-  TrainingSet(const std::vector<posta::Molecule>& molecules, const std::string& target)
+  TrainingSet(const posta::Splits<std::vector<posta::Molecule>>& splits, const std::string& target)
       : notes_{{"target", target}} {
+    const std::vector<posta::Molecule>& molecules = splits.train;
     std::set<posta::Index> elements;
     std::set<std::string> states;
     std::size_t most_atoms = 0;
     for (const posta::Molecule& molecule : molecules) {
       elements.insert(molecule.elements.begin(), molecule.elements.end());
-      states.insert(state_of(molecule));
       most_atoms = std::max(most_atoms, molecule.elements.size());
+    }
+    // Whether a run starts must not depend on where the seed puts a lone ion.
+    for (const auto* part : {&splits.train, &splits.validation, &splits.test}) {
+      for (const posta::Molecule& molecule : *part) states.insert(state_of(molecule));
     }
     notes_["elements"] = posta::detail::join(elements, ",");
     notes_["states"] = posta::detail::join(states, "");

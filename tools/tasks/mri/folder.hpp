@@ -1,7 +1,9 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <optional>
 #include <posta/imaging/paired_files.hpp>
@@ -108,18 +110,26 @@ inline std::string bids_entity(const std::string& name, const std::string& key) 
   return at == std::string::npos ? "" : name.substr(at, name.find('_', at) - at);
 }
 
-/// BIDS names a visit's T1 and T2 alike only in the subject and the session. Those of one run pair first.
+/// BIDS names a visit's T1 and T2 alike only in the subject and the session. Those of one run pair first,
+/// and the largest files, which cover the most.
 inline void pair_within_visits(Contrasts& scans) {
+  const auto is_special = [](const auto& scan) {
+    return scan.first.starts_with("sub-") &&
+           !(bids_entity(scan.first, "ce-") + bids_entity(scan.first, "part-phase")).empty();
+  };
+  if (!std::ranges::all_of(scans, is_special)) std::erase_if(scans, is_special);
   for (const bool by_run : {true, false}) {
     std::map<std::string, std::array<std::vector<std::string>, 2>> unpaired;
     for (const auto& [name, files] : scans) {
-      const bool is_plain = bids_entity(name, "ce-").empty() && bids_entity(name, "part-phase").empty();
-      if (!name.starts_with("sub-") || !is_plain || files[0].empty() == files[1].empty()) continue;
+      if (!name.starts_with("sub-") || files[0].empty() == files[1].empty()) continue;
       const std::string visit =
           bids_entity(name, "sub-") + bids_entity(name, "ses-") + bids_entity(name, "space-");
       unpaired[visit + (by_run ? bids_entity(name, "run-") : "")][files[0].empty() ? 1 : 0].push_back(name);
     }
-    for (const auto& [visit, names] : unpaired) {
+    for (auto& [visit, names] : unpaired) {
+      for (const int contrast : {0, 1})
+        std::ranges::stable_sort(names[contrast], std::greater(),
+                                 [&](const std::string& name) { return file_size(scans[name][contrast]); });
       for (std::size_t i = 0; i < std::min(names[0].size(), names[1].size()); ++i)
         scans[names[0][i]][1] = scans.extract(names[1][i]).mapped()[1];
     }

@@ -128,6 +128,27 @@ inline Plan plan_by_seed(const ScanFolder& folder, std::uint64_t seed, bool need
   return plan;
 }
 
+/// Empty unless each pair lies under a folder such as train, and all the splits that are needed have one.
+inline std::optional<Plan> plan_by_folders(const ScanFolder& folder, bool needs_test) {
+  std::map<Split, ScanFolder> parts;
+  for (const PairedFiles& pair : folder.pairs) {
+    const std::string top = top_folder(folder, pair);
+    const std::optional<Split> split = split_named(top);
+    if (!split || top == pair.input.filename()) return std::nullopt;
+    parts.try_emplace(*split, ScanFolder{folder.path / top, folder.layout, {}})
+        .first->second.pairs.push_back(pair);
+  }
+  if (!parts.contains(Split::train) || !parts.contains(Split::validation) ||
+      parts.contains(Split::test) != needs_test)
+    return std::nullopt;
+  Plan plan{.subjects = {}, .rule = "as its folders say"};
+  for (const auto& [split, part] : parts) {
+    for (const auto& [name, pairs] : subjects_by_name(part, true))
+      plan.subjects.push_back({pairs, folder.layout, split});
+  }
+  return plan;
+}
+
 /// Empty if there is none.
 inline Path split_table_in(const Path& folder) {
   for (const Path& entry : posta::detail::entries_of(folder)) {
@@ -138,8 +159,9 @@ inline Path split_table_in(const Path& folder) {
 
 inline Plan plan_splits(const ScanFolder& folder, std::uint64_t seed, bool needs_test, bool by_visit) {
   const Path table = split_table_in(folder.path);
-  return table.empty() ? plan_by_seed(folder, seed, needs_test, by_visit)
-                       : plan_by_table(folder, table, needs_test);
+  if (!table.empty()) return plan_by_table(folder, table, needs_test);
+  if (const auto plan = plan_by_folders(folder, needs_test); plan && by_visit) return *plan;
+  return plan_by_seed(folder, seed, needs_test, by_visit);
 }
 
 /// A split.csv, or a test folder, may part the visits of one person.
@@ -147,7 +169,8 @@ inline void warn_of_divided_subjects(const Plan& plan) {
   std::map<std::string, std::optional<Split>> splits;
   for (const Subject& subject : plan.subjects) {
     for (const PairedFiles& pair : subject.pairs) {
-      const std::string name = standard_subject(pair.name);
+      std::string name = standard_subject(pair.name);
+      if (name.empty()) name = without_visit(pair.name);
       if (name != pair.name && splits.emplace(name, subject.split).first->second != subject.split)
         warn("the subject ", name, " has visits in different splits, which flatters the results");
     }

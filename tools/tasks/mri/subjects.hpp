@@ -60,44 +60,57 @@ inline std::string up_to_number(const std::string& name, int count) {
   return name.substr(0, end);
 }
 
-/// Where a standard says: sub-01 of BIDS, or BraTS-GLI-00001.
+/// Empty unless a standard says: sub-01 of BIDS, BraTS-GLI-00001, or 002_S_4000 of ADNI.
 inline std::string standard_subject(const std::string& name) {
   if (name.starts_with("sub-")) return bids_entity(name, "sub-");
-  return posta::detail::lowercase(name).starts_with("brats-") ? up_to_number(name, 1) : without_visit(name);
+  if (posta::detail::lowercase(name).starts_with("brats-")) return up_to_number(name, 1);
+  const std::size_t at = name.find("_S_");
+  return at == std::string::npos ? "" : name.substr(0, at) + up_to_number(name.substr(at), 1);
 }
 
-/// With `by_visit`, it also joins what shares a numbered folder or the first numbers of its name, as P01_pre
+/// The folder directly in the data's that holds a pair, or its file.
+inline std::string top_folder(const ScanFolder& folder, const PairedFiles& pair) {
+  return pair.input.lexically_relative(folder.path).begin()->string();
+}
+
+/// With `by_visit`, it also joins what shares a person's folder or the first numbers of its name, as P01_pre
 /// and P01_post do. Many scans to one number would be a site's, and fewer than three groups cannot be split.
 inline Subjects subjects_by_name(const ScanFolder& folder, bool by_visit) {
   Subjects subjects = subjects_by_usual_words(folder);
   if (!by_visit) return subjects;
-  using Key = std::function<std::string(const std::string&, const PairedFiles&)>;
-  const auto join_by = [&](const Key& key_of, std::size_t fewest, int most_in_one) {
+  using Subject = Subjects::value_type;
+  const auto join_by = [&](const std::function<std::string(const Subject&)>& key_of, std::size_t fewest = 3,
+                           int most_in_one = 20) {
     Subjects joined;
     std::map<std::string, int> sizes;
-    for (const auto& [name, pairs] : subjects) {
-      const std::string key = key_of(name, pairs.front());
+    for (const Subject& subject : subjects) {
+      const std::string key = key_of(subject);
       if (++sizes[key] > most_in_one) return false;
-      joined[key].insert(joined[key].end(), pairs.begin(), pairs.end());
+      joined[key].insert(joined[key].end(), subject.second.begin(), subject.second.end());
     }
     if (joined.size() < fewest || joined.size() == subjects.size()) return false;
     subjects = std::move(joined);
     return true;
   };
-  const Key standard = [](const std::string& name, const PairedFiles& /*pair*/) {
-    return standard_subject(name);
-  };
-  const Key numbered_folder = [&](const std::string& name, const PairedFiles& pair) {
-    const std::string top = pair.input.lexically_relative(folder.path).begin()->string();
-    return top.find_first_of("0123456789") == std::string::npos || split_contrast(top) ? name : top;
-  };
-  if (join_by(standard, 1, 1'000'000) || join_by(numbered_folder, 3, 20)) return subjects;
-  for (const int count : {1, 2, 3}) {
-    if (join_by(
-            [&](const std::string& name, const PairedFiles& /*pair*/) { return up_to_number(name, count); },
-            3, 20))
-      break;
+  const auto standard = [](const Subject& subject) { return standard_subject(subject.first); };
+  if (std::ranges::none_of(subjects, &std::string::empty, standard)) {
+    join_by(standard, 1, 1'000'000);
+    return subjects;
   }
+  const auto own_folder = [&](const Subject& subject) {
+    const std::string top = top_folder(folder, subject.second.front());
+    const bool is_numbered = top.find_first_of("0123456789") != std::string::npos && !split_contrast(top);
+    return is_numbered || subject.first.starts_with(top + '_') ? top : subject.first;
+  };
+  if (join_by(own_folder)) return subjects;
+  for (const int count : {1, 2, 3}) {
+    if (join_by([&](const Subject& subject) { return up_to_number(subject.first, count); })) return subjects;
+  }
+  // As P01a and P01b.
+  join_by([](const Subject& subject) {
+    const std::size_t last = subject.first.find_last_of("0123456789");
+    return last == std::string::npos ? subject.first : subject.first.substr(0, last + 1);
+  });
   return subjects;
 }
 
