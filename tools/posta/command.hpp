@@ -65,12 +65,7 @@ class Command {
         throw cli::UsageError(file_count == 1 ? "it needs a table" : "it needs a model and a table");
       if (uses_ranks_ && cli::current_ranks().size() > 1 && files.back() == "-")
         throw cli::UsageError("only one rank gets standard input, so name the table's file");
-      for (const std::string& file : files) {
-        const std::string input = file == "-" ? "/dev/stdin" : file;
-        if (std::error_code ignored;
-            std::filesystem::is_regular_file(input, ignored) && are_one_file(input, "/dev/stdout"))
-          throw cli::UsageError(file + " is both read and the standard output");
-      }
+      refuse_to_print_into_input();
       posta::set_num_threads(threads_);
       try {
         posta::synchronize(device());  // Without a GPU, fails before any data is read.
@@ -100,6 +95,15 @@ class Command {
       return fs::weakly_canonical(fs::absolute(name, ignored), ignored);
     };
     return fs::equivalent(path, other, ignored) || (!whole(path).empty() && whole(path) == whole(other));
+  }
+
+  void refuse_to_print_into_input() const {
+    for (const std::string& file : files) {
+      const std::string input = file == "-" ? "/dev/stdin" : file;
+      if (std::error_code ignored;
+          std::filesystem::is_regular_file(input, ignored) && are_one_file(input, "/dev/stdout"))
+        throw cli::UsageError(file + " is both read and the standard output");
+    }
   }
 
   Names outputs_;

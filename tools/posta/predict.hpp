@@ -16,7 +16,7 @@ inline cli::Reader read_numbers(std::vector<double>& numbers, double low, double
     const auto more = posta::detail::from_text<std::vector<double>>(list);
     if (!more || more->empty()) throw cli::UsageError(wanted);
     for (const double number : *more) {
-      if (!(number > low && number < high)) throw cli::UsageError(wanted);
+      if (std::isnan(number) || number <= low || number >= high) throw cli::UsageError(wanted);
       if (std::ranges::count(numbers, number) == 0) numbers.push_back(number);
     }
   };

@@ -35,6 +35,7 @@ inline std::vector<double> numbers_in(const Column& column, const std::vector<do
     if (std::count(codes.begin(), codes.end(), column.number(row)) > 0) rows.push_back(row);
   }
   std::vector<std::string> shown;
+  shown.reserve(codes.size());
   for (const double code : codes) shown.push_back(plain_text(code));
   return text("column '", column.name, "': ", listing(shown), codes.size() == 1 ? " looks" : " look",
               " like a code for a missing value (", places_of(table, rows), ')');

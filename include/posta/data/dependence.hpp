@@ -188,6 +188,7 @@ class RowOrder {
  private:
   void sort_by(FunctionRef<double(Index row)> key_of) {
     std::vector<double> keys;
+    keys.reserve(rows_.size());
     for (const Index row : rows_) keys.push_back(key_of(row));
     std::vector<Index> sorted = order_of(keys);
     for (Index& row : sorted) row = rows_[row];

@@ -105,7 +105,7 @@ class PairChecker {
 /// Release 1.0 passed over TIFF files, so they give way to any other of their name.
 inline std::map<std::string, Path> images_by_name(const Path& folder) {
   std::vector<Path> paths = entries_of(folder);
-  std::ranges::stable_sort(paths, {}, is_tiff_file);
+  std::ranges::sort(paths, {}, [](const Path& path) { return std::pair(is_tiff_file(path), path); });
   std::map<std::string, Path> files;
   for (const Path& path : paths) {
     if (is_folder(path) || !(is_flat_file(path) || is_volume_file(path))) continue;

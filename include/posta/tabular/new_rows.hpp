@@ -30,6 +30,7 @@ namespace detail {
 inline std::vector<std::size_t> locate_features(const Schema& schema, const TableAccess& table) {
   const TableContent& content = table.content();
   std::vector<std::string> names;
+  names.reserve(schema.features.size());
   for (const Feature& feature : schema.features) names.push_back(feature.name);
   if (schema.has_header && content.has_header) return table.find_all(names, schema.columns);
 
@@ -44,6 +45,7 @@ inline std::vector<std::size_t> locate_features(const Schema& schema, const Tabl
   }
   const NameIndex index(expected);
   std::vector<std::size_t> positions;
+  positions.reserve(names.size());
   for (const std::string& name : names) positions.push_back(index.matching(name).at(0));
   return positions;
 }

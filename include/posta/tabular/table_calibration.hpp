@@ -135,6 +135,7 @@ class TableCalibrator {
   /// variance about as Student's t would.
   double allowance_for_dependence(const std::vector<HeldOutPoint>& points) const {
     std::vector<double> errors;
+    errors.reserve(points.size());
     for (const HeldOutPoint& point : points) errors.push_back(point.target - point.mean);
     const double correlation = serial_correlation(errors);
     double independent = independent_share(errors) * static_cast<double>(errors.size());

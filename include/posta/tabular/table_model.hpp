@@ -91,6 +91,7 @@ class TableModel {
       detail::fail<ShapeError>("conformal_interval: the prediction ", shape, " is not [rows, ",
                                targets().size(), ']');
     std::vector<double> bounds;
+    bounds.reserve(parts_.scores.size());
     for (const auto& scores : parts_.scores) bounds.push_back(detail::conformal_bound(scores, level));
     return detail::interval_within(prediction, bounds);
   }

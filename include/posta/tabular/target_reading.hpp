@@ -16,6 +16,7 @@ inline constexpr Index fewest_targets = 10;
 /// About how likely it is that random rows would form as tight a few clusters in a column as `rows` do.
 inline double chance_of_clusters(const std::vector<Index>& rows, std::vector<double> column) {
   std::vector<double> own;
+  own.reserve(rows.size());
   for (const Index row : rows) own.push_back(column[row]);
   std::sort(own.begin(), own.end());
   std::sort(column.begin(), column.end());
@@ -87,6 +88,7 @@ class TargetReading {
   /// unless an input could explain them.
   std::vector<double> to_learn(const std::vector<Index>& rows, const Tensor<double>& cells) const {
     std::vector<double> learnt;
+    learnt.reserve(rows.size());
     for (const Index row : rows) learnt.push_back(warp_(values_[row]));
     if (is_literal_) return learnt;
     const std::vector<Index> wild = wild_among(learnt);
@@ -95,6 +97,7 @@ class TargetReading {
       return learnt;
     }
     std::vector<Index> in_table;
+    in_table.reserve(wild.size());
     for (const Index i : wild) in_table.push_back(rows[i]);
     const std::string found = describe_wild(table_, column_, in_table);
     if (std::ssize(wild) > std::max<Index>(count_ / 40, 4) || share_an_input(wild, cells)) {

@@ -240,6 +240,7 @@ class TrainingTable : public Dataset {
   void warn_of_dependence(const TableAccess& table, const std::vector<Index>& rows) {
     if (has_named_dependence_) return;
     std::vector<bool> is_free;
+    is_free.reserve(roles_.size());
     for (const Role role : roles_) is_free.push_back(role != Role::target);
     std::vector<double> first_target(rows.size());
     for (Index row = 0; row < size(); ++row) first_target[row] = targets_(row, 0);

@@ -53,7 +53,7 @@ class AdaptiveConformal {
  public:
   explicit AdaptiveConformal(const AdaptiveConformalOptions& options = {}) : options_(options) {
     detail::require_level(name, options.level);
-    if (!(options.rate > 0 && options.rate < 1))
+    if (std::isnan(options.rate) || options.rate <= 0 || options.rate >= 1)
       detail::fail(name, ": the rate must lie between 0 and 1, not ", options.rate);
     detail::require_within(name, "window", static_cast<double>(options.window), 1, 1e7);
   }
@@ -63,6 +63,7 @@ class AdaptiveConformal {
     if (outputs_.empty()) return prediction.interval(options_.level);
     require_same_outputs(prediction);
     std::vector<double> bounds;
+    bounds.reserve(outputs_.size());
     for (const detail::AdaptiveState& output : outputs_) bounds.push_back(bound_of(output));
     return detail::interval_within(prediction, bounds);
   }

@@ -48,6 +48,7 @@ inline std::vector<Range> ranges_of(const std::vector<Batch>& batches, Index out
     }
   }
   std::vector<Range> ranges;
+  ranges.reserve(targets.size());
   for (const auto& of_output : targets) ranges.push_back(range_of(of_output));
   return ranges;
 }

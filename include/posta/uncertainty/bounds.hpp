@@ -86,7 +86,7 @@ struct Range {
 /// Whether the first of some sorted targets is much more common than the next, as a limit or a sensor's end
 /// makes it. The rare first value of a rounded or counted target is not.
 template <class Iterator>
-bool starts_with_pile(Iterator first, Iterator end) {
+bool starts_with_pile(const Iterator& first, const Iterator& end) {
   const auto run_after = [&](Iterator start) {
     return std::find_if(start, end, [&](double value) { return value != *start; });
   };

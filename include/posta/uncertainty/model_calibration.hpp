@@ -48,6 +48,32 @@ inline double calibrate_quantiles(std::span<double> quantiles, const OutputCalib
       .deviation();
 }
 
+/// In place, with so many `parameters` for each element.
+inline void calibrate_element(const Prediction& prediction, Index i, const OutputCalibration& output,
+                              const Reach& reach, Index parameters) {
+  double& mean = prediction.mean.data()[i];
+  double& raw_sigma = prediction.sigma.data()[i];
+  double* const epistemic =
+      prediction.epistemic_sigma.defined() ? prediction.epistemic_sigma.data() + i : nullptr;
+  const double sigma = output.corrected_sigma(raw_sigma, epistemic != nullptr ? *epistemic : 0);
+  const double added = output.added_sigma(sigma, reach);
+  Calibrated result = output(mean, sigma, reach);
+  if (prediction.quantiles.defined()) {
+    result.mean = std::clamp(mean, result.placing.lower, result.placing.upper);
+    result.sigma =
+        calibrate_quantiles(prediction.quantiles.values().subspan(i * quantile_count, quantile_count), output,
+                            mean, raw_sigma, output.scale * sigma, added);
+  }
+  if (epistemic != nullptr) {
+    const double own = output.scale * *epistemic;
+    *epistemic = std::min(added == 0 ? own : std::hypot(own, added), result.sigma);
+  }
+  mean = result.mean;
+  raw_sigma = result.sigma;
+  if (parameters == 1) prediction.parameters.data()[i] = result.placing.growth;
+  if (parameters > 1) result.relative().write(prediction.parameters.data() + (i * parameters));
+}
+
 /// Calibrates a method's prediction, whose tensors it overwrites. Each of `separations`, if there are any,
 /// serves an equal run of elements. Predictions that are to be joined must have as many parameters.
 inline Prediction calibrated(const std::shared_ptr<const Calibration>& calibration, Prediction prediction,
@@ -64,30 +90,6 @@ inline Prediction calibrated(const std::shared_ptr<const Calibration>& calibrati
     prediction.novelty = Tensor<double>::empty(shape);
     if (!prediction.epistemic_sigma.defined()) prediction.epistemic_sigma = Tensor<double>::zeros(shape);
   }
-  double* const means = prediction.mean.data();
-  double* const sigmas = prediction.sigma.data();
-  double* const epistemic =
-      prediction.epistemic_sigma.defined() ? prediction.epistemic_sigma.data() : nullptr;
-
-  const auto calibrate = [&](Index i, const OutputCalibration& output, const Reach& reach) {
-    const double sigma = output.corrected_sigma(sigmas[i], epistemic != nullptr ? epistemic[i] : 0);
-    const double added = output.added_sigma(sigma, reach);
-    Calibrated result = output(means[i], sigma, reach);
-    if (prediction.quantiles.defined()) {
-      result.mean = std::clamp(means[i], result.placing.lower, result.placing.upper);
-      result.sigma =
-          calibrate_quantiles(prediction.quantiles.values().subspan(i * quantile_count, quantile_count),
-                              output, means[i], sigmas[i], output.scale * sigma, added);
-    }
-    if (epistemic != nullptr) {
-      const double own = output.scale * epistemic[i];
-      epistemic[i] = std::min(added == 0 ? own : std::hypot(own, added), result.sigma);
-    }
-    means[i] = result.mean;
-    sigmas[i] = result.sigma;
-    if (parameters == 1) prediction.parameters.data()[i] = result.placing.growth;
-    if (parameters > 1) result.relative().write(prediction.parameters.data() + (i * parameters));
-  };
 
   const Index channels = std::ssize(outputs);
   const Index places = separations.empty() ? shape.size() / channels : std::ssize(separations);
@@ -98,7 +100,8 @@ inline Prediction calibrated(const std::shared_ptr<const Calibration>& calibrati
       if (novelty.is_on())
         std::fill_n(prediction.novelty.data() + (place * run), run, novelty.share_nearer(separations[place]));
       for (Index i = place * run; i < (place + 1) * run;) {
-        for (const OutputCalibration& output : outputs) calibrate(i++, output, reach);
+        for (const OutputCalibration& output : outputs)
+          calibrate_element(prediction, i++, output, reach, parameters);
       }
     }
   });

@@ -57,9 +57,11 @@ struct DataSummary {
     const double spread =
         std::sqrt(2 * trace_of(covariance_of(project(projection, rows)), projection.shape(1)));
     if (spread < 1e-10) return;
+    projection = projection.clone();
     for (float& value : projection.values()) value /= static_cast<float>(spread);
-    for (Index i = 0; weights.defined() && i < weights.shape(1); ++i)
-      weights.data()[i] /= static_cast<float>(spread);
+    if (!weights.defined()) return;
+    weights = weights.clone();
+    for (float& step : weights.values().first(weights.shape(1))) step /= static_cast<float>(spread);
   }
 
   /// The same metric, with the centres and the box of rows [rows, features].

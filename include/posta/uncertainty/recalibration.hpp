@@ -58,6 +58,7 @@ class SortedScores {
     for (const auto& scores : by_output_) apart = apart && std::ssize(scores) >= fewest;
     if (!apart) return {measure(all_)};
     std::vector<double> measures;
+    measures.reserve(by_output_.size());
     for (const auto& scores : by_output_) measures.push_back(measure(scores));
     return measures;
   }
@@ -146,16 +147,16 @@ class Isotonic {
   }
 
   /// The corrected distribution, as 199 quantiles for each element, with its own mean and sigma.
-  Prediction recalibrated(const Prediction& prediction) const {
-    Prediction result = prediction;
-    result.quantiles = Tensor<double>::empty(prediction.mean.shape() + Shape{detail::quantile_count});
+  Prediction recalibrated(Prediction prediction) const {
+    const Prediction before = prediction;
+    prediction.quantiles = Tensor<double>::empty(before.mean.shape() + Shape{detail::quantile_count});
     for (Index k = 0; k < detail::quantile_count; ++k) {
-      const Tensor<double> values = quantile(prediction, detail::quantile_level(k));
+      const Tensor<double> values = quantile(before, detail::quantile_level(k));
       for (Index i = 0; i < values.size(); ++i)
-        result.quantiles.data()[(i * detail::quantile_count) + k] = values.data()[i];
+        prediction.quantiles.data()[(i * detail::quantile_count) + k] = values.data()[i];
     }
-    take_moments_from_quantiles(result, prediction);
-    return result;
+    take_moments_from_quantiles(prediction, before);
+    return prediction;
   }
 
  private:

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <array>
 #include <cstdint>
-#include <functional>
 #include <map>
 #include <optional>
 #include <posta/imaging/paired_files.hpp>
@@ -128,8 +127,9 @@ inline void pair_within_visits(Contrasts& scans) {
     }
     for (auto& [visit, names] : unpaired) {
       for (const int contrast : {0, 1})
-        std::ranges::stable_sort(names[contrast], std::greater(),
-                                 [&](const std::string& name) { return file_size(scans[name][contrast]); });
+        std::ranges::sort(names[contrast], {}, [&](const std::string& name) {
+          return std::pair(-static_cast<Index>(file_size(scans[name][contrast])), name);
+        });
       for (std::size_t i = 0; i < std::min(names[0].size(), names[1].size()); ++i)
         scans[names[0][i]][1] = scans.extract(names[1][i]).mapped()[1];
     }
@@ -149,7 +149,7 @@ inline std::vector<PairedFiles> pair_contrasts(const Path& folder, FileTest is_w
     const auto& [t1, t2] = contrasts;
     if (t1.empty() || t2.empty()) {
       warn((t1.empty() ? t2 : t1).string(), ": ", name, " has no ", t1.empty() ? "T1" : "T2",
-           " and is skipped");
+           " to pair with, and is skipped");
     } else {
       pairs.push_back({.name = name, .input = t1, .target = t2});
     }
