@@ -65,14 +65,14 @@ posta::Model<T> train(const task::Program& program, const posta::Splits<task::Se
   const task::Windows windows(series.train,
                               program.options().data.empty() ? std::optional(noise) : std::nullopt);
   const posta::DilatedCnn network{.channels = 32, .dilations = {1, 2, 4, 8, 16, 1, 2, 4}, .add_input = true};
-  const posta::FitOptions options{.epochs = program.by_preset(40, 200, 200),
+  const posta::FitOptions options{.epochs = program.by_preset(40, 170, 200),
                                   .batch_size = 16,
                                   .lr = 0.01,
                                   .warmup_steps = 100,
-                                  // A short run cannot wait for Adam to forget the first, large gradients.
-                                  .beta2 = program.by_preset(0.95, 0.999, 0.999),
+                                  .momentum = 0.95,
+                                  .beta2 = 0.95,
                                   // Clipped too, its steps never settle, and magnify every rounding error.
-                                  .max_grad_norm = program.by_preset(0.0, 1.0, 1.0)};
+                                  .max_grad_norm = 0};
   return program.fit<T>(network, windows, series.validation.whole(), options);
 }
 

@@ -19,10 +19,17 @@ void train(const task::Program& program, const posta::Splits<std::vector<posta::
 
   posta::MessagePassing network{.readout = task::readout_for(target),
                                 .elements = known.elements(),
-                                .dropout = program.by_preset(0.2, 0.2, 0.0)};
+                                .cutoff = program.by_preset(5.0, 5.0, 4.0),
+                                .self_interaction = program.by_preset(true, true, false)};
   task::fit_references(network, training);
-  const posta::FitOptions options{.epochs = program.by_preset(25, 70, 300), .lr = 0.002, .warmup_steps = 200};
-  auto model = program.fit<T>(network, training, validation, options, {.start = 10});
+  // One network overfits before the full budget is spent, so three share it.
+  const posta::FitOptions options{.epochs = program.by_preset(25, 18, 300),
+                                  .lr = 0.0025,
+                                  .warmup_steps = 200,
+                                  .momentum = 0.95,
+                                  .beta2 = 0.95,
+                                  .members = program.by_preset<std::optional<posta::Index>>({}, 3, {})};
+  auto model = program.fit<T>(network, training, validation, options);
   model.metadata().insert(known.notes().begin(), known.notes().end());
   task::report(program, model, test);
 }

@@ -15,16 +15,16 @@ posta::Model<T> train(const task::Program& program, const task::Scans& scans, bo
   task::warn_of_skipped(patches);
   const posta::UNet network{.channels = program.by_preset<std::vector<posta::Index>>(
                                 {16, 32, 48}, {24, 48, 64, 64}, {32, 64, 128, 256}),
-                            .dropout = program.by_preset(0.0, 0.04, 0.0),
+                            .dropout = program.by_preset(0.0, 0.02, 0.0),
                             .mirror = task::mirror_of(cuts)};
-  const posta::FitOptions options{.epochs = program.by_preset(40, 70, 1000),
+  const posta::FitOptions options{.epochs = program.by_preset(40, 60, 1000),
                                   .batch_size = 8,
-                                  .lr = 0.003,
+                                  .lr = 0.006,
                                   .warmup_steps = 50,
+                                  .momentum = 0.95,
+                                  .beta2 = 0.95,
                                   .weight_decay = 0.1};
-  // Any cooler, and the empty background, where sigma can be tiny, would outweigh the head.
-  auto model =
-      program.fit<T>(network, patches, task::validation_sample(*scans.validation), options, {.end = 10});
+  auto model = program.fit<T>(network, patches, task::validation_sample(*scans.validation), options);
   task::note_data(model, scans);
   return model;
 }

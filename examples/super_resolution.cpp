@@ -29,13 +29,17 @@ posta::Model<T> train(const task::Program& program, const posta::Splits<posta::D
                                               .augment = task::shuffle_colours});
   task::warn_of_skipped(patches);
   const posta::Upscaler network{.channels = program.by_preset(32, 48, 64),
-                                .blocks = program.by_preset(4, 10, 16)};
-  const posta::FitOptions options{.epochs = program.by_preset(30, 42, 600),
+                                .blocks = program.by_preset(4, 10, 16),
+                                .attention = program.by_preset(true, true, false)};
+  const posta::FitOptions options{.epochs = program.by_preset(30, 33, 600),
                                   .batch_size = 12,
                                   .lr = 0.002,
                                   .warmup_steps = 200,
-                                  .beta2 = 0.99};
-  return program.fit<T>(network, patches, photos.validation, options, {.end = 5},
+                                  .momentum = 0.95,
+                                  .beta2 = 0.95,
+                                  // The likelihood of six images is too noisy to choose an epoch by.
+                                  .keep_best = false};
+  return program.fit<T>(network, patches, photos.validation, options,
                         {.flip_horizontally = true, .flip_vertically = true});
 }
 

@@ -40,7 +40,11 @@
   PREFIX class Optimizer<T>;                                                                                 \
   PREFIX class Adam<T>;                                                                                      \
   PREFIX class Sgd<T>;                                                                                       \
+  PREFIX class Soap<T>;                                                                                      \
+  PREFIX class Muon<T>;                                                                                      \
+  PREFIX class WeightAverage<T>;                                                                             \
   namespace detail {                                                                                         \
+  PREFIX class MatrixOptimizer<T>;                                                                           \
   PREFIX class BackwardPass<T>;                                                                              \
   PREFIX class AffineLayer<T>;                                                                               \
   PREFIX class FlatNetwork<T>;                                                                               \

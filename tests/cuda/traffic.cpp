@@ -25,11 +25,11 @@ struct Spy : TensorDataset {
   mutable Counts seen;
 };
 
-/// The counts for the three steps of a run's fourth epoch.
+/// The counts for the three steps of a run's eighth epoch, in which SOAP refreshes no basis.
 Counts steady_epoch(const test::Task<float>& task, const Dataset& train) {
   const Spy validation(task.data);
   FitOptions options = test::brief_run(Device::cuda);
-  options.epochs = 4;
+  options.epochs = 8;
 
   Counts last;
   options.on_epoch = [&](const Epoch& /*epoch*/) {

@@ -82,7 +82,7 @@ TEST_CASE("an upscaler predicts the same in tiles, and from its file") {
 }
 
 TEST_CASE("an upscaler without weights is bicubic interpolation in the data's units") {
-  const auto model = trained(Upscaler{.channels = 4, .blocks = 1}, 2);
+  const auto model = trained(Upscaler{.channels = 4, .blocks = 1, .attention = true}, 2);
   for (const auto& parameter : model.network().parameters()) parameter.tensor.fill(0);
   const auto x = reshape(random_image(5, 7), {1, 5, 7, 2});
   CHECK(gap(model.predict(x).mean, upsample(x, 2, Interpolation::bicubic)) < 1e-5);

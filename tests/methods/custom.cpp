@@ -119,6 +119,7 @@ TEST_CASE("a mistake in a custom part is named") {
                                 {"step 1"}));
 
   options.checkpoint = scratch / "checkpoint";
+  options.optimizer = OptimizerKind::sgd;
   task.trained(options, test::with_own_sgd<double>(test::beta_nll));
   options.resume = true;
   CHECK(throws<FileError>([&] { task.trained(options, test::beta_nll); }, {"custom_optimizer is true"}));

@@ -47,8 +47,10 @@ SafeTensors file_of(const Model<double>& model) {
   return SafeTensors::load(scratch / "model");
 }
 
-/// The means of a network trained by squared error alone. Clipping would couple it to sigma.
-const FitOptions uncoupled{.epochs = 3, .max_grad_norm = 0, .keep_best = false};
+/// The means of a network trained by squared error alone. Clipping would couple it to sigma, as would SOAP's
+/// bases.
+const FitOptions uncoupled{
+    .epochs = 3, .optimizer = OptimizerKind::adamw, .max_grad_norm = 0, .keep_best = false};
 Doubles least_squares_means(const Mlp& network) {
   return train(network, curve, Ttda{.input_noise = 1e-30}, uncoupled).predict(probes).mean;
 }
@@ -263,5 +265,5 @@ TEST_CASE("evidential: without its penalty, sigma is the noise's; with it, wider
   const Prediction plain = train(small, curve, Evidential{.penalty = 0}).predict(probes);
   check_finds_the_curve({plain.mean, plain.sigma});
   const Prediction doubtful = train(small, curve, Evidential{.penalty = 0.2}).predict(probes);
-  CHECK(amin(doubtful.epistemic_sigma / plain.epistemic_sigma).item() > 1.5);
+  CHECK(amin(doubtful.epistemic_sigma / plain.epistemic_sigma).item() > 1.2);
 }

@@ -31,7 +31,8 @@ std::vector<Molecule> clusters(Index count, Random random) {
 }
 
 Model<double> trained(MessagePassing::Readout readout, Index epochs) {
-  const MessagePassing network{.readout = readout, .channels = 16, .layers = 1, .basis = 8};
+  const MessagePassing network{
+      .readout = readout, .channels = 16, .layers = 1, .basis = 8, .self_interaction = true};
   return fit<double>(network, MoleculeDataset(clusters(300, Random(1)), "mu"),
                      {.epochs = epochs, .lr = 0.02});
 }

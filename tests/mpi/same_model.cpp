@@ -11,8 +11,8 @@ using test::shared;
 
 namespace {
 
-/// The ranks add in another order, and Adam magnifies the difference where a gradient is nearly 0.
-constexpr double reordering = 1e-7;
+/// The ranks add in another order, and the optimiser magnifies the difference where a gradient is nearly 0.
+constexpr double reordering = 1e-5;
 
 void check_same(const TensorDataset& data, const std::function<Model<double>()>& train) {
   const Model<double> alone = train();
@@ -141,7 +141,12 @@ TEST_CASE("fewer members than ranks, as many, and more") {
   const auto task = test::five_tasks<double>().front();
   for (const Index members : {2, 3, 4}) {
     CAPTURE(members);
-    check_same(task.data, [&] { return task.trained({.epochs = 2, .batch_size = 4, .members = members}); });
+    for (const OptimizerKind kind : {OptimizerKind::adamw, OptimizerKind::soap, OptimizerKind::muon}) {
+      check_same(task.data, [&] {
+        return task.trained(
+            {.epochs = 2, .batch_size = 4, .optimizer = kind, .members = members, .average_decay = 0.9});
+      });
+    }
   }
 }
 

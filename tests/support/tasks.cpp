@@ -24,10 +24,11 @@ std::vector<test::Task<T>> test::five_tasks() {
            with(DilatedCnn{.channels = 4, .dilations = {1, 2}, .dropout = 0.2})},
           {"molecules",
            {molecules, abs(normal({}))},
-           with(MessagePassing{.channels = 6, .layers = 2, .basis = 4, .dropout = 0.2})},
+           with(MessagePassing{
+               .channels = 6, .layers = 2, .basis = 4, .dropout = 0.2, .self_interaction = true})},
           {"photos",
            {normal({4, 5, 3}), normal({8, 10, 3})},
-           with(Upscaler{.channels = 4, .blocks = 1, .dropout = 0.2})},
+           with(Upscaler{.channels = 4, .blocks = 1, .dropout = 0.2, .attention = true})},
           {"scans",
            {normal({7, 6, 1}), normal({7, 6, 1}), normal({7, 6, 1}) > 0},
            with(UNet{.channels = {3, 4}, .dropout = 0.2, .mirror = UNet::Mirror::horizontal})}};

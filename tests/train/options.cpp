@@ -76,6 +76,27 @@ TEST_CASE("the model is that of the best epoch, or else the last") {
   }
 }
 
+TEST_CASE("the average is what is validated and kept, and leaves the steps as they were") {
+  FitOptions options{.epochs = 1, .batch_size = 40, .keep_best = false, .calibrate = false};
+  const auto first_weight = [](const posta::Model<>& model) {
+    return model.network().parameters().front().tensor.detach();
+  };
+  // While it warms up, the rate of a step does not depend on the run's length.
+  const auto after = [&](Index steps, double decay) {
+    options.epochs = steps;
+    options.warmup_steps = 100;
+    options.lr = 1;
+    options.average_decay = decay;
+    return fit_plane(options, posta::Nll());
+  };
+  auto expected = first_weight(after(1, 0));
+  for (const Index step : {2, 3}) expected = (0.05 * expected) + (0.95 * first_weight(after(step, 0)));
+  const auto averaged = after(3, 0.05);
+  CHECK(test::gap(first_weight(averaged), expected) < 1e-6);
+  CHECK(test::gap(first_weight(after(3, 0)), expected) > 1e-4);
+  CHECK(validation_metrics(averaged).mae == doctest::Approx(averaged.history().epochs.back().validation_mae));
+}
+
 TEST_CASE("patience ends a run that has stopped improving") {
   const posta::History history = fit_plane({.epochs = 300, .lr = 0.03, .patience = 7}).history();
   CHECK(std::ssize(history.epochs) == history.best_epoch + 7);
@@ -148,6 +169,11 @@ TEST_CASE("the loss is Equation 4 with the prior, divided unless told not to be"
   CHECK(loss_of(Annealing{.t2 = two, .t3 = four, .divide_loss = false}) == doctest::Approx(equation));
   CHECK(loss_of(Annealing{.t2 = two, .t3 = four}) == doctest::Approx(equation / 5));
   CHECK(loss_of(posta::Nll()) == doctest::Approx(nll));
+  // With this cap the second term's mean is 3.
+  const double squared_error = (as_matrix(mean) - as_matrix(targets)).squaredNorm() / 40;
+  CHECK(loss_of(Annealing{.t2 = {.start = 100, .cap = 3}}) ==
+        doctest::Approx((nll + 3) / (1 + (3 / squared_error))));
+  CHECK(loss_of(Annealing{.t2 = {.start = 2, .cap = 1e6}}) == doctest::Approx(loss_of(Annealing{.t2 = two})));
 
   double squares = 0;
   double magnitudes = 0;
@@ -175,15 +201,20 @@ TEST_CASE("every setting of the method and the optimiser changes the result") {
     return results.insert(means_of(fit_plane(options, method))).second;
   };
   CHECK(is_new({}));
-  for (const Schedule& form : {Schedule::off(), Schedule::constant(1), Schedule{.start = 100, .end = 1}}) {
+  for (const Schedule& form : {Schedule(), Schedule::constant(1), Schedule{.start = 100, .end = 1}}) {
     CHECK(is_new({}, Annealing{.t2 = form}));
     CHECK(is_new({}, Annealing{.t3 = form}));
   }
   CHECK(is_new({}, Annealing{.divide_loss = false}));
-  CHECK(is_new({}, Annealing{.detach_residual = true}));
+  CHECK(is_new({}, Annealing{.t3 = Schedule(), .detach_residual = true}));
   CHECK(is_new({}, posta::Nll()));
   CHECK_FALSE(is_new({}, Annealing{.t2 = Schedule::off(), .t3 = Schedule::off()}));
   CHECK(is_new({.optimizer = posta::OptimizerKind::adam}));
+  CHECK(is_new({.optimizer = posta::OptimizerKind::adamw}));
+  CHECK(is_new({.optimizer = posta::OptimizerKind::muon}));
+  CHECK(is_new({.average_decay = 0}));
+  CHECK_FALSE(is_new({.optimizer = posta::OptimizerKind::adamw, .average_decay = 0}));
+  CHECK_FALSE(is_new({.optimizer = posta::OptimizerKind::soap, .momentum = 0.95, .beta2 = 0.99}));
   CHECK(is_new({.optimizer = posta::OptimizerKind::sgd}));
   CHECK(is_new({.optimizer = posta::OptimizerKind::sgd, .momentum = 0}));
   CHECK(is_new({.momentum = 0.5}));
@@ -202,10 +233,12 @@ TEST_CASE("unusable options are named") {
   CHECK(refused("batch_size", {.batch_size = 0}));
   CHECK(refused("lr", {.lr = test::nan}));
   CHECK(refused("weight_decay", {.weight_decay = -1}));
+  CHECK(refused("average_decay", {.average_decay = 1}));
   CHECK(refused("patience", {.patience = -1}));
   CHECK(refused("checkpoint_every", {.checkpoint_every = 0}));
   CHECK(refused("path of a checkpoint", {.resume = true}));
   CHECK(refused("without a CUDA back end", {.device = posta::Device::cuda}));
+  CHECK(refused("cap", {}, Annealing{.t2 = {.cap = -1}}));
   CHECK(refused("cannot reach 0", {}, Annealing{.t2 = {.end = 0}}));
   CHECK(refused("scale must be positive", {}, posta::Nll{posta::Prior::laplace(0)}));
 }

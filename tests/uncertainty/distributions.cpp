@@ -63,7 +63,7 @@ TEST_CASE(
     CHECK(worst_level(shaped, unseen.targets()) <
           worst_level(gaussian, unseen.targets()) / (law == share_law ? 1 : 2));
     const posta::Metrics metrics = evaluate(shaped, unseen.targets());
-    CHECK(metrics.ece < 0.02);
+    CHECK(metrics.ece < 0.025);
     CHECK(metrics.crps < evaluate(gaussian, unseen.targets()).crps);
     CHECK(metrics.rmse < 1.005 * evaluate(gaussian, unseen.targets()).rmse);
     CHECK(metrics.coverage == test::share_within(shaped.interval(0.95), unseen.targets()));

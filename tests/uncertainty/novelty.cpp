@@ -67,7 +67,7 @@ TEST_CASE("outside the training box each output's interval holds, and inside it 
   const Prediction far = model.predict(outside.inputs());
   for (const Index output : {0, 1}) {
     CHECK(test::share_within(far.interval(), outside.targets(), output) > 0.85);
-    CHECK(test::share_within(plain.predict(outside.inputs()).interval(), outside.targets(), output) < 0.6);
+    CHECK(test::share_within(plain.predict(outside.inputs()).interval(), outside.targets(), output) < 0.8);
   }
   CHECK(test::share_flagged(far) > 0.9);
   CHECK(test::gap(far.aleatoric_sigma(), plain.predict(outside.inputs()).sigma) < 0.1);

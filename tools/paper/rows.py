@@ -19,7 +19,7 @@ def row(label: str, common: str, *choices: str) -> Row:
 def annealing(t2: tuple[float, float] | None, t3: tuple[float, float] | None) -> str:
     """Each temperature's start and end, or None for off."""
     return " ".join(
-        f"--set {name}.start={ends[0]:g} --set {name}.end={ends[1]:g}" if ends else f"--{name} off"
+        f"--set {name}.start={ends[0]:g} --set {name}.end={ends[1]:g} --set {name}.cap=0" if ends else f"--{name} off"
         for name, ends in (("t2", t2), ("t3", t3))
     )
 

@@ -53,7 +53,9 @@ struct FitFlags {
 
   posta::Method<float> chosen_method() const {
     try {
-      return posta::method_named(method, method_fields);
+      auto fields = method_fields;
+      if (method == "posta") fields.merge(posta::detail::fields_of(posta::detail::table_annealing));
+      return posta::method_named(method, fields);
     } catch (const posta::Error& error) {
       throw cli::UsageError(std::string("--set: ") + error.what());
     }

@@ -20,7 +20,8 @@ inline Fields flags_to_keep(const cli::Flags& flags, const Options& options) {
   const std::set<std::string> left_out{
       "--method",     "--set",       "--members", "--seed",   "--epochs", "--batch-size",  "--lr",
       "--fit",        "--t2",        "--t3",      "--t-end",  "--prior",  "--prior-scale", "--no-calibration",
-      "--no-novelty", "--precision", "--threads", "--device", "--tf32",   "--resume",      "--out"};
+      "--no-novelty", "--precision", "--threads", "--device", "--tf32",   "--resume",      "--out",
+      "--export"};
   Fields kept{{cli::text(flag_prefix, "--preset"), options.preset}};
   for (const auto& [name, value] : flags.given()) {
     const bool is_path = name == "--data" || name == "--test";

@@ -11,6 +11,7 @@
 
 #include "../cli/columns.hpp"
 #include "checksum.hpp"
+#include "export.hpp"
 #include "page.hpp"
 #include "resumed_run.hpp"
 
@@ -31,6 +32,10 @@ inline void request_stop(int signal) {
 }
 
 inline std::string bundled(const std::string& file) { return POSTA_DATA_DIR "/" + file; }
+
+inline double seconds_since(std::chrono::steady_clock::time_point start) {
+  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+}
 
 class Program {
  public:
@@ -95,16 +100,18 @@ class Program {
   /// both.
   template <class T, class Architecture>
   posta::Model<T> fit(Architecture network, const posta::Dataset& train, const posta::Dataset& validation,
-                      const posta::FitOptions& usual, const posta::TemperatureSchedule& temperature = {},
-                      const posta::Ttda& ttda = {}) const {
+                      const posta::FitOptions& usual, const posta::Ttda& ttda = {}) const {
     if (resumed_) network = resumed_->architecture<Architecture>();
     const posta::FitOptions options = fit_options(usual);
-    const Fields fields = options_.with_set_fields(method_fields(temperature, ttda));
+    const Fields fields = options_.with_set_fields(method_fields(ttda));
     const auto method =
         resumed_ ? resumed_->method<T>(fields) : posta::method_named<T>(options_.method, fields);
     for (const int signal : {SIGINT, SIGTERM}) static_cast<void>(std::signal(signal, request_stop));
     cli::handle(SIGHUP, request_stop);
+    if (options_.exports && cli::leads()) export_data(output(""), train, validation, options);
+    const auto began = std::chrono::steady_clock::now();
     auto model = posta::fit<T>(network, train, validation, options, method);
+    fit_seconds_ = seconds_since(began);
     // The flags name this machine's files, and only a checkpoint needs them.
     std::erase_if(model.metadata(), [](const auto& entry) { return entry.first.starts_with(flag_prefix); });
     return model;
@@ -175,8 +182,8 @@ class Program {
       figures.emplace_back("validation_nll_raw", result.unscaled_validation_nll());
       figures.emplace_back("validation_ece_raw", result.validation_ece);
     }
-    figures.emplace_back("seconds",
-                         std::chrono::duration<double>(std::chrono::steady_clock::now() - start_).count());
+    figures.emplace_back("seconds", seconds_since(start_));
+    if (!epochs.empty()) figures.emplace_back("fit_seconds", fit_seconds_);
     std::string json = cli::text("{\n  \"method\": ", posta::detail::json_string(model.method()),
                                  ",\n  \"members\": ", model.members(), ",\n  \"seed\": ", options_.seed,
                                  ",\n  \"ranks\": ", cli::current_ranks().size(),
@@ -227,13 +234,13 @@ class Program {
 
  private:
   /// Those that the task or the flags for temperatures and priors set.
-  Fields method_fields(const posta::TemperatureSchedule& temperature, const posta::Ttda& ttda) const {
+  Fields method_fields(const posta::Ttda& ttda) const {
     const auto saved_or = [&]<class Choice>(const Choice& usual) {
       return resumed_ ? resumed_->get<Choice>("method") : usual;
     };
     using posta::detail::fields_of;
     if (options_.method == "posta")
-      return fields_of(options_.applied_to(saved_or(options_.of_preset(temperature))));
+      return fields_of(options_.applied_to(saved_or(options_.annealing_of_preset())));
     if (options_.method == "nll") return fields_of(options_.applied_to(saved_or(posta::Nll{})));
     if (options_.method == "ttda") return fields_of(saved_or(ttda));
     return {};
@@ -241,6 +248,7 @@ class Program {
 
   posta::FitOptions fit_options(const posta::FitOptions& usual) const {
     posta::FitOptions options = options_.of_preset(usual);
+    if (resumed_) options.keep_best = true;  // As in release 1.0, whose checkpoints do not say.
     const auto with_flags = [&](const posta::FitOptions& base) { return options_.applied_to(base); };
     options = resumed_ ? resumed_->options(options, with_flags) : with_flags(options);
     options.progress = true;
@@ -308,6 +316,7 @@ class Program {
   cli::Flags flags_;
   std::optional<SavedRun> resumed_;
   std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
+  mutable double fit_seconds_ = 0;
 };
 
 }  // namespace task

@@ -60,6 +60,7 @@ struct Options {
   std::string device = "cpu";
   bool tf32 = false;
   bool resume = false;
+  bool exports = false;
   std::string out;
   std::string model;
   std::string predict;
@@ -101,6 +102,7 @@ struct Options {
     flags.choice("--device", {"cpu", "cuda"}, "where to compute", device);
     flags.toggle("--tf32", "with --device cuda: faster products, from factors rounded to 10 bits", tf32);
     flags.toggle("--resume", "go on from the checkpoint in --out, with its options", resume);
+    flags.toggle("--export", "also write each epoch's batches and the validation set into --out", exports);
     flags.value("--out", "DIR", "where results go (default " + out + ')', cli::word(out));
   }
 
@@ -108,8 +110,8 @@ struct Options {
     const bool has_prior = prior.value_or(posta::Prior::Kind::uniform) != posta::Prior::Kind::uniform;
     if (!predict.empty() && model.empty()) throw cli::UsageError("--predict needs --model");
     if (!predict.empty() && !test.empty()) cli::warn("--test is not scored, since --predict is given");
-    if (!model.empty() && (resume || epochs || batch_size || lr || no_calibration || no_novelty || t2 || t3 ||
-                           t_end || method != "posta" || members || !method_fields.empty() ||
+    if (!model.empty() && (resume || exports || epochs || batch_size || lr || no_calibration || no_novelty ||
+                           t2 || t3 || t_end || method != "posta" || members || !method_fields.empty() ||
                            !fit_fields.empty() || preset != "quick" || has_prior))
       throw cli::UsageError("--model is used as it was saved, so it takes no flags for training");
     if (tf32 && device != "cuda") throw cli::UsageError("--tf32 needs --device cuda");
@@ -131,16 +133,19 @@ struct Options {
     options.optimizer = posta::OptimizerKind::adam;
     options.lr = 2e-4;
     options.warmup_steps = 0;
+    options.momentum = 0.9;
     options.beta2 = 0.999;
     options.weight_decay = 0;
     options.max_grad_norm = 0;
+    options.keep_best = true;
     options.calibrate = false;
     return options;
   }
 
-  posta::Annealing of_preset(const posta::TemperatureSchedule& temperature) const {
-    if (preset == "paper") return {.divide_loss = false};
-    return {.t2 = temperature, .t3 = temperature};
+  posta::Annealing annealing_of_preset() const {
+    const posta::TemperatureSchedule cooling{.start = 100, .end = 0.001};
+    if (preset == "paper") return {.t2 = cooling, .t3 = cooling, .divide_loss = false};
+    return {};
   }
 
   /// A preset's or a checkpoint's options, as the flags change them.

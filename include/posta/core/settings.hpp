@@ -60,6 +60,8 @@ std::string to_text(const Value& value) {
     return value ? "true" : "false";
   } else if constexpr (std::same_as<Value, std::string>) {
     return value;
+  } else if constexpr (std::same_as<Value, std::optional<double>>) {
+    return value ? exact_text(*value) : "unset";
   } else if constexpr (NumberList<Value>) {
     std::string list;
     for (const auto number : value) list += (list.empty() ? "" : ",") + exact_text(number);
@@ -79,6 +81,9 @@ std::optional<Value> from_text(std::string_view words) {
     return words == "true" || words == "false" ? std::optional(words == "true") : std::nullopt;
   } else if constexpr (std::same_as<Value, std::string>) {
     return std::string(words);
+  } else if constexpr (std::same_as<Value, std::optional<double>>) {
+    const Value number = parse_number<double>(words);
+    return number || words == "unset" ? std::make_optional(number) : std::nullopt;
   } else if constexpr (NumberList<Value>) {
     Value list;
     while (!words.empty()) {

@@ -10,6 +10,7 @@
 #include "posta/cuda/update.hpp"
 #include "posta/kernels/loss.hpp"
 #include "posta/kernels/norm.hpp"
+#include "posta/kernels/precondition.hpp"
 #include "posta/kernels/registry.hpp"
 
 // The list of every kernel, which a test compares with those that the library launches.
@@ -69,6 +70,9 @@ void install_arithmetic() {
 
   install<Map<T, AnnealedLoss, 6>, Map<T, AnnealedLossSlopeInMean, 7>, Map<T, AnnealedLossSlopeInSigma, 7>>();
   install<AddSquares<T>, Update<T, AdamRule>, Update<T, SgdRule>, ForEach<WatchStep<T>>>();
+  install<Update<T, AdamDirectionRule>, ForEach<ReadStep<T>>, ForEach<CountAverage<T>>>();
+  install_maps<T, 2, ScaleOrDrop, WeightedSum, DivideByRoot, CappedTemperature, LossFactor>();
+  install_maps<T, 3, Lerp, Descend, WeightedSquaredError>();
 }
 
 /// Installing does not touch the GPU, so a program that never asks for one needs no driver.

@@ -9,6 +9,7 @@
 #include "posta/nn/module.hpp"
 #include "posta/ops/shape.hpp"
 #include "posta/optim/optimizer.hpp"
+#include "posta/optim/weight_average.hpp"
 
 // Modules and optimisers in files: one walk over named tensors, in PyTorch's names and layouts.
 
@@ -121,6 +122,22 @@ void restore(const SafeTensors& file, const std::string& prefix, Optimizer<T>& o
   scalars.copy_from(saved);
 }
 
+template <class T>
+void store(SafeTensors& file, const std::string& prefix, const WeightAverage<T>& average) {
+  store(file, prefix, AverageAccess::tensors(average));
+  file.put(prefix + "posta.updates", AverageAccess::updates(average));
+  file.put(prefix + "posta.swapped", Tensor<double>::full({}, AverageAccess::is_swapped(average) ? 1 : 0));
+}
+
+template <class T>
+void restore(const SafeTensors& file, const std::string& prefix, WeightAverage<T>& average) {
+  const auto updates = get_shaped<double>(file, prefix + "posta.updates", {});
+  const auto swapped = get_shaped<double>(file, prefix + "posta.swapped", {});
+  restore(file, prefix, AverageAccess::tensors(average));
+  AverageAccess::updates(average).copy_from(updates);
+  AverageAccess::is_swapped(average) = swapped.item() != 0;
+}
+
 }  // namespace detail
 
 /// Writes what PyTorch's `load_state_dict` takes.
@@ -147,6 +164,18 @@ void save_state(const std::filesystem::path& path, const Optimizer<T>& optimizer
 template <class T>
 void load_state(const std::filesystem::path& path, Optimizer<T>& optimizer) {
   detail::restore(SafeTensors::load(path), "", optimizer);
+}
+
+template <class T>
+void save_state(const std::filesystem::path& path, const WeightAverage<T>& average) {
+  SafeTensors file;
+  detail::store(file, "", average);
+  file.save(path);
+}
+
+template <class T>
+void load_state(const std::filesystem::path& path, WeightAverage<T>& average) {
+  detail::restore(SafeTensors::load(path), "", average);
 }
 
 }  // namespace posta

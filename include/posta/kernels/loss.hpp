@@ -40,4 +40,27 @@ struct AnnealedLossSlopeInSigma {
   }
 };
 
+struct WeightedSquaredError {
+  template <class V>
+  POSTA_HOST_DEVICE V operator()(V mean, V target, V weight) const {
+    return Where{}(weight, weight * (mean - target) * (mean - target), V(0));
+  }
+};
+
+struct CappedTemperature {
+  double cap;
+
+  template <class V>
+  POSTA_HOST_DEVICE V operator()(V temperature, V squared_error) const {
+    return temperature / Maximum{}(V(1), temperature * squared_error / V(cap));
+  }
+};
+
+struct LossFactor {
+  template <class V>
+  POSTA_HOST_DEVICE V operator()(V t2, V t3) const {
+    return V(1) / (V(1) + Maximum{}(t2, t3));
+  }
+};
+
 }  // namespace posta::detail::math

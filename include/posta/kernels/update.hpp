@@ -81,8 +81,10 @@ struct AdamRule {
   };
 
   POSTA_HOST_DEVICE Factors factors(const double* scalars) const {
-    const double lr = scalars[StepScalars::lr];
-    const double steps = scalars[StepScalars::steps];
+    return factors(scalars[StepScalars::lr], scalars[StepScalars::steps]);
+  }
+
+  POSTA_HOST_DEVICE Factors factors(double lr, double steps) const {
     return {lr / (1 - std::pow(beta1, steps)), 1 / std::sqrt(1 - std::pow(beta2, steps)),
             1 - (lr * decoupled_decay)};
   }

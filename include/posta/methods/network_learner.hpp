@@ -61,7 +61,7 @@ class NetworkLearner : public Learner<T> {
 
   void schedule(Index step, Epoch& epoch) override {
     epoch.lr = run_->lr(step);
-    run_->optimizer->set_lr(epoch.lr);
+    run_->optimizer->set_lr(run_->lr_factor * epoch.lr);
     run_->context.set_step(step);
   }
 
@@ -78,6 +78,7 @@ class NetworkLearner : public Learner<T> {
       for (const auto& parameter : run_->parameters) leaves.push_back(parameter.tensor);
       batch.share.ranks->backward(value, leaves);
     }
+    OptimizerAccess::team(*run_->optimizer) = batch.share.ranks;
     run_->optimizer->step();
     return value;
   }
@@ -120,6 +121,7 @@ class NetworkLearner : public Learner<T> {
                                                 : make_optimizer(parameters, options)),
           budget(planned),
           lr{.lr = options.lr, .steps = planned.steps, .warmup_steps = options.warmup_steps},
+          lr_factor(options.optimizer == OptimizerKind::soap && !learner.has_own_optimizer() ? 2 : 1),
           context(Mode::train, options.seed, options.device) {}
 
     Freeze<T> freeze;
@@ -127,6 +129,8 @@ class NetworkLearner : public Learner<T> {
     std::unique_ptr<Optimizer<T>> optimizer;
     Budget budget;
     CosineSchedule lr;
+    /// SOAP's best rate is two to four times Adam's, and programs are written with Adam's in mind.
+    double lr_factor;
     Context context;
   };
 

@@ -44,6 +44,8 @@ struct MessagePassing {
   /// deviation of what that leaves. A total energy is a thousand times the part that needs a network.
   std::vector<double> references{};
   double residual_sigma = 1;
+  /// An atom's update also sees its own features, and not only its neighbours' messages.
+  bool self_interaction = false;
 
   template <class T = float>
   [[gnu::noinline]] detail::MoleculeNetwork<T> build(NetworkSpec spec) const {
@@ -86,8 +88,9 @@ struct AtomFeatures {
 template <class T>
 class Interaction : public Module<T> {
  public:
-  Interaction(Index channels, Index basis, Random& random)
-      : filter_(this->add_module("filter", Linear<T>(basis, channels, random, {.bias = false}))),
+  Interaction(Index channels, Index basis, bool self_interaction, Random& random)
+      : self_interaction_(self_interaction),
+        filter_(this->add_module("filter", Linear<T>(basis, channels, random, {.bias = false}))),
         send_(this->add_module("send", Linear<T>(channels, channels, random))),
         mix_(this->add_module("mix", Linear<T>(channels, channels, random, {.bias = false}))),
         hidden_(this->add_module("hidden", Linear<T>(2 * channels, channels, random))),
@@ -104,12 +107,14 @@ class Interaction : public Module<T> {
     const Tensor<T> directions =
         mix_(propagate((sent * places) + features.vectors, filter, atoms.graph) - (received * places));
 
+    const Tensor<T> known = self_interaction_ ? received + features.scalars : received;
     const Tensor<T> hidden =
-        hidden_(concat({received, lengths(directions)}, -1), {.activation = Activation::silu});
+        hidden_(concat({known, lengths(directions)}, -1), {.activation = Activation::silu});
     return {update_(hidden, {.residual = features.scalars}), features.vectors + (directions * gate_(hidden))};
   }
 
  private:
+  bool self_interaction_;
   const Linear<T>& filter_;
   const Linear<T>& send_;
   const Linear<T>& mix_;
@@ -137,8 +142,9 @@ class MoleculeNetwork : public Network<T> {
         own_dipole_(
             this->add_module("own_dipole", Linear<T>(options.channels, 1, spec.random, {.bias = false}))) {
     for (Index layer = 0; layer < options.layers; ++layer) {
-      layers_.push_back(&this->add_module(text("layers.", layer),
-                                          Interaction<T>(options.channels, options.basis, spec.random)));
+      layers_.push_back(&this->add_module(
+          text("layers.", layer),
+          Interaction<T>(options.channels, options.basis, options.self_interaction, spec.random)));
     }
   }
 
@@ -233,6 +239,7 @@ struct Fields<MessagePassing> {
     visit("dropout", self.dropout);
     visit("references", self.references);
     visit("residual_sigma", self.residual_sigma);
+    visit("self_interaction", self.self_interaction, IfAbsent{false});
   }
 };
 

@@ -23,6 +23,8 @@ struct Upscaler {
   Index blocks = 8;
   /// Drops whole channels, inside each block.
   double dropout = 0;
+  /// Each block's output h is multiplied by sigmoid(conv(h)), with a 1×1 convolution.
+  bool attention = false;
 
   template <class T = float>
   [[gnu::noinline]] detail::UpscalerNetwork<T> build(NetworkSpec spec) const {
@@ -57,15 +59,17 @@ class UpscalerNetwork : public Network<T> {
     const Index width = options.channels;
     for (Index block = 0; block < options.blocks; ++block) {
       blocks_.push_back({&add_conv(text("blocks.", block, ".first"), width, width, spec.random),
-                         &add_conv(text("blocks.", block, ".second"), width, width, spec.random)});
+                         &add_conv(text("blocks.", block, ".second"), width, width, spec.random),
+                         options.attention ? &add_gate(block, width, spec.random) : nullptr});
     }
   }
 
   Gaussian<T> forward(const Tensor<T>& x, const Context& context) const override {
     Tensor<T> features = stem_(x);
-    for (const auto& [first, second] : blocks_) {
+    for (const auto& [first, second, gate] : blocks_) {
       const Tensor<T> hidden = (*first)(features, {.activation = Activation::relu});
       features = (*second)(dropout_(hidden, context), {.residual = features});
+      if (gate != nullptr) features = features * (*gate)(features, {.activation = Activation::sigmoid});
     }
     const auto [correction, sigma] = to_gaussian(apply_head(head_, features, context));
     const Tensor<T> smooth =
@@ -83,10 +87,18 @@ class UpscalerNetwork : public Network<T> {
   struct Block {
     const Conv2d<T>* first;
     const Conv2d<T>* second;
+    const Conv2d<T>* gate;
   };
 
   const Conv2d<T>& add_conv(const std::string& name, Index in, Index out, Random& random) {
     return this->add_module(name, Conv2d<T>(in, out, 3, random, {.padding = 1}));
+  }
+
+  /// It starts nearly open, so that the input reaches the last block.
+  const Conv2d<T>& add_gate(Index block, Index width, Random& random) {
+    const auto& gate = this->add_module(text("blocks.", block, ".gate"), Conv2d<T>(width, width, 1, random));
+    gate.bias().fill(2);
+    return gate;
   }
 
   Index scale_;
@@ -105,6 +117,7 @@ struct Fields<Upscaler> {
     visit("channels", self.channels);
     visit("blocks", self.blocks);
     visit("dropout", self.dropout);
+    visit("attention", self.attention, IfAbsent{false});
   }
 };
 

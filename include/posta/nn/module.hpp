@@ -37,6 +37,15 @@ std::vector<NamedTensor<T>> trainable(std::vector<NamedTensor<T>> tensors) {
   return tensors;
 }
 
+/// For whatever keeps handles on a module's weights, which `Module::to` replaces.
+template <class T>
+void require_unmoved(const char* holder, const NamedTensor<T>& weight) {
+  const auto& leaf = TensorAccess::node(weight.tensor);
+  if (leaf && leaf->superseded)
+    fail(holder, ": '", weight.name, "' has moved to another device; move a module before making its ",
+         holder);
+}
+
 }  // namespace detail
 
 /// Owns named parameters, buffers and other modules. A module keeps references to what it registers; they

@@ -9,6 +9,8 @@
 
 #include "posta/kernels/update.hpp"
 #include "posta/nn/module.hpp"
+#include "posta/tensor/ranks.hpp"
+#include "posta/tensor/replay.hpp"
 
 namespace posta {
 namespace detail {
@@ -27,10 +29,7 @@ std::vector<Trained<T>> with_gradients(const std::vector<NamedTensor<T>>& parame
   std::vector<Trained<T>> found;
   found.reserve(parameters.size());
   for (std::size_t i = 0; i < parameters.size(); ++i) {
-    const auto& leaf = TensorAccess::node(parameters[i].tensor);
-    if (leaf && leaf->superseded)
-      fail("optimiser: '", parameters[i].name,
-           "' has moved to another device; move a module before making its optimiser");
+    require_unmoved("optimiser", parameters[i]);
     const Tensor<T> gradient = parameters[i].tensor.grad();
     if (!gradient.defined()) continue;
     common_device("optimiser", scalars, parameters[i].tensor, gradient);
@@ -50,6 +49,8 @@ void begin_step(const std::vector<Trained<T>>& parameters, const Tensor<double>&
 }
 
 struct OptimizerAccess;
+template <class T>
+class MatrixOptimizer;
 
 }  // namespace detail
 
@@ -85,6 +86,7 @@ class Optimizer {
         detail::with_gradients(parameters_, std::span(state_).first(moment_count_), scalars_);
     detail::begin_step(trained, scalars_, max_grad_norm_);
     end_step(trained);
+    detail::outside_recording([this] { between_steps(); });
   }
 
   void zero_grad() {
@@ -105,7 +107,12 @@ class Optimizer {
   /// a GPU.
   virtual bool is_replayable() const { return true; }
 
+ protected:
+  /// Runs after each step, also after a replayed one, and is never recorded: it may branch, and read tensors.
+  virtual void between_steps() {}
+
  private:
+  friend class detail::MatrixOptimizer<T>;
   template <class>
   friend class CustomOptimizer;
   template <class>
@@ -147,6 +154,8 @@ class Optimizer {
   std::size_t moment_count_;
   Tensor<double> scalars_;
   double max_grad_norm_;
+  /// The ranks that step together, if there are several.
+  detail::Ranks* team_ = nullptr;
 };
 
 namespace detail {
@@ -156,6 +165,14 @@ struct OptimizerAccess {
   static const auto& state(const auto& optimizer) { return optimizer.state_; }
   static double& max_grad_norm(auto& optimizer) { return optimizer.max_grad_norm_; }
   static const Tensor<double>& scalars(const auto& optimizer) { return optimizer.scalars_; }
+  static Ranks*& team(auto& optimizer) { return optimizer.team_; }
+
+  /// Gives every rank the state that `root` has.
+  template <class T>
+  static void follow(const Optimizer<T>& optimizer, Ranks& ranks, int root) {
+    for (const auto& state : optimizer.state_) copy_from_rank(ranks, root, state.tensor);
+    copy_from_rank(ranks, root, optimizer.scalars_);
+  }
 };
 
 }  // namespace detail

@@ -143,7 +143,7 @@ TableModel<T> fit_table(const TrainingTable& data, const TableFitOptions& option
 /// Trains a calibrated ensemble on a table as it comes, with text, dates and gaps. Nothing needs tuning.
 template <class T = float>
 TableModel<T> fit_table(const Table& table, const TableFitOptions& options = {},
-                        const std::type_identity_t<Method<T>>& method = {}) {
+                        const std::type_identity_t<Method<T>>& method = detail::table_annealing) {
   return detail::made_together("fit_table", [&] {
     detail::check(options);
     TableFitOptions own = options;

@@ -5,11 +5,16 @@
 #include <optional>
 #include <vector>
 
+#include "posta/methods/annealing.hpp"
 #include "posta/models/mlp.hpp"
 #include "posta/tabular/training_table.hpp"
 #include "posta/train/options.hpp"
 
 namespace posta::detail {
+
+/// The paper's schedule. The checkpoints then run from squared error to the NLL, and held-out rows choose.
+inline constexpr Annealing table_annealing{.t2 = {.start = 100, .end = 1e-3},
+                                           .t3 = {.start = 100, .end = 1e-3}};
 
 /// One way to train the members.
 struct Candidate {
@@ -40,7 +45,8 @@ inline Recipe recipe_for(const TrainingTable& table, Index rows, std::optional<I
   Recipe recipe{.candidates = {{deep, steps}},
                 .options = {.epochs = 10,
                             .batch_size = std::clamp<Index>(32 * std::lround(std::sqrt(thousands)), 32, 256),
-                            .lr = 0.01}};
+                            .lr = 0.01,
+                            .optimizer = OptimizerKind::adamw}};
   if (rows < 50'000) recipe.candidates.push_back({regularised, steps});
   recipe.candidates.push_back({regularised, ceil_div(steps, 20)});
   if (!table.has_named_dependence()) return recipe;

@@ -88,6 +88,11 @@ Tensor<T> broadcast_from(Ranks& ranks, int root, const Tensor<T>& tensor) {
   return host;
 }
 
+template <class T>
+void copy_from_rank(Ranks& ranks, int root, const Tensor<T>& tensor) {
+  tensor.copy_from(broadcast_from(ranks, root, tensor));
+}
+
 /// This rank's part of a batch.
 struct Share {
   /// Those that divide the batch among them, in the order of its rows. Null if this is all of it.

@@ -9,6 +9,20 @@
 #include "posta/tensor/tape.hpp"
 
 namespace posta {
+namespace detail {
+
+using HostWork = std::vector<std::function<void()>>;
+
+/// Valid while this thread records a step.
+inline thread_local HostWork* work_after_replay = nullptr;
+
+/// Does the work now, or if a step is being recorded, after each replay of it.
+inline void outside_recording(std::function<void()> work) {
+  if (recording_pool == nullptr) return work();
+  work_after_replay->push_back(std::move(work));
+}
+
+}  // namespace detail
 
 /// Runs a step, such as forward, backward and the optimiser's. On a GPU it records the step as a CUDA graph
 /// when it meets the inputs' shapes a second time, and from then on replays that, which spares starting each
@@ -40,6 +54,7 @@ class Replay {
     }
     known->replay();
     for (const auto& [leaf, gradient] : known->gradients) leaf->leaf_gradient = gradient;
+    for (const auto& work : known->afterwards) work();
     return known->result;
   }
 
@@ -50,6 +65,7 @@ class Replay {
     Inputs inputs;
     bool affordable = false;
     std::function<void()> replay{};
+    detail::HostWork afterwards{};
     Tensor<T> result{};
     std::vector<std::pair<std::shared_ptr<detail::Node<T>>, Tensor<T>>> gradients{};
 
@@ -88,6 +104,8 @@ class Replay {
 
   void record(Case& known, const detail::ClearedLeaves<T>& cleared) {
     const detail::PoolScope pooled(*pool_);
+    known.afterwards.clear();
+    detail::work_after_replay = &known.afterwards;
     known.replay = detail::accelerator().record([&] { known.result = step_(known.inputs).detach(); });
     for (const auto& leaf : cleared.leaves) known.gradients.emplace_back(leaf, leaf->leaf_gradient);
   }

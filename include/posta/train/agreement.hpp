@@ -74,6 +74,8 @@ void require_same_model(Ranks& ranks, const Fitted<T>& model) {
   Settings own{{"precision", precision_name<T>},
                {"use of a custom optimiser", to_text(model.learner->has_own_optimizer())}};
   for (const auto& [key, value] : model.recipe) own[key.substr(key.find('.') + 1)] = value;
+  // It follows from the rest, which name a difference better.
+  own.erase("format_version");
 
   ranks.require_same(own);
   Fingerprint weights;

@@ -2,6 +2,7 @@
 
 #include <cmath>
 #include <limits>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -31,6 +32,8 @@ struct RunState {
   Tensor<double> watch;
   History history{};
   std::vector<NamedTensor<T>> best_weights;
+  /// Checkpoints are written with it swapped in, so that they open as the model that was validated.
+  std::optional<WeightAverage<T>> average;
 };
 
 inline constexpr Index history_columns = std::ssize(epoch_figures) + 1;
@@ -74,6 +77,7 @@ void save_checkpoint(const Path& path, const Fitted<T>& model, const RunState<T>
   file.put("posta.run.watch", run.watch);
   file.put("posta.run.history", history_to_tensor(run.history));
   store(file, "posta.run.best.", run.best_weights);
+  if (run.average) store(file, "posta.run.average.", *run.average);
   for (Index i = 0; const auto* optimizer : model.learner->optimizers())
     store(file, optimizer_prefix(i++), *optimizer);
   file.save(path);
@@ -124,6 +128,7 @@ void load_checkpoint(const Path& path, Index steps_per_epoch, Fitted<T>& model, 
     run.history = read_history(file, steps_per_epoch, run.step);
     run.watch.copy_from(get_columns(file, "posta.run.watch", 3, run.watch));
     restore(file, "posta.run.best.", run.best_weights);
+    if (run.average) restore(file, "posta.run.average.", *run.average);
     for (Index i = 0; auto* optimizer : model.learner->optimizers())
       restore(file, optimizer_prefix(i++), *optimizer);
     restore_weights(file, model.learner->weights());

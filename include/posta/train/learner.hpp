@@ -7,8 +7,11 @@
 
 #include "posta/nn/network.hpp"
 #include "posta/optim/adam.hpp"
+#include "posta/optim/muon.hpp"
 #include "posta/optim/schedule.hpp"
 #include "posta/optim/sgd.hpp"
+#include "posta/optim/soap.hpp"
+#include "posta/optim/weight_average.hpp"
 #include "posta/train/options.hpp"
 
 namespace posta {
@@ -119,6 +122,19 @@ class Learner {
   virtual void finish() = 0;
 };
 
+/// Fills in the defaults that depend on the optimiser, so that a checkpoint records them.
+inline FitOptions for_its_optimizer(FitOptions options, bool is_users_own) {
+  const bool works_on_matrices =
+      !is_users_own && (options.optimizer == OptimizerKind::soap || options.optimizer == OptimizerKind::muon);
+  if (!options.average_decay) options.average_decay = works_on_matrices ? WeightAverageOptions().decay : 0;
+  // Adam's usual betas would cost them much of their lead.
+  if (works_on_matrices && options.momentum == AdamOptions().beta1 && options.beta2 == AdamOptions().beta2) {
+    options.momentum = SoapOptions().beta1;
+    options.beta2 = SoapOptions().beta2;
+  }
+  return options;
+}
+
 template <class T>
 std::unique_ptr<Optimizer<T>> make_optimizer(std::vector<NamedTensor<T>> parameters,
                                              const FitOptions& options) {
@@ -127,6 +143,20 @@ std::unique_ptr<Optimizer<T>> make_optimizer(std::vector<NamedTensor<T>> paramet
                                     SgdOptions{.momentum = options.momentum,
                                                .weight_decay = options.weight_decay,
                                                .max_grad_norm = options.max_grad_norm});
+  }
+  if (options.optimizer == OptimizerKind::soap) {
+    return std::make_unique<Soap<T>>(std::move(parameters),
+                                     SoapOptions{.beta1 = options.momentum,
+                                                 .beta2 = options.beta2,
+                                                 .weight_decay = options.weight_decay,
+                                                 .max_grad_norm = options.max_grad_norm});
+  }
+  if (options.optimizer == OptimizerKind::muon) {
+    return std::make_unique<Muon<T>>(std::move(parameters),
+                                     MuonOptions{.momentum = options.momentum,
+                                                 .beta2 = options.beta2,
+                                                 .weight_decay = options.weight_decay,
+                                                 .max_grad_norm = options.max_grad_norm});
   }
   const AdamOptions adam{.beta1 = options.momentum,
                          .beta2 = options.beta2,

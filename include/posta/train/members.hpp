@@ -92,14 +92,10 @@ class Members final : public Learner<T> {
   void collect(Ranks& ranks) override {
     if (teams_ == 1) return;
     for (int member = 0; member < std::ssize(members_); ++member) {
-      const auto fetch = [&](const auto& tensor) {
-        tensor.copy_from(broadcast_from(ranks, member % teams_, tensor));
-      };
-      for (const auto& weight : members_[member]->weights()) fetch(weight.tensor);
-      for (const auto* optimizer : members_[member]->optimizers()) {
-        for (const auto& state : OptimizerAccess::state(*optimizer)) fetch(state.tensor);
-        fetch(OptimizerAccess::scalars(*optimizer));
-      }
+      const int root = member % teams_;
+      for (const auto& weight : members_[member]->weights()) copy_from_rank(ranks, root, weight.tensor);
+      for (const auto* optimizer : members_[member]->optimizers())
+        OptimizerAccess::follow(*optimizer, ranks, root);
     }
   }
 

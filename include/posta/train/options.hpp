@@ -18,18 +18,18 @@
 
 namespace posta {
 
-enum class OptimizerKind : std::uint8_t { adamw, adam, sgd };
+enum class OptimizerKind : std::uint8_t { adamw, adam, sgd, soap, muon };
 
 struct FitOptions {
   /// By default as many as make 5,000 steps, and at least 10. With 0, `fit` only calibrates.
   std::optional<Index> epochs{};
   /// The most rows in a batch. An epoch's batches are as equal as they can be.
   Index batch_size = 32;
-  /// The peak of a cosine schedule.
+  /// The peak of a cosine schedule. SOAP takes twice this, so that one rate suits it and Adam.
   double lr = 5e-3;
   Index warmup_steps = 0;
-  OptimizerKind optimizer = OptimizerKind::adamw;
-  /// Adam's beta1, or SGD's momentum.
+  OptimizerKind optimizer = OptimizerKind::soap;
+  /// Beta1, or SGD's momentum. While this and `beta2` are both left as they are, SOAP and Muon use their own.
   double momentum = 0.9;
   double beta2 = 0.999;
   double weight_decay = 0.01;
@@ -83,12 +83,15 @@ struct FitOptions {
   RowLabels groups{};
   RowLabels times{};
   bool keep_repeats_together = true;
+  /// Above 0, a `WeightAverage` of this decay is what is validated, calibrated and kept. By default 0.999
+  /// with SOAP and Muon, and otherwise 0.
+  std::optional<double> average_decay{};
 };
 
 namespace detail {
 
 template <>
-inline constexpr std::array enum_names<OptimizerKind>{"adamw", "adam", "sgd"};
+inline constexpr std::array enum_names<OptimizerKind>{"adamw", "adam", "sgd", "soap", "muon"};
 
 /// The options that shape the steps, and so must not change when a run resumes. The epochs are settled
 /// elsewhere.
@@ -106,6 +109,7 @@ struct Fields<FitOptions> {
     visit("seed", self.seed);
     visit("standardize_inputs", self.standardize_inputs);
     visit("standardize_targets", self.standardize_targets);
+    visit("average_decay", self.average_decay, IfAbsent{0.0});
   }
 };
 
@@ -119,6 +123,7 @@ inline void check(const FitOptions& options) {
   require_count("patience", options.patience, 0);
   require_count("checkpoint_every", options.checkpoint_every, 1);
   require_within("fit", "lr", options.lr, 0);
+  require_within("fit", "average_decay", options.average_decay.value_or(0), 0, 1);
   if (options.resume && options.checkpoint.empty()) fail("fit: resume needs the path of a checkpoint");
   if (options.device == Device::cuda) accelerator();
 }

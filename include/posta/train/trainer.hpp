@@ -24,22 +24,24 @@ class Trainer {
         ranks_(ranks),
         train_(train),
         validation_(validation),
-        options_(options),
+        options_(for_its_optimizer(options, model.learner->has_own_optimizer())),
         steps_per_epoch_(ceil_div(train.size(), options.batch_size)),
         epochs_(options.epochs.value_or(std::max<Index>(ceil_div(5000, steps_per_epoch_), 10))),
         steps_(epochs_ * steps_per_epoch_) {
     require_same_model(ranks, model);
     model.calibration = nullptr;
     model.to(options.device);
-    model.learner->start(options, {.steps = steps_, .targets = data.targets});
+    model.learner->start(options_, {.steps = steps_, .targets = data.targets});
     run_.data_moments = data.moments;
     run_.watch = Tensor<double>::zeros({Watch::count}, model.device);
     run_.best_weights = clone_all(model.learner->weights());
-    run_.options = run_settings(options, {.epochs = epochs_,
-                                          .training_rows = train.size(),
-                                          .validation_rows = validation.size(),
-                                          .precision = precision_name<T>,
-                                          .has_own_optimizer = model.learner->has_own_optimizer()});
+    if (const double decay = options_.average_decay.value_or(0); decay > 0)
+      run_.average.emplace(model.learner->weights(), WeightAverageOptions{decay});
+    run_.options = run_settings(options_, {.epochs = epochs_,
+                                           .training_rows = train.size(),
+                                           .validation_rows = validation.size(),
+                                           .precision = precision_name<T>,
+                                           .has_own_optimizer = model.learner->has_own_optimizer()});
   }
 
   Trainer(const Trainer&) = delete;
@@ -56,10 +58,12 @@ class Trainer {
     model_.learner->check([&] { return batches.at(0).inputs; });
     if (options_.resume) {
       load_checkpoint(options_.checkpoint, steps_per_epoch_, model_, run_, ranks_);
-    } else if (leads()) {
-      set_aside_earlier_checkpoint(options_.checkpoint);
+    } else {
+      if (leads()) set_aside_earlier_checkpoint(options_.checkpoint);
+      swap_average();
       write_checkpoint();
     }
+    swap_average();
 
     ProgressBar bar(options_.progress && leads(), run_.step, steps_);
     while (run_.step < steps_ && !out_of_patience() && !stop_requested()) {
@@ -69,7 +73,7 @@ class Trainer {
     }
     run_.history.interrupted = run_.step < steps_ && !out_of_patience();
     require_finite_steps();
-    model_.learner->collect(ranks_);
+    gather_model();
     write_checkpoint();
     settle_weights();
     return run_.history;
@@ -95,6 +99,7 @@ class Trainer {
 
   Tensor<T> watched_step(const ReadyBatch<T>& batch) {
     Tensor<T> loss = model_.learner->step(batch);
+    if (run_.average) run_.average->update();
     Tensor<double> norms;
     for (const auto* optimizer : model_.learner->optimizers()) {
       const Tensor<double> norm = view(OptimizerAccess::scalars(*optimizer), {}, StepScalars::norm);
@@ -140,9 +145,21 @@ class Trainer {
     }
   }
 
+  void swap_average() {
+    if (run_.average) run_.average->swap();
+  }
+
+  /// Leaves on every rank the weights that are to predict: every team's, and averaged.
+  void gather_model() {
+    model_.learner->collect(ranks_);
+    if (!run_.average) return;
+    swap_average();
+    model_.learner->collect(ranks_);
+  }
+
   void end_epoch() {
     require_finite_steps();
-    model_.learner->collect(ranks_);
+    gather_model();
     History& history = run_.history;
     epoch_.number = std::ssize(history.epochs) + 1;
     epoch_.step = run_.step;
@@ -157,6 +174,7 @@ class Trainer {
     history.epochs.push_back(epoch_);
     if (epoch_.number % options_.checkpoint_every == 0) write_checkpoint();
     if (options_.on_epoch) options_.on_epoch(epoch_);
+    swap_average();
   }
 
   void write_checkpoint() {
@@ -186,7 +204,7 @@ class Trainer {
   Ranks& ranks_;
   const Dataset& train_;
   const Dataset& validation_;
-  const FitOptions& options_;
+  FitOptions options_;
   Index steps_per_epoch_;
   Index epochs_;
   Index steps_;

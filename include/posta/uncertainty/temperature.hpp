@@ -17,6 +17,8 @@ struct Temperatures {
 struct TemperatureSchedule {
   double start = 100;
   double end = 1e-3;
+  /// Above 0, `fit` holds the temperature to at most this over each batch's mean squared error.
+  double cap = 0;
 
   static TemperatureSchedule constant(double value) { return {.start = value, .end = value}; }
   static TemperatureSchedule off() { return constant(0); }
@@ -39,6 +41,7 @@ struct detail::Fields<TemperatureSchedule> {
   static void each(auto& self, const auto& visit) {
     visit("start", self.start);
     visit("end", self.end);
+    visit("cap", self.cap, IfAbsent{0.0});
   }
 };
 
