@@ -24,7 +24,8 @@ void check_against_numpy(const std::string& name, const auto& options) {
   Kind<T> optimizer(weights.parameters(), options);
   WeightAverage average(weights.state_dict(), {.decay = 0.4});
   weights.train(optimizer, average, 0, test::pulled_steps);
-  const double tolerance = std::same_as<T, float> ? 1e-3 : 1e-10;
+  // The first covariances are singular, and there SOAP's bases rest on a ridge of 100 times float's rounding.
+  const double tolerance = std::same_as<T, float> ? 1e-2 : 1e-10;
   CHECK(weights.gap_from(name) < tolerance);
   average.swap();
   CHECK(weights.gap_from(name + ".average") < tolerance);
