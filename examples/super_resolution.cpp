@@ -30,7 +30,8 @@ posta::Model<T> train(const task::Program& program, const posta::Splits<posta::D
   task::warn_of_skipped(patches);
   const posta::Upscaler network{.channels = program.by_preset(32, 48, 64),
                                 .blocks = program.by_preset(4, 10, 16),
-                                .attention = program.by_preset(true, true, false)};
+                                .attention = program.by_preset(true, true, false),
+                                .self_ensemble = program.by_preset(false, true, false)};
   const posta::FitOptions options{.epochs = program.by_preset(30, 33, 600),
                                   .batch_size = 12,
                                   .lr = 0.002,

@@ -81,6 +81,27 @@ TEST_CASE("an upscaler predicts the same in tiles, and from its file") {
   check_file<Upscaler>(model);
 }
 
+TEST_CASE("a self-ensemble is the mean over the four flips, also in tiles and from its file") {
+  const auto single = trained(Upscaler{.channels = 4, .blocks = 1}, 2);
+  const auto model = trained(Upscaler{.channels = 4, .blocks = 1, .self_ensemble = true}, 2);
+  const auto weights = single.network().parameters();
+  for (std::size_t i = 0; const auto& own : model.network().parameters())
+    own.tensor.copy_from(weights[i++].tensor.detach());
+  const auto image = random_image(11, 8);
+  auto expected = Image::zeros({22, 16, 2});
+  for (const int flips : {0, 1, 2, 3}) {
+    const auto flipped = [&](Image x) {
+      if (flips % 2 == 1) x = detail::reversed(x, 0);
+      return flips < 2 ? x : detail::reversed(x, 1);
+    };
+    expected = expected + (flipped(predict_tiled(single, flipped(image)).mean) / 4);
+  }
+  CHECK(gap(predict_tiled(model, image).mean, expected) < 1e-5);
+  CHECK(gap(predict_tiled(single, image).mean, expected) > 1e-3);
+  CHECK(tiling_gap(model, image, {.size = 5}) < 1e-5);
+  check_file<Upscaler>(model);
+}
+
 TEST_CASE("an upscaler without weights is bicubic interpolation in the data's units") {
   const auto model = trained(Upscaler{.channels = 4, .blocks = 1, .attention = true}, 2);
   for (const auto& parameter : model.network().parameters()) parameter.tensor.fill(0);

@@ -76,18 +76,21 @@ TEST_CASE("the model is that of the best epoch, or else the last") {
   }
 }
 
-TEST_CASE("the average is what is validated and kept, and leaves the steps as they were") {
-  FitOptions options{.epochs = 1, .batch_size = 40, .keep_best = false, .calibrate = false};
+TEST_CASE("the average stands for each epoch but the last, and leaves the steps as they were") {
   const auto first_weight = [](const posta::Model<>& model) {
     return model.network().parameters().front().tensor.detach();
   };
-  // While it warms up, the rate of a step does not depend on the run's length.
   const auto after = [&](Index steps, double decay) {
-    options.epochs = steps;
-    options.warmup_steps = 100;
-    options.lr = 1;
-    options.average_decay = decay;
-    return fit_plane(options, posta::Nll());
+    std::atomic<bool> stop{false};
+    return fit_plane({.epochs = 4,
+                      .batch_size = 40,
+                      .lr = 0.02,
+                      .keep_best = false,
+                      .calibrate = false,
+                      .on_epoch = [&](const posta::Epoch& epoch) { stop = epoch.number == steps; },
+                      .stop = &stop,
+                      .average_decay = decay},
+                     posta::Nll());
   };
   auto expected = first_weight(after(1, 0));
   for (const Index step : {2, 3}) expected = (0.05 * expected) + (0.95 * first_weight(after(step, 0)));
@@ -95,6 +98,7 @@ TEST_CASE("the average is what is validated and kept, and leaves the steps as th
   CHECK(test::gap(first_weight(averaged), expected) < 1e-6);
   CHECK(test::gap(first_weight(after(3, 0)), expected) > 1e-4);
   CHECK(validation_metrics(averaged).mae == doctest::Approx(averaged.history().epochs.back().validation_mae));
+  CHECK(test::gap(first_weight(after(4, 0.05)), first_weight(after(4, 0))) == 0);
 }
 
 TEST_CASE("patience ends a run that has stopped improving") {

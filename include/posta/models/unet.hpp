@@ -81,7 +81,8 @@ class UNetwork : public Network<T> {
     }
     if (mirror_ != UNet::Mirror::none && context.mode() == Mode::predict) {
       // The head is linear, so averaging its features averages the means and raw scales.
-      features = (descend(features, 0, context) + mirrored(descend(mirrored(features), 0, context))) / 2;
+      features = mirror_averaged(features, mirror_ == UNet::Mirror::vertical ? 1 : 2,
+                                 [&](const Tensor<T>& images) { return descend(images, 0, context); });
     } else {
       features = descend(features, 0, context);
     }
@@ -101,10 +102,6 @@ class UNetwork : public Network<T> {
 
  private:
   Index stride() const { return Index{1} << up_.size(); }
-
-  Tensor<T> mirrored(const Tensor<T>& x) const {
-    return reversed(x, mirror_ == UNet::Mirror::vertical ? 1 : 2);
-  }
 
   Tensor<T> descend(const Tensor<T>& x, std::size_t level, const Context& context) const {
     Tensor<T> fine = (*down_[level])(x, context);

@@ -7,6 +7,7 @@
 #include "posta/nn/conv2d.hpp"
 #include "posta/nn/dropout.hpp"
 #include "posta/nn/network.hpp"
+#include "posta/ops/indexing.hpp"
 #include "posta/ops/resample.hpp"
 
 namespace posta {
@@ -25,6 +26,9 @@ struct Upscaler {
   double dropout = 0;
   /// Each block's output h is multiplied by sigmoid(conv(h)), with a 1×1 convolution.
   bool attention = false;
+  /// A prediction is the average over the image's four flips. Training is unchanged, and should flip its
+  /// patches both ways.
+  bool self_ensemble = false;
 
   template <class T = float>
   [[gnu::noinline]] detail::UpscalerNetwork<T> build(NetworkSpec spec) const {
@@ -48,6 +52,7 @@ class UpscalerNetwork : public Network<T> {
  public:
   UpscalerNetwork(const Upscaler& options, Index scale, NetworkSpec& spec)
       : scale_(scale),
+        self_ensemble_(options.self_ensemble),
         input_units_(spec.input_units),
         target_units_(spec.target_units),
         dropout_(options.dropout),
@@ -65,16 +70,13 @@ class UpscalerNetwork : public Network<T> {
   }
 
   Gaussian<T> forward(const Tensor<T>& x, const Context& context) const override {
-    Tensor<T> features = stem_(x);
-    for (const auto& [first, second, gate] : blocks_) {
-      const Tensor<T> hidden = (*first)(features, {.activation = Activation::relu});
-      features = (*second)(dropout_(hidden, context), {.residual = features});
-      if (gate != nullptr) features = features * (*gate)(features, {.activation = Activation::sigmoid});
-    }
-    const auto [correction, sigma] = to_gaussian(apply_head(head_, features, context));
+    const auto enlarge = [&](const Tensor<T>& images) { return outputs(images, context); };
+    const auto both_ways = [&](const Tensor<T>& images) { return mirror_averaged(images, 2, enlarge); };
+    const bool averages = self_ensemble_ && context.mode() == Mode::predict;
+    const auto [correction, sigma] = to_gaussian(averages ? mirror_averaged(x, 1, both_ways) : enlarge(x));
     const Tensor<T> smooth =
         upsample(target_units_.standardize(input_units_.restore(x)), scale_, Interpolation::bicubic);
-    return {smooth + pixel_shuffle(correction, scale_), pixel_shuffle(sigma, scale_)};
+    return {smooth + correction, sigma};
   }
 
   std::optional<Locality> locality() const override {
@@ -90,6 +92,17 @@ class UpscalerNetwork : public Network<T> {
     const Conv2d<T>* gate;
   };
 
+  /// The corrections and raw scales of the large image.
+  Tensor<T> outputs(const Tensor<T>& x, const Context& context) const {
+    Tensor<T> features = stem_(x);
+    for (const auto& [first, second, gate] : blocks_) {
+      const Tensor<T> hidden = (*first)(features, {.activation = Activation::relu});
+      features = (*second)(dropout_(hidden, context), {.residual = features});
+      if (gate != nullptr) features = features * (*gate)(features, {.activation = Activation::sigmoid});
+    }
+    return pixel_shuffle(apply_head(head_, features, context), scale_);
+  }
+
   const Conv2d<T>& add_conv(const std::string& name, Index in, Index out, Random& random) {
     return this->add_module(name, Conv2d<T>(in, out, 3, random, {.padding = 1}));
   }
@@ -102,6 +115,7 @@ class UpscalerNetwork : public Network<T> {
   }
 
   Index scale_;
+  bool self_ensemble_;
   Units input_units_;
   Units target_units_;
   ChannelDropout<T> dropout_;
@@ -118,6 +132,7 @@ struct Fields<Upscaler> {
     visit("blocks", self.blocks);
     visit("dropout", self.dropout);
     visit("attention", self.attention, IfAbsent{false});
+    visit("self_ensemble", self.self_ensemble, IfAbsent{false});
   }
 };
 

@@ -50,6 +50,12 @@ Tensor<T> reversed(const Tensor<T>& x, int axis) {
   return index_select(x, axis, backwards.to(x.device()));
 }
 
+/// The mean of what `map` makes of images and, mirrored back, of their mirror images.
+template <class T>
+Tensor<T> mirror_averaged(const Tensor<T>& x, int axis, const auto& map) {
+  return (map(x) + reversed(map(reversed(x, axis)), axis)) / 2;
+}
+
 /// `index_sum` on behalf of `operation`.
 template <class T>
 Tensor<T> sum_by_index(const char* operation, const Tensor<T>& x, int axis, const Tensor<Index>& indices,

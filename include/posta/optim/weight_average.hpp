@@ -69,11 +69,16 @@ class WeightAverage {
 
 namespace detail {
 
-/// What files need of an average.
+/// What `fit` and files need of an average.
 struct AverageAccess {
   static const auto& tensors(const auto& average) { return average.averages_; }
   static const Tensor<double>& updates(const auto& average) { return average.updates_; }
   static auto& is_swapped(auto& average) { return average.is_swapped_; }
+
+  static void catch_up(const auto& average) {
+    for (std::size_t i = 0; i < average.weights_.size(); ++i)
+      average.averages_[i].tensor.copy_from(average.weights_[i].tensor);
+  }
 };
 
 }  // namespace detail

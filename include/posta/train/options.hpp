@@ -83,8 +83,8 @@ struct FitOptions {
   RowLabels groups{};
   RowLabels times{};
   bool keep_repeats_together = true;
-  /// Above 0, a `WeightAverage` of this decay is what is validated, calibrated and kept. By default 0.999
-  /// with SOAP and Muon, and otherwise 0.
+  /// Above 0, a `WeightAverage` of this decay stands for each epoch but the last. By default 0.999 with
+  /// SOAP and Muon, and otherwise 0.
   std::optional<double> average_decay{};
 };
 

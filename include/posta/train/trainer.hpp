@@ -159,6 +159,8 @@ class Trainer {
 
   void end_epoch() {
     require_finite_steps();
+    // The rate has fallen to 0, which leaves no noise to average out, and the average only lags.
+    if (run_.average && run_.step == steps_) AverageAccess::catch_up(*run_.average);
     gather_model();
     History& history = run_.history;
     epoch_.number = std::ssize(history.epochs) + 1;
