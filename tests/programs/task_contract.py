@@ -18,7 +18,7 @@ from support import PATIENCE_SECONDS, Run, SafeTensors, command, write_csv
 FLAGS = (
     "--data --test --method --preset --seed --epochs --batch-size --lr --t2 --t3 --t-end --prior "
     "--no-calibration --precision --threads --device --resume --out --set --members --fit --prior-scale --tf32 "
-    "--model --predict --no-novelty"
+    "--model --predict --no-novelty --export"
 )
 
 
@@ -118,12 +118,26 @@ class TaskContract:
         run = self.train("--epochs", 3, "--seed", 7)
         self.assert_metrics_follow_from_predictions(run)
         self.assertEqual((run.metrics["method"], run.metrics["seed"]), ("posta", 7))
-        self.assertGreater(run.metrics["seconds"], 0)
+        self.assertTrue(0 < run.metrics["fit_seconds"] < run.metrics["seconds"])
         self.assertEqual(run.column("epoch"), [1, 2, 3])
         self.assertEqual(run.metrics["steps"], run.history[-1]["step"])
         best = min(run.history, key=lambda row: row["validation_nll"])
         self.assertEqual(run.metrics["sigma_scale"], best["sigma_scale"])
         self.assertIn(f"{run.metrics['mae']:#.4g}", run.stdout)
+
+    def test_export_writes_a_batch_for_each_step_and_changes_nothing(self):
+        out = self.scratch / "exported"
+        run = self.train("--export", out=out)
+        self.assertEqual(run.history, self.train().history)
+        first, second, validation = (
+            SafeTensors(out / f"{name}.safetensors") for name in ("epoch1", "epoch2", "validation")
+        )
+        steps = int(run.history[0]["step"])
+        self.assertEqual(
+            {name for name in first.header if name.endswith("targets")}, {f"{i}.targets" for i in range(steps)}
+        )
+        self.assertNotEqual(first.values("0.inputs"), second.values("0.inputs"))
+        self.assertTrue(validation.values("0.targets"))
 
     def test_no_calibration_leaves_sigma_raw(self):
         scaled, raw = self.train(), self.train("--no-calibration")

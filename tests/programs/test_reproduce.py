@@ -18,6 +18,7 @@ PAPER = Path(__file__).resolve().parents[2] / "tools" / "paper"
 sys.path.append(str(PAPER))
 
 import claims
+import defaults
 import numpy as np
 import pictures
 import rows
@@ -93,21 +94,18 @@ class MadeUpRuns(ProgramTest):
             self.finish(run, validation_nll_raw=nll, mae=1)
         self.assertIn("r, the default in 2 of 2", score_table(self.study, self.task, [row]))
 
-    def test_a_schedule_must_beat_the_best_nll_in_both_figures(self):
-        tuned = rows.tuned(self.task, "nll")
-        for run in self.study.runs(self.task, tuned):
-            error, nll = {0: (2, 9), 1: (9, 1)}.get(tuned.candidates.index(run.flags), (9, 9))
-            self.finish(run, validation_mae=error, validation_nll_raw=nll)
-        winner, loser = rows.SCHEDULES[:2]
-        for schedule, nll in ((winner, 0.5), (loser, 1.5)):
-            for run in self.study.runs(self.task, schedule):
-                self.finish(run, validation_mae=1, validation_nll_raw=nll)
-        table = cells(claims.schedule_search(self.study))
-        self.assertEqual(table[loser.label][self.task.title], "\N{MINUS SIGN}50.0% / +0.500")
-        self.assertEqual([table[schedule.label]["Wins"] for schedule in (winner, loser)], ["1", "0"])
+    def test_a_schedule_is_set_beside_the_mae_of_squared_error_and_the_nll_of_the_nll(self):
+        done, undone = rows.SCHEDULES[:2]
+        for row, error, nll in ((rows.SQUARED_ERROR, 2, 9), (rows.PLAIN_NLL, 9, 1), (done, 1, 1.5)):
+            for run in self.study.runs(self.task, row):
+                self.finish(run, validation_mae=error, validation_nll_raw=nll)
+        table = cells(defaults.schedule_search(self.study))
+        self.assertEqual(table["Squared error / NLL"][self.task.title], "2.00 / 1.00")
+        self.assertEqual(table[done.label][self.task.title], "\N{MINUS SIGN}50.0% / +0.50")
+        self.assertEqual(table[undone.label][self.task.title], "\N{EM DASH}")
 
     def test_different_flags_never_share_a_folder(self):
-        every = [*rows.methods(self.task), *rows.ABLATIONS, *rows.SCHEDULES]
+        every = [*rows.methods(self.task), *rows.ABLATIONS, *rows.SCHEDULES, *rows.GAINS]
         every += [row for duel in rows.DUELS for row in (duel.annealing, duel.nll)]
         runs = [run for row in every for run in self.study.runs(self.task, row)]
         meanings = {(frozenset(f" {run.flags}".split(" --")), run.repeat) for run in runs}

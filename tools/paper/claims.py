@@ -3,14 +3,12 @@
 from statistics import fmean
 
 from convergence import common_level, mean_curve, speed_up, speed_up_range
-from markdown import MISSING, estimate, signed, table
-from rows import FULL_PRESET, SCHEDULES, Row, duels_on, methods, row, tuned
+from markdown import MISSING, estimate, table
+from rows import FULL_PRESET, duels_on, methods
 from runs import Run, Study, at_full_preset
 from scores import mark_of, scores
-from tasks import Task
 
 CURVES = ("validation_mae", "validation_nll_raw")
-OWN_SCHEDULE = row("Each task's own", "")
 
 
 def full_presets(study: Study) -> str:
@@ -80,34 +78,3 @@ def steps_to_common_levels(study: Study) -> str:
             cells.setdefault(label, {})[task.title] = words or MISSING
     titles = [task.title for task in study.tasks]
     return table(["", *titles], [[label, *(own.get(title, "") for title in titles)] for label, own in cells.items()])
-
-
-def validation_figures(study: Study, task: Task, candidates: Row) -> tuple[float, float] | None:
-    """The lowest mean MAE and the lowest mean NLL of any candidate."""
-    runs = study.runs(task, candidates)
-    groups = [[run for run in runs if run.flags == flags] for flags in study.candidates(candidates)]
-    whole = [group for group in groups if all(run.finished for run in group)]
-    if not whole or not all(run.ended for run in runs):
-        return None
-    error, nll = (
-        min(fmean(run.metric(metric) for run in group) for group in whole)
-        for metric in ("validation_mae", "validation_nll_raw")
-    )
-    return error, nll
-
-
-def schedule_search(study: Study) -> str:
-    baselines = [validation_figures(study, task, tuned(task, "nll")) for task in study.tasks]
-    lines = [["nll, tuned", *(" / ".join(estimate([value]) for value in best or ()) for best in baselines)]]
-    for schedule in (OWN_SCHEDULE, *SCHEDULES):
-        cells, wins = [], 0
-        for task, best in zip(study.tasks, baselines, strict=True):
-            if not best or not (own := validation_figures(study, task, schedule)):
-                cells.append(MISSING)
-                continue
-            words = signed(f"{own[0] / best[0] - 1:+.1%} / {own[1] - best[1]:+.3f}")
-            won = own[0] < best[0] and own[1] < best[1]
-            cells.append(f"**{words}**" if won else words)
-            wins += won
-        lines.append([schedule.label, *cells, str(wins)])
-    return table(["Schedule", *(task.title for task in study.tasks), "Wins"], lines)

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 
 import claims
 import curves
+import defaults
 import pictures
 import surfaces
 from matplotlib.figure import Figure
-from rows import ABLATIONS, FULL_PRESET, SCHEDULES, Row, duels_on, methods, tuned
+from rows import ABLATIONS, FULL_PRESET, GAINS, Row, duels_on, methods
 from runs import Run, Study, at_full_preset
 from scores import score_table
 from tasks import Task
@@ -101,8 +102,14 @@ EXPERIMENTS = {
         lambda study: [Part("headline", "Annealing against the NLL", claims.duels(study))],
     ),
     "search": Experiment(
-        on_each_task(lambda task: [tuned(task, "nll"), claims.OWN_SCHEDULE, *SCHEDULES]),
-        lambda study: [Part("search", "Schedules: validation MAE / NLL beside nll's", claims.schedule_search(study))],
+        on_each_task(lambda _: defaults.SEARCHED),
+        lambda study: [
+            Part("search", "Schedules: the change in validation MAE / NLL", defaults.schedule_search(study))
+        ],
+    ),
+    "gains": Experiment(
+        on_each_task(lambda _: GAINS),
+        lambda study: [Part("gains", "Loss and optimiser: the change in validation MAE / NLL", defaults.gains(study))],
     ),
     "surfaces": Experiment(
         lambda _: [],
@@ -114,4 +121,4 @@ EXPERIMENTS = {
 }
 
 # The others would take several times as long.
-QUICK = [name for name in EXPERIMENTS if name not in ("full", "search")]
+QUICK = [name for name in EXPERIMENTS if name not in ("full", "search", "gains")]

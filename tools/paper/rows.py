@@ -27,7 +27,9 @@ def annealing(t2: tuple[float, float] | None, t3: tuple[float, float] | None) ->
 COOLING = (100, 0.001)
 NLL = "--method nll"
 EQUATION_4 = f"{annealing(COOLING, COOLING)} --set divide_loss=false --fit max_grad_norm=0"
-PAPERS_ADAM = "--lr 0.0002 --fit optimizer=adam --fit weight_decay=0 --fit warmup_steps=0 --fit beta2=0.999"
+PAPERS_ADAM = (
+    "--lr 0.0002 --fit optimizer=adam --fit weight_decay=0 --fit warmup_steps=0 --fit momentum=0.9 --fit beta2=0.999"
+)
 RAW_TARGETS = "--fit standardize_targets=false"
 
 
@@ -104,17 +106,26 @@ def duels_on(task: Task) -> list[Duel]:
     return [DUELS[0], Duel("Standardised", ours, tuned(task, "nll")), *DUELS[1:]]
 
 
-def schedule(t2: tuple[float, float] | None, t3: tuple[float, float] | None, beta2: float = 0.999) -> Row:
-    first, second = (f"{ends[0]:g} → {ends[1]:g}" if ends else "off" for ends in (t2, t3))
-    label = f"Both {first}" if t2 == t3 else f"T2 {first}, T3 {second}"
-    return row(f"{label}, beta2 {beta2}", f"{annealing(t2, t3)} --fit beta2={beta2}")
-
+# Its mean learns by squared error alone.
+SQUARED_ERROR = row("Squared error", "--method faithful")
+PLAIN_NLL = row("NLL", NLL)
 
 SCHEDULES = [
-    *(schedule((100, end), (100, end)) for end in (0.001, 0.1, 10)),
-    schedule((100, 1), None),
-    schedule(None, COOLING),
-    schedule((100, 10), COOLING),
-    schedule(COOLING, COOLING, 0.95),
-    *(schedule((100, end), None, 0.95) for end in (0.1, 10)),
+    row("The default: T2 100 → 30, capped", ""),
+    row("Without the cap", "--set t2.cap=0"),
+    row("T2 100 → 0.1", "--set t2.end=0.1"),
+    row("T2 10 throughout", "--set t2.start=10 --set t2.end=10"),
+    row("T2 300 throughout", "--set t2.start=300 --set t2.end=300"),
+    row("The default, and T3 100 → 0.001", "--set t3.start=100 --set t3.end=0.001"),
+    row("The paper's: both 100 → 0.001, no cap", annealing(COOLING, COOLING)),
+]
+
+ADAMW = "--fit optimizer=adamw"
+# The first is what the others are measured against.
+GAINS = [
+    row("AdamW, NLL", f"{ADAMW} {NLL}"),
+    row("AdamW, annealing", ADAMW),
+    row("SOAP, NLL", NLL),
+    row("SOAP, annealing: the default", ""),
+    row("Muon, annealing", "--fit optimizer=muon"),
 ]

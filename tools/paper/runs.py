@@ -59,8 +59,7 @@ class Run:
             return [*common, "--model", str(self.folder.parent / "model.safetensors"), "--noise", str(self.noise)]
         budget = ["--preset", self.task.preset, *(["--epochs", str(self.task.epochs)] if self.task.epochs else [])]
         resume = ["--resume"] if (self.folder / "checkpoint.safetensors").exists() else []
-        flags = [*self.task.flags.split(), *self.flags.split()]
-        return [*common, *budget, "--seed", str(self.repeat), "--no-calibration", *flags, *resume]
+        return [*common, *budget, "--seed", str(self.repeat), "--no-calibration", *self.flags.split(), *resume]
 
     def metric(self, name: str) -> float:
         """NaN if the run has no such figure."""

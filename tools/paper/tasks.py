@@ -17,10 +17,8 @@ class Task:
     epochs: int
     # What the tuned rows try beside the program's own.
     other_rates: tuple[float, float]
-    other_beta2: float = 0.95
+    other_beta2: float = 0.99
     predicts_one_number: bool = False
-    # For every run, unless its row says otherwise.
-    flags: str = ""
     preset: str = "quick"
     data: Path | None = None
     test: Path | None = None
@@ -82,11 +80,11 @@ def read_splits(path: Path) -> list[tuple[list[str], list[str]]]:
 
 
 TASKS = (
-    Task("boston", "Boston housing", 20, 400, (0.0025, 0.01), predicts_one_number=True),
-    Task("lorenz", "Lorenz denoising", 3, 20, (0.005, 0.02), other_beta2=0.999, flags="--fit max_grad_norm=1"),
-    Task("molecules", "Molecules", 1, 8, (0.001, 0.004), predicts_one_number=True),
+    Task("boston", "Boston housing", 20, 400, (0.0025, 0.01), other_beta2=0.95, predicts_one_number=True),
+    Task("lorenz", "Lorenz denoising", 3, 20, (0.005, 0.02)),
+    Task("molecules", "Molecules", 1, 8, (0.00125, 0.005), predicts_one_number=True),
     Task("super_resolution", "Super-resolution", 1, 30, (0.001, 0.004)),
-    Task("mri", "MRI translation", 1, 40, (0.0015, 0.006)),
+    Task("mri", "MRI translation", 1, 40, (0.003, 0.012)),
 )
 
 # Repeats and epochs.
