@@ -94,6 +94,37 @@ TEST_CASE("SOAP, Muon and an average resume exactly") {
   check_resumption<Muon>(test::pulled_muon());
 }
 
+TEST_CASE("until it starts to precondition, SOAP is AdamW") {
+  const auto gap_after = [](Index steps) {
+    const PulledWeights<double> ours;
+    const PulledWeights<double> adams;
+    Soap soap(ours.parameters(), {.lr = 0.05, .precondition_start = 4});
+    AdamW adam(adams.parameters(), {.lr = 0.05, .beta1 = 0.95, .beta2 = 0.99});
+    WeightAverage unused(ours.state_dict());
+    ours.train(soap, unused, 0, steps);
+    adams.train(adam, unused, 0, steps);
+    return gap(ours.flat(), adams.flat());
+  };
+  CHECK(gap_after(5) < 1e-12);
+  CHECK(gap_after(6) > 1e-3);
+}
+
+TEST_CASE("SOAP keeps no basis for the rows of a large embedding") {
+  const test::Scratch scratch;
+  save_state(scratch / "soap", Soap<float>({{"table", Tensor<float>::zeros({4096, 8}).set_requires_grad()}}));
+  const auto file = SafeTensors::load(scratch / "soap");
+  CHECK_FALSE(file.contains("table.axis0.basis"));
+  CHECK(file.contains("table.axis1.basis"));
+}
+
+TEST_CASE("an average leaves an infinite buffer as it is") {
+  const auto mask = Tensor<float>::full({40}, -std::numeric_limits<float>::infinity());
+  WeightAverage<float> average({{"mask", mask}});
+  average.update();
+  average.swap();
+  CHECK(std::ranges::all_of(mask.values(), [](float x) { return std::isinf(x); }));
+}
+
 TEST_CASE("SOAP is not slowed by correlated inputs, as Adam is") {
   CHECK(error_on_correlated_inputs<Soap>() < error_on_correlated_inputs<Adam>() / 4);
 }
@@ -152,4 +183,6 @@ TEST_CASE("unusable options and misuse of an average are named") {
   save_state(scratch / "soap", Soap(all, {.block_size = 6}));
   Soap other(all);
   CHECK(throws<FileError>([&] { load_state(scratch / "soap", other); }, {"axis"}));
+  AdamW adam(all);
+  CHECK(throws<FileError>([&] { load_state(scratch / "soap", adam); }, {"SOAP"}));
 }

@@ -162,6 +162,9 @@ class TaskContract:
             self.assertAlmostEqual(run.column(name)[0], start * (0.5 / start) ** progress)
             self.assertAlmostEqual(run.column(name)[-1], 0.5)
 
+    def test_a_flag_that_restates_the_default_schedule_changes_nothing(self):
+        self.assertEqual(self.train("--t2", 100).history, self.train().history)
+
     def test_nll_is_annealing_with_both_temperatures_off(self):
         run = self.train("--method", "nll")
         self.assertEqual(run.metrics["method"], "nll")

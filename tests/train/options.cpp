@@ -101,6 +101,22 @@ TEST_CASE("the average stands for each epoch but the last, and leaves the steps 
   CHECK(test::gap(first_weight(after(4, 0.05)), first_weight(after(4, 0))) == 0);
 }
 
+TEST_CASE("on few noisy rows of many columns, the default is as accurate as AdamW") {
+  const auto rows = [](Index count, std::uint64_t seed) {
+    posta::Random random(seed);
+    const auto x = Doubles::normal({count, 40}, random);
+    return TensorDataset(x,
+                         slice(x, 1, 0, 1) - slice(x, 1, 1, 2) + Doubles::normal({count, 1}, random, 0, 0.5));
+  };
+  const auto error = [&](posta::OptimizerKind optimizer) {
+    const auto model =
+        posta::fit(posta::Mlp{}, rows(320, 1), rows(200, 2),
+                   {.epochs = 100, .optimizer = optimizer, .patience = 20, .calibrate = false});
+    return posta::evaluate(model, rows(1000, 3)).mae;
+  };
+  CHECK(error(FitOptions().optimizer) < 1.04 * error(posta::OptimizerKind::adamw));
+}
+
 TEST_CASE("patience ends a run that has stopped improving") {
   const posta::History history = fit_plane({.epochs = 300, .lr = 0.03, .patience = 7}).history();
   CHECK(std::ssize(history.epochs) == history.best_epoch + 7);

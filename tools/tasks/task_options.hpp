@@ -18,8 +18,10 @@ struct TemperatureFlag {
   double start = 100;
   bool constant = false;
 
-  posta::TemperatureSchedule ending_at(double end) const {
-    return {.start = start, .end = constant ? start : std::min(start, end)};
+  /// A constant temperature has no cap.
+  posta::TemperatureSchedule ending_at(double end, double cap) const {
+    if (constant) return posta::TemperatureSchedule::constant(start);
+    return {.start = start, .end = std::min(start, end), .cap = cap};
   }
 
   cli::Reader reader() {
@@ -175,7 +177,8 @@ struct Options {
   posta::Annealing applied_to(posta::Annealing annealing) const {
     const auto apply = [&](const std::optional<TemperatureFlag>& flag, posta::TemperatureSchedule& schedule) {
       const TemperatureFlag usual{.start = schedule.start, .constant = schedule.start == schedule.end};
-      if (flag || t_end) schedule = flag.value_or(usual).ending_at(t_end.value_or(schedule.end));
+      if (flag || t_end)
+        schedule = flag.value_or(usual).ending_at(t_end.value_or(schedule.end), schedule.cap);
     };
     apply(t2, annealing.t2);
     apply(t3, annealing.t3);

@@ -118,6 +118,9 @@ template <class T>
 void restore(const SafeTensors& file, const std::string& prefix, Optimizer<T>& optimizer) {
   const Tensor<double>& scalars = OptimizerAccess::scalars(optimizer);
   const auto saved = get_columns(file, prefix + "scalars", 6, Tensor<double>::zeros(scalars.shape()));
+  const auto is_phase = [](const NamedTensor<T>& kept) { return kept.name == "phase"; };
+  if (file.contains(prefix + "phase") && std::ranges::none_of(OptimizerAccess::state(optimizer), is_phase))
+    fail_in(file.origin(), "its moments are in SOAP's bases, and would mislead another optimiser");
   restore(file, prefix, OptimizerAccess::state(optimizer));
   scalars.copy_from(saved);
 }

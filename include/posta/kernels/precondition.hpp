@@ -54,11 +54,11 @@ struct ScaleOrDrop {
   }
 };
 
-/// Exact where the two are equal, so that averaging leaves a frozen weight alone.
+/// Exact where the two are equal, so that averaging leaves a frozen weight or an infinite mask alone.
 struct Lerp {
   template <class V>
   POSTA_HOST_DEVICE V operator()(V from, V to, V share) const {
-    return from + (share * (to - from));
+    return select(from == to, from, from + (share * (to - from)));
   }
 };
 

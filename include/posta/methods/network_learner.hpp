@@ -118,7 +118,7 @@ class NetworkLearner : public Learner<T> {
         : freeze(learner.network(), options.freeze),
           parameters(trainable(learner.weights())),
           optimizer(learner.has_own_optimizer() ? learner.own_optimizer_(parameters, options)
-                                                : make_optimizer(parameters, options)),
+                                                : make_optimizer(parameters, options, planned.steps)),
           budget(planned),
           lr{.lr = options.lr, .steps = planned.steps, .warmup_steps = options.warmup_steps},
           lr_factor(options.optimizer == OptimizerKind::soap && !learner.has_own_optimizer() ? 2 : 1),

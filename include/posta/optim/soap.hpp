@@ -21,6 +21,8 @@ struct SoapOptions {
   Index precondition_frequency = 20;
   /// A longer axis is cut into equal blocks of at most this length.
   Index block_size = 128;
+  /// The bases stay the axes for this many steps, which makes those AdamW's.
+  Index precondition_start = 0;
 };
 
 /// SOAP (Vyas et al., 2024): AdamW in the eigenbases of each weight's gradients, one basis an axis.
@@ -35,6 +37,9 @@ class Soap : public detail::MatrixOptimizer<T> {
     detail::require_within("Soap", "beta1", options.beta1, 0, 1);
     detail::require_within("Soap", "precondition_frequency", static_cast<double>(frequency_), 1, 1e6);
     detail::require_within("Soap", "block_size", static_cast<double>(options.block_size), 1, 1e5);
+    const auto start = static_cast<double>(options.precondition_start);
+    detail::require_within("Soap", "precondition_start", start, 0, 1e7);
+    phase_.fill(static_cast<T>(-start));
     for (const auto& parameter : this->parameters()) {
       bases_.push_back(bases_for(parameter.tensor, options.block_size));
       for (Index axis = 0; const auto& basis : bases_.back()) {
@@ -62,8 +67,8 @@ class Soap : public detail::MatrixOptimizer<T> {
       if (extent == 1) continue;
       Index length = std::min(extent, block_size);
       while (extent % length != 0) --length;
-      // Such as a large prime: its blocks would be too small to be of use.
-      const bool rotates = length == extent || 4 * length >= block_size;
+      // A large prime's blocks would be too small to be of use, and a large embedding's too many.
+      const bool rotates = (length == extent || 4 * length >= block_size) && extent <= 16 * block_size;
       if (!rotates) length = extent;
       blocks *= extent / length;
       bases.emplace_back(Shape{blocks, length, weight.size() / blocks / length}, rotates, weight.device());
@@ -92,7 +97,7 @@ class Soap : public detail::MatrixOptimizer<T> {
     // The bases start as the axes themselves, so the first round refreshes them after every step.
     const auto phase = static_cast<Index>(phase_.item()) + 1;
     phase_.fill(static_cast<T>(phase >= 2 * frequency_ ? frequency_ : phase));
-    if (phase > frequency_ && phase < 2 * frequency_) return;
+    if (phase <= 0 || (phase > frequency_ && phase < 2 * frequency_)) return;
 
     this->for_each_matrix(this->exp_avg(0).device(), [&](std::size_t index) {
       const Tensor<T>& momentum = this->exp_avg(index);
@@ -109,7 +114,8 @@ class Soap : public detail::MatrixOptimizer<T> {
 
   Index frequency_;
   std::vector<Bases> bases_;
-  /// Counts to twice the frequency, and then again from the frequency. It stays on the CPU.
+  /// Passes 0 at the start, counts to twice the frequency, and then again from the frequency. It stays on the
+  /// CPU.
   Tensor<T> phase_ = Tensor<T>::zeros({});
 };
 

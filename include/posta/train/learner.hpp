@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <functional>
 #include <memory>
 #include <string>
@@ -137,7 +138,7 @@ inline FitOptions for_its_optimizer(FitOptions options, bool is_users_own) {
 
 template <class T>
 std::unique_ptr<Optimizer<T>> make_optimizer(std::vector<NamedTensor<T>> parameters,
-                                             const FitOptions& options) {
+                                             const FitOptions& options, Index steps) {
   if (options.optimizer == OptimizerKind::sgd) {
     return std::make_unique<Sgd<T>>(std::move(parameters),
                                     SgdOptions{.momentum = options.momentum,
@@ -145,11 +146,14 @@ std::unique_ptr<Optimizer<T>> make_optimizer(std::vector<NamedTensor<T>> paramet
                                                .max_grad_norm = options.max_grad_norm});
   }
   if (options.optimizer == OptimizerKind::soap) {
+    // SOAP learns every direction at one pace, noise too. Adam's steps find a strong, simple signal first.
+    const Index start = std::min<Index>(steps / 10, 100);
     return std::make_unique<Soap<T>>(std::move(parameters),
                                      SoapOptions{.beta1 = options.momentum,
                                                  .beta2 = options.beta2,
                                                  .weight_decay = options.weight_decay,
-                                                 .max_grad_norm = options.max_grad_norm});
+                                                 .max_grad_norm = options.max_grad_norm,
+                                                 .precondition_start = start});
   }
   if (options.optimizer == OptimizerKind::muon) {
     return std::make_unique<Muon<T>>(std::move(parameters),
