@@ -38,6 +38,7 @@ posta::Model<T> train(const task::Program& program, const posta::Splits<posta::D
                                   .warmup_steps = 200,
                                   .momentum = 0.95,
                                   .beta2 = 0.95,
+                                  .weight_decay = program.by_preset(0.01, 0.1, 0.0),
                                   // The likelihood of six images is too noisy to choose an epoch by.
                                   .keep_best = false};
   return program.fit<T>(network, patches, photos.validation, options,

@@ -221,7 +221,7 @@ TEST_CASE("a checkpoint of another run is refused and left as it is") {
   CHECK(refused("lr is 0.05", tiny_mlp(), waves(), held_out(), changed(&FitOptions::lr, 0.1)));
   CHECK(refused("method is posta", tiny_mlp(), waves(), held_out(), same, posta::Nll()));
   CHECK(refused("t2.start is 100", tiny_mlp(), waves(), held_out(), same,
-                posta::Annealing{.t2 = {.start = 1, .end = 30, .cap = 1}}));
+                posta::Annealing{.t2 = {.start = 1, .end = 30, .cap = 0.3}}));
   CHECK(refused("activation is silu", Mlp{.activation = posta::Activation::relu}, waves(), held_out(), same));
   CHECK(refused("architecture is mlp", tiny_cnn(), waves(), held_out(), same));
   CHECK(refused("members is 1", tiny_mlp(), waves(), held_out(), changed(&FitOptions::members, 2)));

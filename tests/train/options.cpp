@@ -189,10 +189,10 @@ TEST_CASE("the loss is Equation 4 with the prior, divided unless told not to be"
   CHECK(loss_of(Annealing{.t2 = two, .t3 = four, .divide_loss = false}) == doctest::Approx(equation));
   CHECK(loss_of(Annealing{.t2 = two, .t3 = four}) == doctest::Approx(equation / 5));
   CHECK(loss_of(posta::Nll()) == doctest::Approx(nll));
-  // With this cap the second term's mean is 3.
   const double squared_error = (as_matrix(mean) - as_matrix(targets)).squaredNorm() / 40;
+  const double capped = 3 / (squared_error * squared_error);
   CHECK(loss_of(Annealing{.t2 = {.start = 100, .cap = 3}}) ==
-        doctest::Approx((nll + 3) / (1 + (3 / squared_error))));
+        doctest::Approx((nll + (capped * squared_error)) / (1 + capped)));
   CHECK(loss_of(Annealing{.t2 = {.start = 2, .cap = 1e6}}) == doctest::Approx(loss_of(Annealing{.t2 = two})));
 
   double squares = 0;

@@ -52,7 +52,7 @@ struct CappedTemperature {
 
   template <class V>
   POSTA_HOST_DEVICE V operator()(V temperature, V squared_error) const {
-    return temperature / Maximum{}(V(1), temperature * squared_error / V(cap));
+    return temperature / Maximum{}(V(1), temperature * squared_error * squared_error / V(cap));
   }
 };
 

@@ -11,7 +11,7 @@ namespace posta {
 struct Annealing {
   /// Of the squared error. It ends warm, or the easiest targets would outweigh the rest. The cap keeps it
   /// from drowning sigma's gradient in noisy data.
-  TemperatureSchedule t2{.start = 100, .end = 30, .cap = 1};
+  TemperatureSchedule t2{.start = 100, .end = 30, .cap = 0.3};
   /// Of the squared gap between sigma and the absolute error. It is off until it is given a start.
   TemperatureSchedule t3{.start = 0};
   Prior prior{};

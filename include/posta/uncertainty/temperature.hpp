@@ -17,7 +17,7 @@ struct Temperatures {
 struct TemperatureSchedule {
   double start = 100;
   double end = 1e-3;
-  /// Above 0, `fit` holds the temperature to at most this over each batch's mean squared error.
+  /// Above 0, `fit` holds the temperature to at most this over the square of each batch's MSE.
   double cap = 0;
 
   static TemperatureSchedule constant(double value) { return {.start = value, .end = value}; }
