@@ -65,7 +65,7 @@ posta::Model<T> train(const task::Program& program, const posta::Splits<task::Se
   const task::Windows windows(series.train,
                               program.options().data.empty() ? std::optional(noise) : std::nullopt);
   const posta::DilatedCnn network{.channels = 32, .dilations = {1, 2, 4, 8, 16, 1, 2, 4}, .add_input = true};
-  const posta::FitOptions options{.epochs = program.by_preset(40, 170, 200),
+  const posta::FitOptions options{.epochs = program.by_preset(40, 150, 200),
                                   .batch_size = 16,
                                   .lr = 0.01,
                                   .warmup_steps = 100,

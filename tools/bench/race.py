@@ -1,7 +1,7 @@
 """Times posta and PyTorch to the same validation error, on each task's quick network, and prints a Markdown table.
 
 Each side makes whole runs, from the same weights, with its own cosine schedule and half as many epochs each time.
-The level is the lowest error that PyTorch's tuned Adam reaches in any of them.
+The level is 1% above the lowest error that PyTorch's tuned Adam reaches in any of them.
 """
 
 import argparse
@@ -44,7 +44,7 @@ RACES = {
     "boston": Race("Boston housing", 400, seeds=5),
     "lorenz": Race("Lorenz denoising", 64),
     "molecules": Race("Molecules", 8),
-    "super_resolution": Race("Super-resolution", 48),
+    "super_resolution": Race("Super-resolution", 32),
     "mri": Race("MRI translation", 48),
 }
 COLOURS = {"PyTorch, Adam": "#d95f02", "PyTorch, Muon": "#7570b3", "posta": "#1b9e77"}
@@ -54,13 +54,23 @@ def mean_point(points: list[Point]) -> Point:
     return fmean(seconds for seconds, _ in points), fmean(error for _, error in points)
 
 
-def tuned(error_of: Callable[[Tuning], float], best: Tuning) -> Tuning:
-    """Tries each switch, and then doubles or halves the rate for as long as that helps."""
-    best = min(best, replace(best, beta2=0.95), key=error_of)
-    best = min(best, replace(best, clips=False), key=error_of)
-    while (better := min((replace(best, lr=best.lr * factor) for factor in (1, 2, 0.5)), key=error_of)) != best:
-        best = better
+def with_best_rate(error_of: Callable[[Tuning], float], best: Tuning) -> Tuning:
+    """Doubles the rate, or else halves it, for as long as that helps."""
+    for factor in (2, 0.5):
+        while error_of(other := replace(best, lr=best.lr * factor)) < error_of(best):
+            best = other
     return best
+
+
+def tuned_adam(error_of: Callable[[Tuning], float]) -> Tuning:
+    best = with_best_rate(error_of, Tuning("Adam", lr=0.005))
+    best = min(best, replace(best, betas=(0.9, 0.95)), key=error_of)
+    return min(best, replace(best, clips=False), key=error_of)
+
+
+def level_of(points: list[Point]) -> float:
+    """Without the slack, noise on a plateau would decide how long PyTorch takes."""
+    return 1.01 * min(error for _, error in points)
 
 
 def seconds_to(level: float, points: list[Point]) -> float:
@@ -97,9 +107,7 @@ class Course:
             sys.exit(f"with the same weights, posta's validation error is {ours} and its twin's {theirs}")
 
     def run_torch(self, tuning: Tuning, epochs: int) -> Point:
-        start = self.folder / "start" / "checkpoint.safetensors"
-        warmup = int(Twin(start).settings["posta.options.warmup_steps"])
-        return train(start, self.folder / "posta", tuning, epochs, warmup)
+        return train(self.folder / "start" / "checkpoint.safetensors", self.folder / "posta", tuning, epochs)
 
 
 def run_race(courses: list[Course], most_epochs: int) -> dict[str, list[Point]]:
@@ -121,17 +129,22 @@ def run_race(courses: list[Course], most_epochs: int) -> dict[str, list[Point]]:
     def error_of(tuning: Tuning) -> float:
         return point(tuning, max(most_epochs // 4, 1))[1]
 
-    adam = tuned(error_of, Tuning("Adam", lr=0.005))
-    muon = tuned(error_of, replace(adam, optimizer="Muon"))
-    curves = {f"PyTorch, {best.optimizer}": [point(best, epochs) for epochs in budgets] for best in (adam, muon)}
-    return curves | {"posta": posta}
+    adam = tuned_adam(error_of)
+    by_adam = [point(adam, epochs) for epochs in budgets]
+    muon = with_best_rate(error_of, replace(adam, optimizer="Muon"))
+    by_muon = []
+    for epochs in budgets:
+        by_muon.append(point(muon, epochs))
+        if by_muon[-1][1] <= level_of(by_adam):
+            break
+    return dict(zip(COLOURS, (by_adam, by_muon, posta), strict=True))
 
 
 def summary(results: dict[str, dict[str, list[Point]]]) -> str:
     columns = []
     for curves in results.values():
-        slowest, level = min(curves["PyTorch, Adam"], key=lambda point: point[1])
-        times = (seconds_to(level, curves[side]) for side in ("PyTorch, Muon", "posta"))
+        level = level_of(curves["PyTorch, Adam"])
+        slowest, *times = (seconds_to(level, points) for points in curves.values())
         cells = [f"{each:.3g} s ({slowest / each:.1f})" if math.isfinite(each) else "never" for each in times]
         columns.append([f"{level:.3g}", f"{slowest:.3g} s", *cells])
     labels = ["The level, validation MAE", *COLOURS]
@@ -144,7 +157,7 @@ def plot(results: dict[str, dict[str, list[Point]]]) -> Figure:
     for axes, (task, curves) in zip(panels, results.items(), strict=True):
         for side, points in curves.items():
             axes.plot(*zip(*points, strict=True), "o-", color=COLOURS[side], markersize=4, label=side)
-        level = min(error for _, error in curves["PyTorch, Adam"])
+        level = level_of(curves["PyTorch, Adam"])
         lowest = min(error for points in curves.values() for _, error in points)
         axes.axhline(level, color="grey", linewidth=0.8, linestyle=":")
         axes.set(title=RACES[task].title, xlabel="Seconds", xscale="log")

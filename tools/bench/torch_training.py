@@ -19,7 +19,7 @@ Batch = tuple[Tensor, Tensor, Tensor | None]
 class Tuning:
     optimizer: str
     lr: float
-    beta2: float = 0.999
+    betas: tuple[float, float] = (0.9, 0.999)
     clips: bool = True
 
 
@@ -55,9 +55,11 @@ def stepper(twin: Twin, tuning: Tuning) -> Callable[[Tensor, float], None]:
         is_hidden = weight.dim() > 1 and len(weight) > 1 and not name.startswith(("embedding", "head"))
         (hidden if is_hidden and tuning.optimizer == "Muon" else others).append(weight)
     matrices = [as_matrix(weight.detach()) for weight in hidden]
-    optimizers: list[torch.optim.Optimizer] = [torch.optim.AdamW(others, betas=(0.9, tuning.beta2), fused=True)]
+    decay = float(twin.settings["posta.options.weight_decay"])
+    adam = torch.optim.AdamW(others, betas=tuning.betas, weight_decay=decay, fused=True)
+    optimizers: list[torch.optim.Optimizer] = [adam]
     if matrices:
-        optimizers.append(torch.optim.Muon(matrices, weight_decay=0.01, adjust_lr_fn="match_rms_adamw"))
+        optimizers.append(torch.optim.Muon(matrices, weight_decay=decay, adjust_lr_fn="match_rms_adamw"))
 
     def step(loss: Tensor, share: float) -> None:
         for weight in twin.parameters.values():
@@ -74,11 +76,12 @@ def stepper(twin: Twin, tuning: Tuning) -> Callable[[Tensor, float], None]:
     return step
 
 
-def train(start: Path, exported: Path, tuning: Tuning, epochs: int, warmup: int) -> tuple[float, float]:
+def train(start: Path, exported: Path, tuning: Tuning, epochs: int) -> tuple[float, float]:
     """The seconds, which leave out reading the batches, and the lowest validation error of any epoch."""
     torch.manual_seed(0)
     twin = Twin(start)
     step = stepper(twin, tuning)
+    warmup = int(twin.settings["posta.options.warmup_steps"])
     validation = read_batches(exported / "validation.safetensors")
     seconds, lowest = 0.0, math.inf
     for epoch in range(epochs):

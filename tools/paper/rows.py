@@ -114,7 +114,6 @@ SCHEDULES = [
     row("The default: T2 100 → 30, capped", ""),
     row("Without the cap", "--set t2.cap=0"),
     row("T2 100 → 0.1", "--set t2.end=0.1"),
-    row("T2 30 → 10", "--set t2.start=30 --set t2.end=10"),
     row("The default, and T3 100 → 0.001", "--set t3.start=100 --set t3.end=0.001"),
     row("The paper's: both 100 → 0.001, no cap", annealing(COOLING, COOLING)),
 ]
