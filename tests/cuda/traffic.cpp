@@ -25,19 +25,19 @@ struct Spy : TensorDataset {
   mutable Counts seen;
 };
 
-/// The counts for the three steps of a run's eighth epoch, in which SOAP refreshes no basis.
+/// The counts for the three steps of a run's ninth epoch, in which SOAP refreshes no basis.
 Counts steady_epoch(const test::Task<float>& task, const Dataset& train) {
   const Spy validation(task.data);
   FitOptions options = test::brief_run(Device::cuda);
-  options.epochs = 8;
+  options.epochs = 10;
 
-  Counts last;
-  options.on_epoch = [&](const Epoch& /*epoch*/) {
-    last = validation.seen;
+  Counts ninth;
+  options.on_epoch = [&](const Epoch& epoch) {
+    if (epoch.number == 9) ninth = validation.seen;
     emulator::counts = {};
   };
   task.fit(train, validation, options, {});
-  return last;
+  return ninth;
 }
 
 }  // namespace

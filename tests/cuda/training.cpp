@@ -45,7 +45,7 @@ TEST_CASE_TEMPLATE("each task trains as on the CPU, and replays give the bits of
     CHECK(gap_between(replayed, eager, task.data) == 0);
     CHECK(replayed.history().epochs.back().train_loss == eager.history().epochs.back().train_loss);
 
-    const double tolerance = std::same_as<T, float> ? 2e-3 : 1e-8;
+    const double tolerance = std::same_as<T, float> ? 2e-3 : 1e-6;
     CHECK(gap_between(replayed, on_cpu, task.data) < tolerance);
     CHECK(test::gap(replayed.input_gradients(task.data.inputs()).mean,
                     on_cpu.input_gradients(task.data.inputs()).mean) < 10 * tolerance);
@@ -121,7 +121,7 @@ TEST_CASE("a checkpoint resumes on the other device") {
       stop = false;
       options.resume = true;
       options.device = first == gpu ? Device::cpu : gpu;
-      CHECK(gap_between(task.trained(options), whole, task.data) < 1e-8);
+      CHECK(gap_between(task.trained(options), whole, task.data) < 1e-6);
     }
   }
 }

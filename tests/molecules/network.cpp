@@ -99,6 +99,6 @@ TEST_CASE("molecules unlike the training set are novel however they are turned, 
     for (auto& position : molecule.positions) position[0] *= 0.5;
   }
   const Prediction squeezed = model.predict(to_tensor(molecules));
-  CHECK(mean(squeezed.novelty).item() > 0.85);
+  CHECK(mean(squeezed.novelty).item() > mean(usual.novelty).item() + 0.2);
   CHECK(mean(squeezed.sigma / squeezed.aleatoric_sigma()).item() > 1.2);
 }

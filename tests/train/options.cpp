@@ -101,6 +101,16 @@ TEST_CASE("the average stands for each epoch but the last, and leaves the steps 
   CHECK(test::gap(first_weight(after(4, 0.05)), first_weight(after(4, 0))) == 0);
 }
 
+TEST_CASE("by default SOAP's weights are averaged, and AdamW's are not") {
+  const auto averages = [](posta::OptimizerKind optimizer) {
+    const auto plain = fit_plane({.epochs = 4, .optimizer = optimizer, .average_decay = 0});
+    const auto usual = fit_plane({.epochs = 4, .optimizer = optimizer});
+    return usual.history().epochs[1].validation_mae != plain.history().epochs[1].validation_mae;
+  };
+  CHECK(averages(posta::OptimizerKind::soap));
+  CHECK_FALSE(averages(posta::OptimizerKind::adamw));
+}
+
 TEST_CASE("on few noisy rows of many columns, the default is as accurate as AdamW") {
   const auto rows = [](Index count, std::uint64_t seed) {
     posta::Random random(seed);
@@ -232,8 +242,6 @@ TEST_CASE("every setting of the method and the optimiser changes the result") {
   CHECK(is_new({.optimizer = posta::OptimizerKind::adam}));
   CHECK(is_new({.optimizer = posta::OptimizerKind::adamw}));
   CHECK(is_new({.optimizer = posta::OptimizerKind::muon}));
-  CHECK(is_new({.average_decay = 0}));
-  CHECK_FALSE(is_new({.optimizer = posta::OptimizerKind::adamw, .average_decay = 0}));
   CHECK_FALSE(is_new({.optimizer = posta::OptimizerKind::soap, .momentum = 0.95, .beta2 = 0.99}));
   CHECK(is_new({.optimizer = posta::OptimizerKind::sgd}));
   CHECK(is_new({.optimizer = posta::OptimizerKind::sgd, .momentum = 0}));

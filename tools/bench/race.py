@@ -41,7 +41,7 @@ class Race:
 
 
 RACES = {
-    "boston": Race("Boston housing", 400, seeds=5),
+    "boston": Race("Boston housing", 128, seeds=3),
     "lorenz": Race("Lorenz denoising", 64),
     "molecules": Race("Molecules", 8),
     "super_resolution": Race("Super-resolution", 32),
@@ -126,12 +126,13 @@ def run_race(courses: list[Course], most_epochs: int) -> dict[str, list[Point]]:
         print(tuning, epochs, "epochs:", found, file=sys.stderr, flush=True)
         return found
 
-    def error_of(tuning: Tuning) -> float:
-        return point(tuning, max(most_epochs // 4, 1))[1]
+    def error_after(epochs: int) -> Callable[[Tuning], float]:
+        return lambda tuning: point(tuning, max(epochs, 1))[1]
 
-    adam = tuned_adam(error_of)
+    adam = tuned_adam(error_after(most_epochs // 4))
     by_adam = [point(adam, epochs) for epochs in budgets]
-    muon = with_best_rate(error_of, replace(adam, optimizer="Muon"))
+    # Muon needs about half of Adam's steps.
+    muon = with_best_rate(error_after(most_epochs // 8), replace(adam, optimizer="Muon"))
     by_muon = []
     for epochs in budgets:
         by_muon.append(point(muon, epochs))

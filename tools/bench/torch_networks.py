@@ -91,8 +91,6 @@ def upscaler(net: Twin, inputs: Tensor) -> list[Tensor]:
 
 
 def unet(net: Twin, inputs: Tensor) -> list[Tensor]:
-    """For sides that every level halves evenly."""
-
     def double_conv(name: str, x: Tensor) -> Tensor:
         for layer in (0, 3):
             norm = f"{name}.{layer + 1}"
@@ -111,10 +109,15 @@ def unet(net: Twin, inputs: Tensor) -> list[Tensor]:
         return double_conv(f"up.{level}", torch.cat([fine, enlarged], 1))
 
     x = net.standardized("input", inputs).permute(0, 3, 1, 2)
+    height, width = x.shape[2:]
+    stride = 2 ** (len(net.numbers("channels")) - 1)
+    if height % stride or width % stride:
+        x = functional.pad(x, (0, -width % stride, 0, -height % stride), mode="replicate")
     axis = {"vertical": 2, "horizontal": 3}.get(net.setting("mirror"))
-    if net.training or axis is None:
-        return net.head(descend(x, 0))
-    return net.head((descend(x, 0) + descend(x.flip(axis), 0).flip(axis)) / 2)
+    features = descend(x, 0)
+    if not net.training and axis is not None:
+        features = (features + descend(x.flip(axis), 0).flip(axis)) / 2
+    return net.head(features if features.shape[2:] == (height, width) else features[..., :height, :width])
 
 
 def message_passing(net: Twin, inputs: Tensor) -> list[Tensor]:
