@@ -1,7 +1,7 @@
 """Times posta and PyTorch to the same validation error, on each task's quick network, and prints a Markdown table.
 
 Each side makes whole runs, from the same weights, with its own cosine schedule and half as many epochs each time.
-The level is 1% above the lowest error that PyTorch's tuned Adam reaches in any of them.
+The level is the lowest error that PyTorch's tuned Adam reaches in any of them.
 """
 
 import argparse
@@ -20,7 +20,7 @@ from statistics import fmean
 
 import torch
 from matplotlib.figure import Figure
-from matplotlib.ticker import NullFormatter, ScalarFormatter
+from matplotlib.ticker import LogLocator, NullFormatter
 from torch_networks import Twin
 from torch_training import Tuning, read_batches, train, validation_error
 
@@ -42,8 +42,8 @@ class Race:
 
 RACES = {
     "boston": Race("Boston housing", 128, seeds=3),
-    "lorenz": Race("Lorenz denoising", 64),
-    "molecules": Race("Molecules", 8),
+    "lorenz": Race("Lorenz denoising", 48),
+    "molecules": Race("Molecules", 4),
     "super_resolution": Race("Super-resolution", 32),
     "mri": Race("MRI translation", 48),
 }
@@ -69,12 +69,11 @@ def tuned_adam(error_of: Callable[[Tuning], float]) -> Tuning:
 
 
 def level_of(points: list[Point]) -> float:
-    """Without the slack, noise on a plateau would decide how long PyTorch takes."""
-    return 1.01 * min(error for _, error in points)
+    return min(error for _, error in points)
 
 
 def seconds_to(level: float, points: list[Point]) -> float:
-    """Between two runs, on logarithmic axes. Infinite if none gets there."""
+    """Between two runs, on logarithmic axes, and no less than the shortest's. Infinite if none gets there."""
     if points[0][1] <= level:
         return points[0][0]
     for (early, above), (late, below) in pairwise(points):
@@ -130,6 +129,9 @@ def run_race(courses: list[Course], most_epochs: int) -> dict[str, list[Point]]:
         return lambda tuning: point(tuning, max(epochs, 1))[1]
 
     adam = tuned_adam(error_after(most_epochs // 4))
+    # A rate that suits a short run may spoil a long one.
+    if error_after(most_epochs)(adam) > error_after(most_epochs // 2)(adam):
+        adam = with_best_rate(error_after(most_epochs), adam)
     by_adam = [point(adam, epochs) for epochs in budgets]
     # Muon needs about half of Adam's steps.
     muon = with_best_rate(error_after(most_epochs // 8), replace(adam, optimizer="Muon"))
@@ -162,8 +164,8 @@ def plot(results: dict[str, dict[str, list[Point]]]) -> Figure:
         lowest = min(error for points in curves.values() for _, error in points)
         axes.axhline(level, color="grey", linewidth=0.8, linestyle=":")
         axes.set(title=RACES[task].title, xlabel="Seconds", xscale="log")
-        axes.set_ylim(lowest - 0.03 * level, min(axes.get_ylim()[1], 2 * level))
-        axes.xaxis.set(major_formatter=ScalarFormatter(), minor_formatter=NullFormatter())
+        axes.set_ylim(lowest - 0.03 * level, min(axes.get_ylim()[1], 3 * level))
+        axes.xaxis.set(major_locator=LogLocator(subs=(1, 3)), major_formatter="{x:g}", minor_formatter=NullFormatter())
         axes.spines[["top", "right"]].set_visible(False)
     panels[0].set_ylabel("Validation MAE")
     figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=3, frameon=False)
