@@ -148,8 +148,8 @@ def summary(results: dict[str, dict[str, list[Point]]]) -> str:
     for curves in results.values():
         level = level_of(curves["PyTorch, Adam"])
         slowest, *times = (seconds_to(level, points) for points in curves.values())
-        cells = [f"{each:.3g} s ({slowest / each:.1f})" if math.isfinite(each) else "never" for each in times]
-        columns.append([f"{level:.3g}", f"{slowest:.3g} s", *cells])
+        cells = [f"{each:.3g} s ({slowest / each:.1f})" if math.isfinite(each) else "not reached" for each in times]
+        columns.append([f"{level:#.3g}", f"{slowest:.3g} s", *cells])
     labels = ["The level, validation MAE", *COLOURS]
     return table(["", *(RACES[task].title for task in results)], list(map(list, zip(labels, *columns, strict=True))))
 
@@ -183,15 +183,21 @@ def main() -> None:
     data = {task: path for task, _, path in (words.partition("=") for words in flags.data)}
     if not data.keys() <= RACES.keys():
         parser.error(f"--data takes TASK=PATH, with one of {', '.join(RACES)}")
+    for path in (*(flags.programs / task for task in flags.tasks), *map(Path, data.values())):
+        if not path.exists():
+            parser.error(f"{path} does not exist")
+    if flags.threads < 1:
+        parser.error("--threads must be at least 1")
     torch.set_num_threads(flags.threads)
     torch.set_flush_denormal(True)
     flags.out.mkdir(parents=True, exist_ok=True)
 
     for task in flags.tasks:
         if (kept := flags.out / f"{task}.json").exists():
+            print(f"{task}: an earlier race's result is taken from {kept}", file=sys.stderr)
             continue
-        command = (str(flags.programs / task), "--threads", str(flags.threads), "--no-calibration")
-        command += ("--data", data[task]) if task in data else ()
+        command = [str(flags.programs / task), "--threads", str(flags.threads), "--no-calibration"]
+        command += ["--data", data[task]] if task in data else []
         with tempfile.TemporaryDirectory() as folder:
             seeds = map(str, range(RACES[task].seeds))
             courses = [Course((*command, "--seed", seed), Path(folder, seed)) for seed in seeds]
