@@ -137,6 +137,26 @@ class Fitting(Command):
         self.assertRegex(self.fit(houses(40), "--categorical", "area").stdout, "area +40 categories")
         self.assertNotEqual(self.fit(houses(40), "--seed", 1).stdout, self.fit(houses(40)).stdout)
 
+    def test_weights_and_effort_reach_the_model(self):
+        header, *rows = houses(200)
+        both = [
+            [*header, "trust"],
+            *([*row, 1] for row in rows),
+            *([a, t, p + 100, 0.01] for a, t, p in houses(200, 1)[1:]),
+        ]
+        said = self.fit(both, "--weight", "trust", "--effort", "low", "--steps", 400).stdout
+        self.assert_says(said, "the rows are worth 204 of equal weight", "drawn by weight")
+        (mean,) = column(self.predict([["area", "town"], [100, "Lynn"]]).stdout, "price_mean")
+        self.assertAlmostEqual(mean, 201, delta=5)
+        self.assertNotEqual(self.fit(houses(40), "--effort", "low").stdout, self.fit(houses(40)).stdout)
+        self.assert_says(self.posta("fit", "train.csv", "--effort", "most", status=2).stderr, "low, normal")
+
+    def test_the_report_ranks_the_columns_and_plots_their_effects(self):
+        self.fit(houses(200), "--steps", 400, "--report", "report.html")
+        section = (self.scratch / "report.html").read_text().split("Which columns matter to price")[1]
+        self.assertEqual(re.findall("<title>(.*?)</title>", section), ["area", "town"])
+        self.assertIn("salem, ma", section.lower())
+
     def test_conformal_intervals_follow_errors_that_are_not_gaussian(self):
         def coins(seed):
             draw = random.Random(seed)
@@ -264,7 +284,7 @@ class Predicting(Command):
         self.assertEqual((self.scratch / "out.csv").read_text(), "old")
 
     def test_the_python_in_the_docs_predicts_the_same(self):
-        self.fit([*houses(60), ["", "Lynn", -20], [98765, "Lynn", 200]], "--no-novelty")
+        self.fit([*houses(60), ["", "Lynn", -20], [98765, "Lynn", 200]], "--no-novelty", "--steps", 300)
         saved = SafeTensors(self.scratch / "model")
         file = types.SimpleNamespace(
             metadata=lambda: saved.metadata,

@@ -127,8 +127,8 @@ TEST_CASE("a table that cannot be learnt from is refused with the cause") {
   CHECK(refused(with_column("year", {"2020"}), {"'year' is 2020 in every row"}, {.targets = "year"}));
   CHECK(refused("x,y\n1,2\n3,4\n", {"'y' has 2 values, and a target needs at least 10"}));
   CHECK(refused(with_column("x", {"1", "2"}), {"2 columns are named 'x'"}));
-  CHECK(refused(with_column("code", numbered("c", 1001)),
-                {"'code' has more than the limit of 1000 categories"}, {.categorical = "code"}));
+  CHECK(refused(with_column("code", numbered("c", 200'001)),
+                {"'code' has more than the limit of 200000 categories"}, {.categorical = "code"}));
 }
 
 TEST_CASE("new rows are matched by name, and those unlike the training rows are counted") {

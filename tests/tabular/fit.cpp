@@ -90,7 +90,7 @@ TEST_CASE("conformal intervals hold on average, however little the model has lea
   for (std::uint64_t seed = 1; seed <= trials; ++seed) {
     const auto model =
         posta::fit_table(curve(95, seed), {.members = 1, .steps = 1, .conformal = true, .level = 0.8});
-    CHECK(model.out_of_fold().targets.size() == 16);
+    CHECK(model.out_of_fold().targets.size() == 61);
     const Table unseen = curve(500, trials + seed);
     held += share_within(model.conformal_interval(model.predict(unseen), 0.8), unseen.values("y")) / trials;
   }

@@ -13,6 +13,8 @@ struct FitFlags {
   posta::TableFitOptions options{.progress = true};
   Names targets, ignore, categorical, numeric, literal;
   std::string method = "posta";
+  Names efforts{"low", "normal", "high"};
+  std::string effort = "normal";
   std::map<std::string, std::string> method_fields;
   std::optional<double> level;
   bool no_novelty = false;
@@ -34,6 +36,9 @@ struct FitFlags {
                 cli::word(options.group));
     flags.value("--time", "NAME", "a column of dates or numbers, if new rows will come later",
                 cli::word(options.time));
+    flags.value("--weight", "NAME", "a column of sample weights", cli::word(options.weight));
+    flags.value("--effort", "LEVEL", "low takes a fifth of the time of normal, the default, and high more",
+                cli::one_of(effort, efforts));
     flags.toggle("--no-novelty", "sigma does not grow away from the rows, and no summary of them is kept",
                  no_novelty);
     flags.value("--level", "P", "of the intervals (default 0.95)", read_level(level));
@@ -43,9 +48,9 @@ struct FitFlags {
                 cli::one_of(method, posta::method_names()));
     flags.value("--set", "FIELD=VALUE", "one of the method's own settings; may be repeated",
                 cli::field(method_fields));
-    flags.value("--members", "N", "the networks in the ensemble (default 5)",
+    flags.value("--members", "N", "the members of the ensemble (default 5)",
                 cli::number<Index>(options.members, 1, 100));
-    flags.value("--steps", "N", "for each network (default: grows with the rows)",
+    flags.value("--steps", "N", "of the longest training run (default: grows with the rows)",
                 cli::number<Index>(options.steps, 1, 1'000'000));
     flags.value("--seed", "N", "picks the folds, the weights and every draw (default 0)",
                 cli::number(options.seed, std::uint64_t{0}, std::numeric_limits<std::uint64_t>::max()));
@@ -53,9 +58,7 @@ struct FitFlags {
 
   posta::Method<float> chosen_method() const {
     try {
-      auto fields = method_fields;
-      if (method == "posta") fields.merge(posta::detail::fields_of(posta::detail::table_annealing));
-      return posta::method_named(method, fields);
+      return posta::method_named(method, method_fields);
     } catch (const posta::Error& error) {
       throw cli::UsageError(std::string("--set: ") + error.what());
     }
@@ -78,24 +81,62 @@ inline posta::Table read_training_table(const Command& command, Names& targets) 
   return posta::Table(std::move(both));
 }
 
-inline void summarise(const posta::TableModel<>& model, const posta::TableFitOptions& options,
-                      const std::string& account, const std::string& report_path) {
-  const std::string rows = text(options.time.empty() ? "out of fold" : "from the past to the future",
-                                options.group.empty() ? "" : ", in new groups");
+/// "60% binned, 40% linear".
+inline std::string blend_for(const posta::TableModel<>& model, Index target) {
+  Names shares;
+  for (const auto& part : posta::detail::TableModelAccess::blend(model).parts) {
+    if (part.mean_shares[target] > 0) shares.push_back(text(100 * part.mean_shares[target], "% ", part.name));
+  }
+  return posta::detail::join(shares, ", ");
+}
+
+inline void explain(posta::Report& report, const std::vector<posta::ColumnEffect>& effects,
+                    const std::string& target, double level) {
+  std::vector<std::pair<std::string, double>> importances;
+  for (const posta::ColumnEffect& effect : effects) {
+    if (effect.target == target) importances.emplace_back(effect.title(), effect.importance);
+  }
+  report.heading("Which columns matter to " + target)
+      .paragraph(
+          "How far the prediction moves, as a standard deviation, when only that column varies. Columns "
+          "that tell the same thing share the credit.")
+      .figures(importances)
+      .paragraph(text("Of many categories, the 16 that tell most are shown. Each plot gives every row one "
+                      "value of the column, and averages their means and their ",
+                      100 * level,
+                      "% intervals. The band widens where that makes rows unlike any real ones. It "
+                      "shows what the model does, which need not be cause and effect."));
+  for (const posta::ColumnEffect& effect : effects) {
+    if (effect.target == target && !effect.values.empty()) report.plot(effect_plot(effect));
+  }
+}
+
+inline void summarise(const posta::TableModel<>& model, const posta::detail::TrainingTable& data,
+                      const posta::TableFitOptions& options, const std::string& account,
+                      const std::string& report_path) {
+  const std::string rows =
+      text(options.time.empty() ? "out of fold" : "from the past to the future",
+           options.group.empty() ? "" : ", in new groups", options.weight.empty() ? "" : ", drawn by weight");
   posta::Report report("Predicting " + posta::detail::join(model.targets(), ", "));
   report.paragraph(text(
       "The method ", model.method(), " with ", model.members(), " members. Each row below was predicted ",
-      rows, ", by one network that did not see it; the whole ensemble is usually a little better."));
+      rows, ", by one member that did not see it; the whole ensemble is usually a little better."));
   const auto& [prediction, truth] = model.out_of_fold();
+  std::vector<posta::ColumnEffect> effects;
+  if (!report_path.empty()) effects = posta::detail::TableModelAccess::effects(model, data);
   for (Index i = 0; const std::string& name : model.targets()) {
     const Scored target =
         target_of({name, prediction, truth, posta::detail::TableModelAccess::past_constant(model)}, i);
     std::cout << '\n'
               << posta::detail::printable(name) << ", " << rows << ", on " << target.truth.size() << " rows\n"
-              << comparison(target, model.level(), 4);
+              << comparison(target, model.level(), 4) << "  The networks' blend: " << blend_for(model, i)
+              << '\n';
     if (evaluate(target.prediction, target.truth).rmse >= evaluate(constant_for(target), target.truth).rmse)
       cli::warn("the model predicts '", name, "' no better than a constant");
-    if (!report_path.empty()) illustrate(report, target, model.level());
+    if (!report_path.empty()) {
+      illustrate(report, target, model.level());
+      explain(report, effects, name, model.level());
+    }
     ++i;
   }
   if (!report_path.empty()) report.heading("How the table was read").listing(account).save(report_path);
@@ -147,12 +188,14 @@ inline int fit(int argc, char** argv) {
     std::cerr << reading.substr(end);
     options.level = flags.level.value_or(options.level);
     options.device = command.device();
+    options.effort = static_cast<posta::TableEffort>(std::ranges::find(flags.efforts, flags.effort) -
+                                                     flags.efforts.begin());
     options.novelty = !flags.no_novelty;
 
     const auto model = posta::detail::fit_table(data, options, method);
     if (!cli::leads()) return;
     if (!flags.out.empty()) model.save(flags.out);
-    summarise(model, options, reading, flags.report);
+    summarise(model, data, options, reading, flags.report);
     std::cout << (flags.out.empty() ? "\nThe model was not saved; give --out FILE for that.\n"
                                     : "\nThe model is in " + flags.out + '\n');
   });

@@ -29,6 +29,19 @@ inline std::vector<std::vector<Index>> deal_groups(const std::vector<Index>& row
   return piles;
 }
 
+/// Stretches of time, or else piles of whole groups. Some may be empty.
+inline std::vector<std::vector<Index>> independent_parts(const std::vector<Index>& rows,
+                                                         const Dependence& dependence, Index count) {
+  if (dependence.times.empty()) return deal_groups(rows, dependence.groups, count);
+  const RowOrder order(rows, dependence);
+  std::vector<std::vector<Index>> parts(count);
+  for (Index i = 0, part = 0; i < std::ssize(rows); ++i) {
+    if (order.can_cut(i)) part = i * count / std::ssize(rows);
+    parts[part].push_back(order.rows()[i]);
+  }
+  return parts;
+}
+
 /// Each fold holds out some groups, and trains on all the others. With few groups, some hold out none.
 inline std::vector<Fold> group_folds(const std::vector<Index>& rows, const std::vector<Index>& groups,
                                      Index count) {

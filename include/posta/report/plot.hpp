@@ -16,6 +16,8 @@ namespace posta {
 struct PlotAxis {
   std::string label{};
   bool logarithmic = false;
+  /// Named places, such as categories, in rising order. They take the place of round numbers on an x axis.
+  std::vector<std::pair<double, std::string>> ticks{};
 };
 
 /// A chart, written as SVG. Each series has the next colour, and a place in the legend if it has a name.
@@ -26,6 +28,7 @@ class Plot {
       : title_(std::move(title)),
         x_label_(std::move(x.label)),
         y_label_(std::move(y.label)),
+        x_ticks_(std::move(x.ticks)),
         x_(x.logarithmic),
         y_(y.logarithmic) {}
 
@@ -78,7 +81,7 @@ class Plot {
     for (std::size_t i = 0; i < series_.size(); ++i) body += draw(series_[i], i);
     return text(
         R"(<svg xmlns="http://www.w3.org/2000/svg" role="img" font-family="sans-serif" font-size="12" viewBox="0 0 )",
-        width, ' ', bottom + 48 + legend_height, R"("><title>)", detail::escaped(title_),
+        width, ' ', foot() + 48 + legend_height, R"("><title>)", detail::escaped(title_),
         R"(</title><rect width="100%" height="100%" fill="#fff"/>)",
         label(left, 20, title_, R"(font-size="14" font-weight="bold")"), body, legend, "</svg>\n");
   }
@@ -100,6 +103,14 @@ class Plot {
     }
     series_.push_back(std::move(series));
     return *this;
+  }
+
+  /// Named ticks slant down, and push what is below them.
+  int foot() const {
+    std::size_t longest = 0;
+    for (const auto& [x, name] : x_ticks_)
+      longest = std::max(longest, std::min<std::size_t>(name.size(), 30));
+    return bottom + std::max((5 * static_cast<int>(longest)) - (x_label_.empty() ? 24 : 6), 0);
   }
 
   double pixel_x(double x) const { return std::round(10 * std::lerp(left, right, x_.place(x))) / 10; }
@@ -171,11 +182,19 @@ class Plot {
     constexpr std::string_view centred = R"(text-anchor="middle")";
     std::string grid;
     std::string labels =
-        label((left + right) / 2.0, bottom + 36, x_label_, centred) +
+        label((left + right) / 2.0, foot() + 36, x_label_, centred) +
         label(-(top + bottom) / 2.0, 15, y_label_, text(centred, R"tag( transform="rotate(-90)")tag"));
-    for (const double x : x_.ticks()) {
+    for (const double x : x_ticks_.empty() ? x_.ticks() : std::vector<double>()) {
       grid += text('M', pixel_x(x), ' ', top, 'V', bottom);
       labels += label(pixel_x(x), bottom + 16, detail::short_number(x, 10), centred);
+    }
+    for (double free_from = 0; const auto& [x, name] : x_ticks_) {
+      if (!x_.can_show(x) || !x_.spans(x) || pixel_x(x) < free_from) continue;
+      free_from = pixel_x(x) + 20;
+      grid += text('M', pixel_x(x), ' ', top, 'V', bottom);
+      labels += label(0, 0, name,
+                      text(R"tag(text-anchor="end" transform="translate()tag", pixel_x(x) + 4, ' ',
+                           bottom + 12, R"tag() rotate(-45)")tag"));
     }
     for (const double y : y_.ticks()) {
       grid += text('M', left, ' ', pixel_y(y), 'H', right);
@@ -197,7 +216,7 @@ class Plot {
         x = left;
         ++lines;
       }
-      const int y = bottom + 38 + (18 * lines);
+      const int y = foot() + 38 + (18 * lines);
       const auto sample = kind == Kind::points ? detail::text('M', x + 8, ' ', y - 4, "h0")
                                                : detail::text('M', x, ' ', y - 4, "h16");
       legend += path(sample, style_of(kind, i)) + label(x + 21, y, name, "");
@@ -209,6 +228,7 @@ class Plot {
   std::string title_;
   std::string x_label_;
   std::string y_label_;
+  std::vector<std::pair<double, std::string>> x_ticks_;
   detail::Scale x_;
   detail::Scale y_;
   bool diagonal_ = false;

@@ -2,19 +2,35 @@
 
 #include <map>
 #include <optional>
+#include <ranges>
 #include <set>
 #include <string>
 #include <vector>
 
+#include "posta/tabular/calendar_reading.hpp"
 #include "posta/tabular/spellings.hpp"
 
 // Deciding from its cells what a column holds.
 namespace posta::detail {
 
-inline constexpr Index most_categories = 1000;
+inline constexpr Index most_categories = 200'000;
+
+/// Where categories are many, only the commonest have rows enough for an input of their own.
+inline void flag_common_categories(Feature& feature, const std::vector<double>& counts) {
+  constexpr std::size_t few = 32;
+  constexpr double fewest_rows = 40;
+  constexpr std::size_t most_flags = 200;
+  if (counts.size() <= few) return;
+  feature.has_effects = true;
+  const std::vector<Index> order = order_of(counts);
+  for (const Index position : order | std::views::reverse | std::views::take(most_flags)) {
+    if (counts[position] >= fewest_rows) feature.flagged.push_back(position);
+  }
+  std::ranges::sort(feature.flagged);
+}
 
 /// Where a few values set the deviation, standardising would leave the rest indistinguishable.
-inline void compress_long_tail(Feature& feature, std::vector<double>& values) {
+inline void compress_long_tail(Feature& feature, std::vector<double> values) {
   const double low = quantile_of(values, 0.1);
   const double high = quantile_of(values, 0.9);
   // A Gaussian's deviation is 0.39 of that range.
@@ -70,7 +86,8 @@ class ColumnJudge {
       return kinds_of_gap.features.empty() ? left_out("empty") : kinds_of_gap;
     }
     if (texts_ == 0 && mostly_dates()) return as_dates();
-    if (texts_ == 0) return numbers_label_rows() ? left_out("row labels") : as_numbers();
+    if (texts_ == 0 && numbers_label_rows()) return left_out("row labels");
+    if (texts_ == 0) return numbers_are_codes() ? as_numbers_and_categories() : as_numbers();
     if (mostly_dates()) return as_dates();
     const std::map<std::string, Index> counts = count_categories();
     const bool mostly_numbers = numbers_ >= texts_;
@@ -108,6 +125,10 @@ class ColumnJudge {
       fail_in(table_.content().path, "column '", column_.name, "' has more than the limit of ",
               most_categories, " categories; group them, or name it in TableFitOptions::ignore");
     if (feature.categories.size() == 1) return {{}, "left out: the same in every row", warnings};
+    std::vector<double> counts(feature.categories.size());
+    for (const Index row : rows_)
+      counts.at(static_cast<std::size_t>(feature.read_category(column_, row))) += 1;
+    flag_common_categories(feature, counts);
     std::string shown;
     for (const std::string& category : feature.categories) {
       if (category.empty()) continue;
@@ -118,14 +139,11 @@ class ColumnJudge {
       }
     }
     const bool has_gaps = feature.categories.front().empty();
-    const auto is_read_as_gap = [&](Index row) {
-      return is_gap(column_, row) && feature.read_category(column_, row) == 0;
-    };
     const std::size_t named = feature.categories.size() - (has_gaps ? 1 : 0);
     return {{feature},
             text(named, named == 1 ? " category (" : " categories (", shown, ')',
-                 has_gaps ? text("; ", std::ranges::count_if(rows_, is_read_as_gap), " missing, as one more")
-                          : ""),
+                 has_gaps ? text("; ", plain_text(counts.front()), " missing, as one more") : "",
+                 feature.has_effects ? "; each is given by its effect on the target" : ""),
             warnings};
   }
 
@@ -191,12 +209,12 @@ class ColumnJudge {
                             "TableFitOptions::categorical or TableFitOptions::ignore");
   }
 
-  /// Counting stops far enough past the limit on categories to tell them from labels.
+  /// Counting stops past the limit on categories.
   std::map<std::string, Index> count_categories() const {
     std::map<std::string, Index> counts;
     for (const Index row : rows_) {
       ++counts[category_of(column_, row)];
-      if (std::ssize(counts) > 20 * most_categories) break;
+      if (std::ssize(counts) > most_categories) break;
     }
     return counts;
   }
@@ -242,8 +260,31 @@ class ColumnJudge {
                            "rownumber", "no",    "nr",   "#",      "sno",   "serialno",
                            "s/n",       "slno",  "srno", "serial", "order", "obs"};
     if (std::ranges::count(names, name) == 0 && !ends_in_id(column_.name)) return false;
-    const auto is_whole = [&](Index row) { return column_.number(row) == std::round(column_.number(row)); };
-    return std::ranges::all_of(rows_, is_whole) && seldom_repeats(count_categories());
+    return std::ranges::all_of(rows_, [&](Index row) { return is_whole(row); }) &&
+           seldom_repeats(count_categories());
+  }
+
+  bool is_whole(Index row) const { return column_.number(row) == std::round(column_.number(row)); }
+
+  /// Whole numbers that repeat, under a name such as postcode or shop_id.
+  bool numbers_are_codes() const {
+    const std::string name = plain_name(column_.name);
+    const std::array names{"id", "zip", "plz", "postal", "store", "shop", "site", "station", "fips"};
+    if (std::ranges::count(names, name) == 0 && !name.ends_with("code") && !ends_in_id(column_.name))
+      return false;
+    if (!std::ranges::all_of(rows_, [&](Index row) { return is_whole(row) || is_gap(column_, row); }))
+      return false;
+    const std::map<std::string, Index> counts = count_categories();
+    return counts.size() > 3 && std::ssize(counts) <= most_categories && !seldom_repeats(counts);
+  }
+
+  /// Like codes are often near each other, so their size is kept too.
+  ColumnReading as_numbers_and_categories() const {
+    ColumnReading reading = as_numbers();
+    const ColumnReading codes = as_categories();
+    reading.features.insert(reading.features.end(), codes.features.begin(), codes.features.end());
+    reading.account += "; also " + codes.account;
+    return reading;
   }
 
   ColumnReading as_dates() const {
@@ -282,7 +323,10 @@ class ColumnJudge {
     compress_long_tail(feature, values);
     if (feature.knee > 0) account += "; its long tail is compressed";
     if (gaps > 0) account += text("; ", gaps, " missing, filled with the median and flagged");
-    return {{feature}, account};
+    ColumnReading reading{{feature}, account};
+    if (feature.kind == Feature::Kind::date)
+      CalendarJudge(feature, values).add_features(reading.features, reading.account);
+    return reading;
   }
 
   const TableAccess& table_;

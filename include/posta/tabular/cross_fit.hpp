@@ -5,57 +5,11 @@
 #include <vector>
 
 #include "posta/data/folds.hpp"
-#include "posta/tabular/recipe.hpp"
-#include "posta/tabular/training_table.hpp"
-#include "posta/train/fit.hpp"
+#include "posta/tabular/blend_fit.hpp"
+#include "posta/tabular/lesson.hpp"
 
 // An ensemble in which each member is trained without a fold of the rows, and judged on it.
 namespace posta::detail {
-
-/// Gives rows' inputs in chunks, so that wide ones take little memory.
-inline void for_each_chunk(const Dataset& data, std::span<const Index> rows,
-                           FunctionRef<void(const Tensor<double>&)> use) {
-  while (!rows.empty()) {
-    const std::size_t count = std::min<std::size_t>(rows.size(), 512);
-    use(data.batch(rows.first(count), Random()).inputs);
-    rows = rows.subspan(count);
-  }
-}
-
-template <class T>
-Prediction predict_rows(const Fitted<T>& model, const Dataset& data, std::span<const Index> rows) {
-  std::vector<Prediction> parts;
-  for_each_chunk(data, rows,
-                 [&](const Tensor<double>& inputs) { parts.push_back(model.predict_calibrated(inputs)); });
-  return joined(parts);
-}
-
-/// Adds row `i` of a prediction, which is for the table's `row`, where its targets are not missing.
-inline void add_row(HeldOutPoints& points, const Prediction& raw, Index i, const TrainingTable& table,
-                    Index row, const Separation& separation = {}) {
-  const Index count = std::ssize(points);
-  for (Index target = 0; target < count; ++target) {
-    if (const double truth = table.targets().data()[(row * count) + target]; !std::isnan(truth))
-      points[target].push_back(point_at(raw, (i * count) + target, truth, separation));
-  }
-}
-
-inline std::vector<HeldOutError> errors_of(const std::vector<HeldOutPoint>& points) {
-  std::vector<HeldOutError> errors;
-  for (const HeldOutPoint& point : points) {
-    const double epistemic = point.epistemic * point.epistemic;
-    errors.push_back(
-        {point.squared_error(), std::max((point.sigma * point.sigma) - epistemic, 0.0), epistemic});
-  }
-  return errors;
-}
-
-/// `rows` over and over, about `count` in all, so that an epoch can last from one checkpoint to the next.
-inline Subset repeated(const Dataset& data, const std::vector<Index>& rows, Index count) {
-  std::vector<Index> all = rows;
-  while (std::ssize(all) + (std::ssize(rows) / 2) < count) all.insert(all.end(), rows.begin(), rows.end());
-  return {data, std::move(all)};
-}
 
 /// Calls `run(job)` for this rank's turns. A job runs on one thread, so the result does not depend on the
 /// number of threads. Jobs differ in length, so a thread takes the next when it is free.
@@ -72,9 +26,9 @@ inline void run_jobs(Index count, Device device, Ranks& ranks, FunctionRef<void(
   });
 }
 
-/// A fold, and its held-out rows as predicted by the network that trained on its others.
+/// A fold, and its held-out rows as predicted by the member that trained on its others.
 struct Judged {
-  /// As that network read it.
+  /// As that member read it.
   TrainingTable table;
   Fold fold;
   Prediction prediction;
@@ -91,95 +45,87 @@ struct CrossFitted {
 template <class T>
 class CrossFit {
  public:
-  /// With times, a fold's network has not seen the latest rows, so the members are trained afresh on all
-  /// `rows`.
+  /// With times, a fold's member has not seen the latest rows, so the members are trained afresh on all
+  /// `rows`. `table` has the effects that those show.
   CrossFit(const TrainingTable& table, const std::vector<Index>& rows, const std::vector<Fold>& folds,
-           const Recipe& recipe, const Method<T>& method, Index members, Ranks& ranks)
+           const std::vector<Candidate>& candidates, const Method<T>& method, const TableFitOptions& options,
+           Ranks& ranks)
       : table_(table),
         rows_(rows),
         folds_(folds),
-        recipe_(recipe),
+        candidates_(candidates),
         method_(method),
+        options_(options),
         ranks_(ranks),
-        members_(members),
         refits_(!table.dependence().times.empty()),
-        networks_(refits_ ? std::ssize(folds) : members),
-        survey_(survey_of(table, rows)) {}
+        networks_(refits_ ? std::ssize(folds) : std::max(options.members, fewest_folds(rows, folds))),
+        survey_(survey_of(table, rows)),
+        runs_(candidates.size(), std::vector<Run>(networks_)),
+        bar_(options.progress && ranks.rank() == 0, 0,
+             std::ssize(candidates) * (networks_ + (refits_ ? options.members : 0)) * epochs_of_run) {}
 
-  /// A job trains one network of one candidate.
-  CrossFitted<T> run(bool shows_progress) {
+  CrossFitted<T> run() {
     // This ensemble is discarded. Building it refuses what does not suit the method, before any training.
-    ensemble_of(recipe_.candidates.front().network, survey_);
-    const Index jobs = std::ssize(recipe_.candidates) * networks_;
-    const auto turns = [&](Index count) {
-      return ceil_div(std::max<Index>(count - ranks_.rank(), 0), ranks_.size());
-    };
-    ProgressBar bar(shows_progress && ranks_.rank() == 0, 0,
-                    (turns(jobs) + turns(refits_ ? members_ : 0)) * recipe_.options.epochs.value_or(1));
-    std::mutex drawing;
-    Index done = 0;
-    const auto advance = [&] {
-      const std::lock_guard lock(drawing);
-      bar.update(++done, {});
-    };
-    runs_.resize(jobs);
-    run_jobs(jobs, recipe_.options.device, ranks_, [&](Index job) {
-      runs_[job] =
-          train(recipe_.candidates[job / networks_], job % networks_, fold_of(job % networks_), advance);
-    });
-    for (Index job = 0; job < jobs; ++job) share(runs_[job], recipe_.candidates[job / networks_], job);
+    const std::vector<double> whole(table_.targets().shape(1), 1);
+    ensemble_of({{{"", candidates_.front().network, whole, whole}}}, survey_, options_.members);
+    fold_tables_.assign(std::min(networks_, std::ssize(folds_)), table_);
+    run_jobs(judged_count(), Device::cpu, alone(),
+             [&](Index fold) { fold_tables_[fold] = table_.with_effects(folds_[fold].train); });
 
-    const Choice choice = choose_by_held_out_loss();
-    const Candidate& candidate = recipe_.candidates[choice.candidate];
-    std::vector<Run> members(runs_.begin() + (choice.candidate * networks_),
-                             runs_.begin() + ((choice.candidate + 1) * networks_));
-    std::vector<Judged> judged = judge(candidate, members, choice.checkpoint);
-    if (refits_) {
-      const Fold all{.train = rows_, .held_out = {rows_.back()}};
-      members.assign(members_, {});
-      run_jobs(members_, recipe_.options.device, ranks_,
-               [&](Index member) { members[member] = train(candidate, member, all, advance); });
-      for (Index member = 0; member < members_; ++member) share(members[member], candidate, member);
+    std::vector<Pick> picks(candidates_.size());
+    for (Index candidate = 0; Pick & pick : picks) pick.candidate = candidate++;
+    // The earliest stretches of time would be no fair trial.
+    const Index tried = refits_ ? networks_ : std::min<Index>(networks_, 2);
+    train(picks, 0, tried, false);
+    if (tried < networks_) {
+      picks = promising(at_best(picks, tried), tried);
+      train(picks, tried, networks_, false);
     }
-    TrainingTable table = table_.with_clock(candidate.clock, rows_);
-    Fitted<T> ensemble = ensemble_of(candidate.network, survey_for(table, rows_));
-    std::vector<NamedTensor<T>> weights;
-    for (const Run& member : members) {
-      for (const auto& weight : at(member, choice.checkpoint).weights) weights.push_back(weight);
-    }
-    copy_all(weights, ensemble.learner->weights());
+    const auto [chosen, blend] = best_blend(at_best(picks, networks_));
+    const Clock clock = candidates_[chosen.front().candidate].clock;
+    std::vector<Judged> judged = judge(chosen, blend, clock);
+    if (refits_) train(chosen, 0, options_.members, true);
+
+    TrainingTable table = table_.with_clock(clock, rows_);
+    Fitted<T> ensemble = ensemble_of(blend, survey_for(table, rows_), options_.members);
+    copy_all(weights_of(chosen, 0, options_.members), ensemble.learner->weights());
     return {std::move(ensemble), std::move(table), std::move(judged)};
   }
 
  private:
-  struct Checkpoint {
-    std::vector<NamedTensor<T>> weights;
-    /// For its fold's `validation_rows`.
-    Prediction prediction;
-  };
-  using Run = std::vector<Checkpoint>;
+  using Run = std::vector<Snapshot<T>>;
 
-  /// A run with fewer checkpoints gives its last.
-  static const Checkpoint& at(const Run& run, std::size_t checkpoint) {
-    return run[std::min(checkpoint, run.size() - 1)];
+  /// A candidate, and once it has been judged, its best snapshot and that one's loss.
+  struct Pick {
+    Index candidate = 0;
+    std::optional<std::size_t> snapshot{};
+    double loss = 0;
+  };
+
+  /// A few rows cannot both choose a blend and calibrate it, so even one member is judged on about 50.
+  static Index fewest_folds(const std::vector<Index>& rows, const std::vector<Fold>& folds) {
+    return std::min(ceil_div(50 * std::ssize(folds), std::ssize(rows)), std::ssize(folds));
+  }
+
+  /// A run that ended earlier gives its last.
+  const Snapshot<T>& at(const Pick& pick, Index network) const {
+    const Run& run = runs_[pick.candidate][network];
+    return run[std::min(pick.snapshot.value_or(0), run.size() - 1)];
   }
 
   /// A few groups make fewer folds than there are members.
-  const Fold& fold_of(Index network) const { return folds_[network % folds_.size()]; }
-  Index judged_count() const { return std::min(networks_, std::ssize(folds_)); }
+  Index judged_count() const { return std::ssize(fold_tables_); }
 
   /// A fold's share of `most_in_all` rows.
-  std::vector<Index> held_out_rows(const Fold& fold, Index most_in_all) const {
-    std::vector<Index> rows = spread_over(std::ssize(fold.held_out), ceil_div(most_in_all, judged_count()));
-    for (Index& row : rows) row = fold.held_out[row];
-    return rows;
+  std::vector<Index> held_out_rows(Index fold, Index most_in_all) const {
+    return table_.to_judge_by(folds_[fold].held_out, ceil_div(most_in_all, judged_count()));
   }
 
-  /// The rows that choose the candidate and the checkpoint. More would choose no better.
-  std::vector<Index> validation_rows(const Fold& fold) const { return held_out_rows(fold, 20'000); }
+  /// The rows that choose the snapshots and the blend. More would choose no better.
+  std::vector<Index> validation_rows(Index fold) const { return held_out_rows(fold, 20'000); }
 
   Survey survey_of(const TrainingTable& table, const std::vector<Index>& rows) const {
-    Survey found = survey("training", Subset(table, rows), recipe_.options, alone());
+    Survey found = survey("training", Subset(table, rows), {.batch_size = 256}, alone());
     table.keep_size_of_flags(found.input.scaler);
     return found;
   }
@@ -192,48 +138,65 @@ class CrossFit {
     return shared;
   }
 
-  Fitted<T> ensemble_of(Mlp network, const Survey& units) const {
-    Fitted<T> model{.recipe = describe_architecture(network), .input = units.input, .target = units.target};
-    model.build(factory_of<T>(network), method_, recipe_.options.seed, members_);
+  Lesson lesson_for(Clock clock, Index network, bool on_all_rows) const {
+    const Index fold = network % judged_count();
+    const std::vector<Index>& rows = on_all_rows ? rows_ : folds_[fold].train;
+    TrainingTable table = (on_all_rows ? table_ : fold_tables_[fold]).with_clock(clock, rows);
+    Survey units = survey_for(table, rows);
+    return {std::move(table), std::move(units), rows,
+            on_all_rows ? std::vector{rows_.back()} : validation_rows(fold)};
+  }
+
+  Fitted<T> ensemble_of(const TableBlend& blend, const Survey& units, std::optional<Index> members) const {
+    Fitted<T> model{.recipe = describe_architecture(blend), .input = units.input, .target = units.target};
+    if (members) model.build({}, blended(method_, blend), options_.seed, members);
+    if (!members) model.learner = std::make_unique<Blend<T>>(blend, method_, model.network_spec(0));
     return model;
   }
 
-  Fitted<T> member_of(Mlp network, const Survey& units, std::uint64_t seed) const {
-    Fitted<T> model{.input = units.input, .target = units.target};
-    model.learner = MethodAccess::learner(method_, factory_of<T>(network), model.network_spec(seed));
-    return model;
+  std::vector<NamedTensor<T>> weights_of(const std::vector<Pick>& picks, Index first, Index end) const {
+    std::vector<NamedTensor<T>> weights;
+    for (Index network = first; network < end; ++network) {
+      for (const Pick& pick : picks)
+        std::ranges::copy(at(pick, network).weights, std::back_inserter(weights));
+    }
+    return weights;
   }
 
-  Run train(const Candidate& candidate, Index network, const Fold& fold, FunctionRef<void()> advance) const {
-    FitOptions options = recipe_.options;
-    options.seed = Random(options.seed).fork(network).bits();
-    options.batch_size = std::min(options.batch_size, std::ssize(fold.train));
-    options.keep_best = false;
-    options.calibrate = false;
-    const Index rows_to_see = candidate.steps * options.batch_size;
-    // A refit must have its checkpoints at the same steps as the folds, which have fewer rows.
-    options.epochs = std::clamp<Index>(rows_to_see / std::ssize(refits_ ? rows_ : fold.train), 1,
-                                       options.epochs.value_or(1));
-    const TrainingTable table = table_.with_clock(candidate.clock, fold.train);
-    const Survey units = survey_for(table, fold.train);
-    Fitted<T> model = member_of(candidate.network, units, options.seed);
-    const std::vector<Index> held_out = validation_rows(fold);
-    Run run;
-    options.on_epoch = [&](const Epoch& /*epoch*/) {
-      run.push_back({clone_all(model.learner->weights()), predict_rows(model, table, held_out)});
-      advance();
+  void advance(Index epochs) {
+    const std::lock_guard lock(drawing_);
+    bar_.update(epochs_done_ += epochs, {});
+  }
+
+  /// Trains the networks from `first` to `end` of each pick. More folds may move its best snapshot a little.
+  void train(const std::vector<Pick>& picks, Index first, Index end, bool on_all_rows) {
+    const Index count = end - first;
+    const Index jobs = std::ssize(picks) * count;
+    for (std::vector<Run>& runs : runs_) runs.resize(std::max(std::ssize(runs), end));
+    const auto run_of = [&](Index job) -> Run& {
+      return runs_[picks[job / count].candidate][first + (job % count)];
     };
-    const Subset training = repeated(table, fold.train, rows_to_see / *options.epochs);
-    Trainer<T>(model, training, Subset(table, held_out), options, units, alone()).run();
-    for (Index skipped = *options.epochs; skipped < recipe_.options.epochs; ++skipped) advance();
-    return run;
+    const Index epochs_at_end = epochs_done_ + (std::ssize(candidates_) * count * epochs_of_run);
+    run_jobs(jobs, options_.device, ranks_, [&](Index job) {
+      const Pick& pick = picks[job / count];
+      const Index network = first + (job % count);
+      Candidate candidate = candidates_[pick.candidate];
+      candidate.options.seed = Random(options_.seed).fork(network).fork(pick.candidate).bits();
+      candidate.options.device = options_.device;
+      std::optional<std::size_t> last = pick.snapshot;
+      if (last && !on_all_rows) *last += 1;
+      run_of(job) = teach(lesson_for(candidate.clock, network, on_all_rows), candidate, method_, last,
+                          [&] { advance(1); });
+    });
+    for (Index job = 0; job < jobs; ++job) share(run_of(job), candidates_[picks[job / count].candidate], job);
+    advance(epochs_at_end - epochs_done_);
   }
 
-  /// Gives every rank a job's checkpoints.
+  /// Gives every rank a job's snapshots.
   void share(Run& run, const Candidate& candidate, Index job) const {
     if (ranks_.size() == 1) return;
     const auto root = static_cast<int>(job % ranks_.size());
-    const Fitted<T> model = member_of(candidate.network, survey_, 0);
+    const Fitted<T> model = untrained(candidate.network, survey_, method_, 0);
     run.resize(broadcast_from(ranks_, root, run.size()), {model.learner->weights(), {}});
     for (auto& [weights, prediction] : run) {
       for (auto& weight : weights) weight.tensor = broadcast_from(ranks_, root, weight.tensor);
@@ -241,73 +204,123 @@ class CrossFit {
     }
   }
 
-  /// The NLL of the held-out rows once the variance is fitted to them, plus their NLL under a constant
-  /// variance. The first term alone would forgive large errors that come with a large sigma.
-  double held_out_loss(Index candidate, std::size_t checkpoint) const {
+  /// Of the first `networks`.
+  HeldOutPoints points_of(const Pick& pick, Index networks) const {
     HeldOutPoints points(table_.targets().shape(1));
-    for (Index network = 0; network < judged_count(); ++network) {
-      const Prediction& prediction = at(runs_[(candidate * networks_) + network], checkpoint).prediction;
-      for (Index i = 0; const Index row : validation_rows(folds_[network]))
-        add_row(points, prediction, i++, table_, row);
+    for (Index network = 0; network < std::min(networks, judged_count()); ++network) {
+      const Prediction& whole = at(pick, network).prediction;
+      const Prediction moments{whole.mean, whole.sigma, whole.epistemic_sigma};
+      for (Index i = 0; const Index row : validation_rows(network))
+        add_row(points, moments, i++, table_, row);
     }
-    double total = 0;
-    for (const auto& of_target : points) {
-      if (of_target.empty()) continue;
-      const std::vector<HeldOutError> errors = errors_of(of_target);
-      double squares = 0;
-      for (const HeldOutError& error : errors) squares += error.squared_error;
-      total += fit_variance(errors).mean_nll(errors) + (std::log(squares) / 2) +
-               recipe_.candidates[candidate].handicap;
-    }
-    return total;
+    return points;
+  }
+
+  std::vector<Pick> at_best(std::vector<Pick> picks, Index networks) const {
+    run_jobs(std::ssize(picks), Device::cpu, alone(), [&](Index i) {
+      std::size_t count = 0;
+      for (const Run& run : runs_[picks[i].candidate]) count = std::max(count, run.size());
+      picks[i].loss = infinity;
+      double least = infinity;
+      for (std::size_t snapshot = 0; snapshot < count; ++snapshot) {
+        Pick tried{picks[i].candidate, snapshot};
+        tried.loss = held_out_loss(points_of(tried, networks));
+        // An ensemble averages away some of what a member overfits, and so does best a little later.
+        const double favoured = tried.loss - (0.03 * std::log(snapshot_epochs.at(snapshot)));
+        if (favoured < least) std::tie(picks[i], least) = std::pair(tried, favoured);
+      }
+    });
+    return picks;
   }
 
   struct Choice {
-    Index candidate = 0;
-    std::size_t checkpoint = 0;
+    std::vector<Pick> picks{};
+    TableBlend blend{};
   };
 
-  Choice choose_by_held_out_loss() const {
+  /// Leaves out the picks that get no share. Also returns the loss.
+  std::pair<Choice, double> blend_of(const std::vector<Pick>& picks, Index networks) const {
+    std::vector<HeldOutPoints> of_picks(picks.size());
+    std::ranges::transform(picks, of_picks.begin(),
+                           [&](const Pick& pick) { return points_of(pick, networks); });
+    std::vector<BlendPart> parts(picks.size());
+    HeldOutPoints points;
+    for (Index target = 0; target < table_.targets().shape(1); ++target) {
+      const BlendFit fit(of_picks, target);
+      points.push_back(fit.points());
+      for (std::size_t i = 0; i < parts.size(); ++i) {
+        parts[i].mean_shares.push_back(fit.mean_shares[i]);
+        parts[i].variance_weights.push_back(fit.variance_weights[i]);
+      }
+    }
+    Choice choice;
+    for (std::size_t i = 0; i < parts.size(); ++i) {
+      if (std::ranges::max(parts[i].mean_shares) + std::ranges::max(parts[i].variance_weights) == 0) continue;
+      parts[i].name = candidates_[picks[i].candidate].name;
+      parts[i].network = candidates_[picks[i].candidate].network;
+      choice.picks.push_back(picks[i]);
+      choice.blend.parts.push_back(parts[i]);
+    }
+    return {choice, held_out_loss(points)};
+  }
+
+  /// Those that the first folds would blend, or cannot tell from the best.
+  std::vector<Pick> promising(std::vector<Pick> picks, Index networks) const {
+    const std::vector<Pick> in_blend = blend_of(picks, networks).first.picks;
+    const auto rows = static_cast<double>(validation_rows(0).size() * networks);
+    const double limit = std::ranges::min(picks, {}, &Pick::loss).loss + (1 / std::sqrt(rows));
+    std::erase_if(picks, [&](const Pick& pick) {
+      return pick.loss > limit && std::ranges::count(in_blend, pick.candidate, &Pick::candidate) == 0;
+    });
+    return picks;
+  }
+
+  /// A blend's parts read the same inputs, and so must treat the clock alike.
+  Choice best_blend(const std::vector<Pick>& picks) const {
     Choice best;
     double least_loss = infinity;
-    for (Index candidate = 0; candidate < std::ssize(recipe_.candidates); ++candidate) {
-      for (std::size_t checkpoint = 0; checkpoint < runs_[candidate * networks_].size(); ++checkpoint) {
-        const double loss = held_out_loss(candidate, checkpoint);
-        if (loss < least_loss) {
-          best = {candidate, checkpoint};
-          least_loss = loss;
-        }
-      }
+    for (const Clock clock : {Clock::held, Clock::ignored, Clock::followed}) {
+      std::vector<Pick> alike = picks;
+      std::erase_if(alike, [&](const Pick& pick) { return candidates_[pick.candidate].clock != clock; });
+      if (alike.empty()) continue;
+      auto [choice, loss] = blend_of(alike, networks_);
+      // A random walk often seems to have a trend, so following one must cut the error by about 7%.
+      if (clock == Clock::followed) loss += 0.15;
+      if (loss < least_loss || best.picks.empty()) std::tie(best, least_loss) = std::pair(choice, loss);
     }
     return best;
   }
 
-  std::vector<Judged> judge(const Candidate& candidate, const std::vector<Run>& runs,
-                            std::size_t checkpoint) const {
-    std::vector<Judged> all;
-    for (Index network = 0; network < judged_count(); ++network) {
-      Fold fold{folds_[network].train, held_out_rows(folds_[network], 100'000)};
-      TrainingTable table = table_.with_clock(candidate.clock, fold.train);
-      const Fitted<T> model = member_of(candidate.network, survey_for(table, fold.train), 0);
-      copy_all(at(runs[network], checkpoint).weights, model.learner->weights());
-      Prediction prediction = predict_rows(model, table, fold.held_out);
-      all.push_back({std::move(table), std::move(fold), std::move(prediction)});
-    }
+  std::vector<Judged> judge(const std::vector<Pick>& picks, const TableBlend& blend, Clock clock) const {
+    std::vector<Judged> all(judged_count(), {table_, {}, {}});
+    run_jobs(judged_count(), Device::cpu, alone(), [&](Index fold) {
+      const Lesson lesson = lesson_for(clock, fold, false);
+      const Fitted<T> model = ensemble_of(blend, lesson.units, std::nullopt);
+      copy_all(weights_of(picks, fold, fold + 1), model.learner->weights());
+      const std::vector<Index> rows = held_out_rows(fold, 100'000);
+      all[fold] = {lesson.table, {lesson.rows, rows}, predict_rows(model, lesson.table, rows)};
+    });
     return all;
   }
 
   const TrainingTable& table_;
   const std::vector<Index>& rows_;
   const std::vector<Fold>& folds_;
-  const Recipe& recipe_;
+  const std::vector<Candidate>& candidates_;
   const Method<T>& method_;
+  const TableFitOptions& options_;
   Ranks& ranks_;
-  Index members_;
   bool refits_;
-  /// How many each candidate trains.
+  /// How many each candidate trains, unless it is dropped.
   Index networks_;
   Survey survey_;
-  std::vector<Run> runs_;
+  /// For each fold that is judged, with the effects that its training rows show.
+  std::vector<TrainingTable> fold_tables_;
+  /// [candidate][network].
+  std::vector<std::vector<Run>> runs_;
+  ProgressBar bar_;
+  std::mutex drawing_;
+  Index epochs_done_ = 0;
 };
 
 }  // namespace posta::detail

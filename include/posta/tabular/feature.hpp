@@ -4,12 +4,14 @@
 #include <cmath>
 #include <limits>
 #include <map>
+#include <numbers>
 #include <string>
 #include <vector>
 
 #include "posta/core/settings.hpp"
 #include "posta/csv/date.hpp"
 #include "posta/csv/table.hpp"
+#include "posta/tabular/calendar.hpp"
 
 namespace posta::detail {
 
@@ -70,11 +72,12 @@ enum class Clock : std::uint8_t { ignored, held, followed };
 /// How one column of a table becomes inputs of a network.
 struct Feature {
   /// A `mark` goes with a column of numbers, and is each cell's currency or its kind of gap, as a category.
-  enum class Kind : std::uint8_t { number, date, category, mark };
+  /// A `cycle` and a `calendar` go with a column of dates, and are a `part` of each: a phase, or a category.
+  enum class Kind : std::uint8_t { number, date, category, mark, cycle, calendar };
 
   std::string name{};
   Kind kind = Kind::number;
-  /// Sorted. Each has an input of its own, which is 1 or 0.
+  /// Sorted. Unless it `has_effects`, each has an input of its own, which is 1 or 0.
   std::vector<std::string> categories{};
   /// Stands in for a missing number or date.
   double median = 0;
@@ -99,7 +102,20 @@ struct Feature {
   /// Sorted: the categories' cells as the training rows had them. Release 1.0 kept none.
   std::vector<std::string> spellings{};
 
-  bool has_categories() const { return kind == Kind::category || kind == Kind::mark; }
+  DatePart part = DatePart::whole;
+  /// Of many categories, only those at the sorted positions `flagged` have such an input.
+  bool has_effects = false;
+  std::vector<Index> flagged{};
+  /// Further inputs for each category: how familiar it is, and what it adds to each target.
+  std::vector<double> effects{};
+
+  /// A cycle's are the sine and cosine of its phase, and of twice that.
+  static constexpr Index cycle_width = 4;
+
+  bool has_categories() const {
+    return kind == Kind::category || kind == Kind::mark || kind == Kind::calendar;
+  }
+  bool reads_dates() const { return kind == Kind::date || part != DatePart::whole; }
   bool is_code(double value) const { return std::ranges::count(missing_codes, value) > 0; }
 
   std::string mark_of(const Column& column, Index row) const {
@@ -107,7 +123,24 @@ struct Feature {
     return may_be_value(column.words(row)) ? folded(column.words(row)) : std::string(column.unit(row));
   }
 
-  Index width() const { return has_categories() ? std::ssize(categories) : 1 + (flags_gaps ? 1 : 0); }
+  Index effect_width() const { return has_effects ? std::ssize(effects) / std::ssize(categories) : 0; }
+
+  Index width() const {
+    if (has_effects) return std::ssize(flagged) + effect_width();
+    if (has_categories()) return std::ssize(categories);
+    return kind == Kind::cycle ? cycle_width : 1 + (flags_gaps ? 1 : 0);
+  }
+
+  /// False for one that a damaged file describes.
+  bool is_sound(std::size_t targets) const {
+    const bool needs_part = kind == Kind::cycle || kind == Kind::calendar;
+    if (needs_part == (part == DatePart::whole) || has_categories() == categories.empty()) return false;
+    if (has_effects && (!has_categories() || effects.size() != categories.size() * (1 + targets)))
+      return false;
+    return lowest <= highest && deviation >= 0 && knee >= 0 && earliest <= latest &&
+           std::ranges::is_sorted(categories) && std::ranges::is_sorted(spellings) &&
+           std::ranges::is_sorted(flagged);
+  }
 
   bool is_far_out(double value) const {
     value = std::clamp(value, earliest, latest);
@@ -119,9 +152,14 @@ struct Feature {
     if (kind == Kind::mark) return position_of(mark_of(column, row));
     if (kind == Kind::category) return read_category(column, row);
     if (is_gap(column, row) || is_code(column.number(row))) return no_value;
-    if (kind == Kind::date) return read_date(table, column, row);
+    if (reads_dates()) return part_of(read_date(table, column, row));
     if (!column.is_number(row)) table.refuse_as_number(column, row);
     return column.number(row);
+  }
+
+  double part_of(double date) const {
+    if (kind == Kind::date) return date;
+    return kind == Kind::cycle ? phase_of(date, part) : position_of(calendar_name(date, part));
   }
 
   double position_of(std::string_view category) const {
@@ -152,12 +190,12 @@ struct Feature {
             : "; correct it, or name the column in TableFitOptions::categorical or TableFitOptions::ignore");
   }
 
-  /// Writes the `width()` inputs for what `read` gave.
+  /// Writes the `width()` inputs, which are 0 at first, for what `read` gave.
   void expand(double value, double* inputs) const {
     const bool gap = std::isnan(value);
-    if (has_categories()) {
-      std::fill_n(inputs, categories.size(), 0);
-      if (!gap) inputs[static_cast<Index>(value)] = 1;
+    if (kind != Kind::number && kind != Kind::date) {
+      if (!gap && kind == Kind::cycle) expand_phase(value, inputs);
+      if (!gap && has_categories()) expand_category(static_cast<Index>(value), inputs);
       return;
     }
     // Further out, a float would overflow.
@@ -166,10 +204,27 @@ struct Feature {
     if (knee > 0) inputs[0] = std::asinh((inputs[0] - center) / knee);
     if (flags_gaps) inputs[1] = gap ? 1 : 0;
   }
+
+  static void expand_phase(double phase, double* inputs) {
+    const double sine = std::sin(2 * std::numbers::pi * phase);
+    const double cosine = std::cos(2 * std::numbers::pi * phase);
+    std::ranges::copy(std::array{sine, cosine, 2 * sine * cosine, 1 - (2 * sine * sine)}, inputs);
+  }
+
+  void expand_category(Index position, double* inputs) const {
+    if (!has_effects) {
+      inputs[position] = 1;
+      return;
+    }
+    const auto flag = std::ranges::lower_bound(flagged, position);
+    if (flag != flagged.end() && *flag == position) inputs[flag - flagged.begin()] = 1;
+    std::copy_n(&effects[position * effect_width()], effect_width(), inputs + flagged.size());
+  }
 };
 
 template <>
-inline constexpr std::array enum_names<Feature::Kind>{"number", "date", "category", "mark"};
+inline constexpr std::array enum_names<Feature::Kind>{"number", "date",  "category",
+                                                      "mark",   "cycle", "calendar"};
 
 template <>
 struct Fields<Feature> {
@@ -190,6 +245,10 @@ struct Fields<Feature> {
     visit("missing_codes", self.missing_codes, IfAbsent{std::vector<double>()});
     visit("unit", self.unit, IfAbsent{std::string()});
     visit("spellings", self.spellings, IfAbsent{std::vector<std::string>()});
+    visit("part", self.part, IfAbsent{DatePart::whole});
+    visit("has_effects", self.has_effects, IfAbsent{false});
+    visit("flagged", self.flagged, IfAbsent{std::vector<Index>()});
+    visit("effects", self.effects, IfAbsent{std::vector<double>()});
   }
 };
 
@@ -202,14 +261,14 @@ inline Index width_of(const std::vector<Feature>& features) {
 /// A network's inputs for some rows of `cells`, which holds what each feature's `read` gave.
 inline Tensor<double> expand_rows(const std::vector<Feature>& features, const Tensor<double>& cells,
                                   std::span<const Index> rows) {
-  auto inputs = Tensor<double>::empty({std::ssize(rows), width_of(features)});
-  double* next = inputs.data();
-  for (const Index row : rows) {
-    const double* cell = cells.data() + (row * std::ssize(features));
-    for (const Feature& feature : features) {
-      feature.expand(*cell++, next);
-      next += feature.width();
-    }
+  const Index width = width_of(features);
+  auto inputs = Tensor<double>::zeros({std::ssize(rows), width});
+  double* first = inputs.data();
+  for (const double* column = cells.data(); const Feature& feature : features) {
+    for (Index i = 0; const Index row : rows)
+      feature.expand(column[row * std::ssize(features)], first + (i++ * width));
+    ++column;
+    first += feature.width();
   }
   return inputs;
 }

@@ -30,6 +30,7 @@ inline std::vector<Index> hold_out_for_conformal(std::vector<Index>& rows, const
   const Index cut = order.cut_near(size - std::min(size / 5, most_scores), 0, size);
   std::vector<Index> held(order.rows().begin() + (cut > 0 ? cut : size), order.rows().end());
   rows.assign(order.rows().begin(), order.rows().end() - std::ssize(held));
+  if (!held.empty()) held = data.to_judge_by(held, std::ssize(held));
   const Tensor<double>& targets = data.given_targets();
   try {
     for (Index target = 0; target < targets.shape(1); ++target)
@@ -63,8 +64,15 @@ void require_same_task(Ranks& ranks, const TrainingTable& data, const TableFitOp
   own["options.level"] = to_text(options.level);
   own["options.group"] = options.group;
   own["options.time"] = options.time;
+  own["options.weight"] = options.weight;
+  own["options.effort"] = text(static_cast<int>(options.effort));
   own["options.novelty"] = to_text(options.novelty);
   own["table's checksum"] = fingerprint_of(data, true);
+  // Until their effects are learnt, the inputs do not tell rare categories apart.
+  Fingerprint rest;
+  rest.add(data.cells());
+  rest.add(Tensor<double>({std::ssize(data.weights())}, data.weights()));
+  own["table's checksum"] += rest.hex();
   ranks.require_same(own);
 }
 
@@ -111,13 +119,12 @@ TableModel<T> fit_table(const TrainingTable& data, const TableFitOptions& option
   // The guarantee is for all rows, so wild ones stay among those held out.
   std::erase_if(rows, [&](Index row) { return !data.teaches(row); });
   const std::vector<Fold> folds = folds_for(data, rows, options.members);
-  Recipe recipe = recipe_for(data, std::ssize(rows), options.steps, method.name().ends_with("dropout"));
-  recipe.options.seed = options.seed;
-  recipe.options.device = options.device;
   Ranks& ranks = current_ranks();
   require_same_task(ranks, data, options, method);
-  CrossFitted<T> fitted =
-      CrossFit<T>(data, rows, folds, recipe, method, options.members, ranks).run(options.progress);
+  const TrainingTable table = data.with_effects(rows);
+  const std::vector<Candidate> candidates =
+      candidates_for(table, rows, options, method.name().ends_with("dropout"));
+  CrossFitted<T> fitted = CrossFit<T>(table, rows, folds, candidates, method, options, ranks).run();
 
   const TableCalibrator<T> calibrator(fitted, rows, options.novelty);
   fitted.ensemble.calibration = calibrator.of_ensemble();
@@ -143,7 +150,7 @@ TableModel<T> fit_table(const TrainingTable& data, const TableFitOptions& option
 /// Trains a calibrated ensemble on a table as it comes, with text, dates and gaps. Nothing needs tuning.
 template <class T = float>
 TableModel<T> fit_table(const Table& table, const TableFitOptions& options = {},
-                        const std::type_identity_t<Method<T>>& method = detail::table_annealing) {
+                        const std::type_identity_t<Method<T>>& method = {}) {
   return detail::made_together("fit_table", [&] {
     detail::check(options);
     TableFitOptions own = options;

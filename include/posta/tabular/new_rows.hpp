@@ -64,6 +64,7 @@ inline const char* cause_for_category(const Feature& feature, const Column& colu
 /// Null if the cell, which was read as `value`, is like those of the training rows.
 inline const char* cause_for_warning(const Feature& feature, const Column& column, Index row, double value) {
   if (feature.kind == Feature::Kind::category) return cause_for_category(feature, column, row, value);
+  if (feature.part != DatePart::whole) return nullptr;
   constexpr const char* other_unit = "a currency or another sign that no training row had";
   if (feature.kind == Feature::Kind::mark) return std::isnan(value) ? other_unit : nullptr;
   if (std::isnan(value))
@@ -83,10 +84,13 @@ POSTA_COMPILED_ONCE Tensor<double> read_cells(const Schema& schema, const TableA
   std::map<std::pair<std::string, std::string>, std::size_t> places;
   for (std::size_t i = 0; i < warnings.size(); ++i) places[{warnings[i].column, warnings[i].cause}] = i;
   for (std::size_t i = 0; i < positions.size(); ++i) {
-    Feature feature = schema.features[i];
     const Column& column = table.usable(positions[i]);
-    if (feature.kind == Feature::Kind::date)
-      feature.date_order = date_order_of(table, column, feature.date_order);
+    Feature of_dates;
+    if (schema.features[i].reads_dates()) {
+      of_dates = schema.features[i];
+      of_dates.date_order = date_order_of(table, column, of_dates.date_order);
+    }
+    const Feature& feature = of_dates.reads_dates() ? of_dates : schema.features[i];
     for (Index row = 0; row < column.size(); ++row) {
       const double value = feature.read(table, column, row);
       cells.data()[(row * positions.size()) + i] = value;

@@ -10,6 +10,9 @@
 
 namespace posta {
 
+/// Trades time for quality.
+enum class TableEffort : std::uint8_t { low, normal, high };
+
 struct TableFitOptions {
   /// By default the last column.
   Columns targets{};
@@ -20,7 +23,7 @@ struct TableFitOptions {
 
   /// Each member is trained without a fold of its own. With fewer than 5 members there are still 5 folds.
   Index members = 5;
-  /// Training steps for each member. By default the number grows with the rows.
+  /// Of the longest training run. By default it grows with the rows.
   std::optional<Index> steps{};
   std::uint64_t seed = 0;
   Device device = Device::cpu;
@@ -47,6 +50,9 @@ struct TableFitOptions {
   /// Columns to take as written: -999 is a number, wild targets stay, a target gets no logarithm, and
   /// spellings are never merged.
   Columns literal{};
+  /// A column of sample weights: a row of weight 2 counts as much as two of weight 1, and 0 leaves it out.
+  std::string weight{};
+  TableEffort effort = TableEffort::normal;
 };
 
 }  // namespace posta

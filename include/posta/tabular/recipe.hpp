@@ -2,65 +2,119 @@
 
 #include <algorithm>
 #include <cmath>
-#include <optional>
+#include <string>
 #include <vector>
 
 #include "posta/methods/annealing.hpp"
-#include "posta/models/mlp.hpp"
+#include "posta/tabular/table_network.hpp"
 #include "posta/tabular/training_table.hpp"
 #include "posta/train/options.hpp"
 
+// The networks that are tried on a table.
 namespace posta::detail {
 
-/// The paper's schedule. The checkpoints then run from squared error to the NLL, and held-out rows choose.
-inline constexpr Annealing table_annealing{.t2 = {.start = 100, .end = 1e-3},
-                                           .t3 = {.start = 100, .end = 1e-3}};
-
-/// One way to train the members.
+/// One way to train a network.
 struct Candidate {
-  Mlp network;
+  std::string name;
+  TableMlp network;
   Index steps;
-  Clock clock = Clock::held;
-  /// Added to its held-out loss for each target, where it does much harm if it is chosen by chance.
-  double handicap = 0;
-};
-
-struct Recipe {
-  /// Held-out rows choose one of these, and one of its checkpoints.
-  std::vector<Candidate> candidates;
-  /// An epoch is the stretch between two checkpoints.
   FitOptions options;
+  Clock clock = Clock::held;
+  /// The power of the rows by which the steps grow.
+  double growth = 0.5;
+
+  Candidate with(Clock other) const {
+    Candidate changed = *this;
+    changed.clock = other;
+    return changed;
+  }
+
+  Candidate times(double of_steps, double of_width = 1) const {
+    Candidate changed = *this;
+    changed.steps = std::lround(std::ceil(of_steps * static_cast<double>(steps)));
+    for (Index& width : changed.network.hidden) width = std::lround(of_width * static_cast<double>(width));
+    return changed;
+  }
 };
 
-inline Recipe recipe_for(const TrainingTable& table, Index rows, std::optional<Index> given_steps,
-                         bool method_sets_dropout) {
-  const double thousands = static_cast<double>(rows) / 1000;
-  const double growth = std::pow(thousands, thousands < 1 ? 0.5 : 0.15);
-  const Index steps = given_steps.value_or(std::min<Index>(std::lround(20'000 * growth), 50'000));
-  const Index width = rows < 20'000 ? 64 : 128;
-  const Mlp deep{.hidden = {width, width, width}};
-  const Mlp regularised{.hidden = {width, width}, .dropout = method_sets_dropout ? 0 : 0.1};
-  // The candidates suit tables with little noise, with some, and with much. The shortest comes last, to fill
-  // idle threads.
-  Recipe recipe{.candidates = {{deep, steps}},
-                .options = {.epochs = 10,
-                            .batch_size = std::clamp<Index>(32 * std::lround(std::sqrt(thousands)), 32, 256),
-                            .lr = 0.01,
-                            .optimizer = OptimizerKind::adamw}};
-  if (rows < 50'000) recipe.candidates.push_back({regularised, steps});
-  recipe.candidates.push_back({regularised, ceil_div(steps, 20)});
-  if (!table.has_named_dependence()) return recipe;
+/// For 1,000 rows. The longest come first, so that the short ones fill idle threads.
+inline std::vector<Candidate> usual_candidates(TableEffort effort, bool has_clock) {
+  const auto soap = [](Index batch, double decay) {
+    return FitOptions{.batch_size = batch, .weight_decay = decay};
+  };
+  const auto adamw = [](double lr, double decay) {
+    return FitOptions{
+        .batch_size = 64, .lr = lr, .optimizer = OptimizerKind::adamw, .beta2 = 0.95, .weight_decay = decay};
+  };
+  const Candidate smooth{"smooth", {.hidden = {32, 32, 32}, .gate_rate = 1}, 10'000, soap(64, 0), Clock::held,
+                         0.3};
+  const Candidate binned{
+      "binned", {.hidden = {48, 48, 48}, .dropout = 0.02, .bins = 48, .gate_rate = 5}, 1700, soap(96, 0.05)};
+  const Candidate sparse{"sparse",
+                         {.hidden = {64, 64, 64}, .dropout = 0.1, .bins = 64, .gate_rate = 10},
+                         2000,
+                         adamw(0.006, 0.3)};
+  const Candidate brief{"brief", {.hidden = {64, 64}, .dropout = 0.15}, 400, adamw(0.01, 0.5)};
+  const Candidate additive{"additive", {.bins = 16, .gate_rate = 5, .clip = 3}, 400, adamw(0.01, 0.01)};
+  const Candidate linear{"linear", {.gate_rate = 5}, 600, adamw(0.01, 0.01)};
 
-  // Rows that depend on each other tell less than their number suggests, and a straight line is hard to beat.
+  std::vector<Candidate> all{sparse, binned, smooth, brief, additive, linear};
+  if (effort == TableEffort::low)
+    all = {binned.times(0.2), smooth.times(0.05), brief.times(0.3), additive.times(0.6), linear.times(0.3)};
+  if (effort == TableEffort::high) {
+    for (Candidate longer : {smooth.times(3, 2), binned.times(2, 2), sparse.times(2, 2)}) {
+      longer.name += " and wide";
+      all.insert(all.begin(), longer);
+    }
+  }
+  if (!has_clock) return all;
+  for (const Candidate& candidate : std::vector(all)) {
+    if (!candidate.name.starts_with(sparse.name)) all.push_back(candidate.with(Clock::ignored));
+  }
   // Only a straight line may follow a clock into the future.
-  const Candidate line{{.hidden = {}}, ceil_div(steps, 2), Clock::ignored};
-  if (!method_sets_dropout) recipe.candidates.push_back(line);
-  if (!table.has_clock()) return recipe;
-  recipe.candidates.front().clock = Clock::ignored;
-  recipe.candidates.push_back({regularised, ceil_div(steps, 20), Clock::ignored});
-  // A random walk often seems to have a trend, so following one must cut the error by about 7%.
-  if (!method_sets_dropout) recipe.candidates.push_back({line.network, line.steps, Clock::followed, 0.15});
-  return recipe;
+  all.push_back(linear.with(Clock::followed));
+  return all;
+}
+
+/// Past 16,000 rows, wider layers and batches serve better than more steps.
+inline Candidate sized_for(const Candidate& usual, Index rows) {
+  const double thousands = static_cast<double>(rows) / 1000;
+  Candidate sized =
+      usual.times(std::pow(std::clamp(thousands, 0.1, 16.0), usual.growth), rows < 100'000 ? 1 : 2);
+  sized.options.batch_size *= std::clamp<Index>(std::lround(std::cbrt(thousands / 16)), 1, 4);
+  if (rows < 500) sized.options.batch_size /= 2;
+  sized.network.bins = std::min(usual.network.bins, std::max<Index>(rows / 16, 16));
+  return sized;
+}
+
+/// A method that sets the dropout needs hidden layers to put it in.
+inline std::vector<Candidate> candidates_for(const TrainingTable& table, const std::vector<Index>& rows,
+                                             const TableFitOptions& options, bool method_sets_dropout) {
+  std::vector<Candidate> all = usual_candidates(options.effort, table.has_clock());
+  if (method_sets_dropout)
+    std::erase_if(all, [](const Candidate& one) { return one.network.hidden.empty(); });
+  for (Candidate& candidate : all) candidate = sized_for(candidate, std::ssize(rows));
+  const Index longest = std::ranges::max(all, {}, &Candidate::steps).steps;
+  const Index given = options.steps.value_or(longest);
+  const Tensor<double> binned = worth_binning(table.some_inputs(rows));
+  for (Candidate& candidate : all) {
+    candidate.steps = std::min(given, std::max(candidate.steps, candidate.steps * given / longest));
+    // An early snapshot is taken at a high rate, whose noise the average removes.
+    candidate.options.average_decay = std::clamp(1 - (20 / static_cast<double>(candidate.steps)), 0.0, 0.995);
+    TableMlp& network = candidate.network;
+    if (method_sets_dropout) network.dropout = 0;
+    // Many inputs get fewer bins each, or none.
+    network.bins =
+        std::min(network.bins, std::max<Index>(8 * network.bins / std::max<Index>(binned.size(), 1), 4));
+    if (binned.size() == 0 || binned.size() > 500) network.bins = 0;
+    if (network.bins == 0) continue;
+    // SOAP's own work grows with the inputs.
+    if (candidate.options.optimizer == OptimizerKind::soap && binned.size() > 48)
+      candidate = candidate.times(0.5);
+    network.binned = binned.size();
+    network.ramps.inputs = binned;
+  }
+  return all;
 }
 
 }  // namespace posta::detail

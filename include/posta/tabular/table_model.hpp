@@ -6,6 +6,8 @@
 
 #include "posta/methods/from_file.hpp"
 #include "posta/models/mlp.hpp"
+#include "posta/tabular/blend.hpp"
+#include "posta/tabular/column_effects.hpp"
 #include "posta/tabular/new_rows.hpp"
 #include "posta/uncertainty/recalibration.hpp"
 
@@ -57,21 +59,7 @@ class TableModel {
 
   /// [rows, targets]. Rows unlike the training rows are counted in `warnings`.
   [[gnu::noinline]] Prediction predict(const Table& table, std::vector<TableWarning>& warnings) const {
-    const Tensor<double> cells = detail::read_cells(parts_.schema, {table}, warnings);
-    std::vector<Prediction> chunks(std::max<Index>(detail::ceil_div(table.rows(), rows_in_chunk), 1));
-    const Index count = std::ssize(chunks);
-    detail::parallel_for(count, ensemble_.device == Device::cpu ? 1 : count, [&](Index begin, Index end) {
-      for (Index chunk = begin; chunk < end; ++chunk) {
-        std::vector<Index> rows(std::min(rows_in_chunk, table.rows() - (chunk * rows_in_chunk)));
-        std::iota(rows.begin(), rows.end(), chunk * rows_in_chunk);
-        chunks[chunk] =
-            ensemble_.predict_calibrated(detail::expand_rows(parts_.schema.features, cells, rows));
-      }
-    });
-    Prediction all = detail::unwarped(detail::joined(chunks), parts_.schema.warps);
-    detail::require_finite("predict: the predicted means", all.mean);
-    detail::require_finite("predict: the predicted sigmas", all.sigma);
-    return all;
+    return predict_cells(detail::read_cells(parts_.schema, {table}, warnings));
   }
 
   /// Tells of each column and cause once, on standard error.
@@ -96,13 +84,20 @@ class TableModel {
     return detail::interval_within(prediction, bounds);
   }
 
+  /// Which columns matter to the predictions of these rows, and how. Target by target, the most important
+  /// first.
+  std::vector<ColumnEffect> effects(const Table& table) const {
+    std::vector<TableWarning> ignored;
+    return effects_in(detail::read_cells(parts_.schema, {table}, ignored));
+  }
+
   const std::vector<std::string>& targets() const { return parts_.schema.targets; }
   /// The columns that `predict` reads.
   std::vector<std::string> inputs() const {
     std::vector<std::string> names;
     names.reserve(parts_.schema.features.size());
     for (const detail::Feature& feature : parts_.schema.features) {
-      if (feature.kind != detail::Feature::Kind::mark) names.push_back(feature.name);
+      if (names.empty() || names.back() != feature.name) names.push_back(feature.name);
     }
     return names;
   }
@@ -127,7 +122,31 @@ class TableModel {
 
  private:
   friend struct detail::TableModelAccess;
-  static constexpr Index rows_in_chunk = 512;
+
+  [[gnu::noinline]] Prediction predict_cells(const Tensor<double>& cells) const {
+    constexpr Index rows_in_chunk = 512;
+    std::vector<Prediction> chunks(std::max<Index>(detail::ceil_div(cells.shape(0), rows_in_chunk), 1));
+    const Index count = std::ssize(chunks);
+    detail::parallel_for(count, ensemble_.device == Device::cpu ? 1 : count, [&](Index begin, Index end) {
+      for (Index chunk = begin; chunk < end; ++chunk) {
+        std::vector<Index> rows(std::min(rows_in_chunk, cells.shape(0) - (chunk * rows_in_chunk)));
+        std::iota(rows.begin(), rows.end(), chunk * rows_in_chunk);
+        chunks[chunk] =
+            ensemble_.predict_calibrated(detail::expand_rows(parts_.schema.features, cells, rows));
+      }
+    });
+    Prediction all = detail::unwarped(detail::joined(chunks), parts_.schema.warps);
+    detail::require_finite("predict: the predicted means", all.mean);
+    detail::require_finite("predict: the predicted sigmas", all.sigma);
+    return all;
+  }
+
+  [[gnu::noinline]] std::vector<ColumnEffect> effects_in(const Tensor<double>& cells) const {
+    if (cells.shape(0) < 2)
+      detail::fail<DataError>("effects: at least 2 rows are needed, for the columns to vary");
+    const auto predict = [this](const Tensor<double>& some) { return predict_cells(some); };
+    return detail::EffectFinder(parts_.schema.features, cells, predict).find(targets(), level());
+  }
 
   detail::Fitted<T> ensemble_;
   detail::TableParts parts_;
@@ -139,11 +158,35 @@ namespace detail {
 struct TableModelAccess {
   static const Schema& schema(const auto& model) { return model.parts_.schema; }
   static const Prediction& past_constant(const auto& model) { return model.parts_.past_constant; }
+  static auto effects(const auto& model, const TrainingTable& table) {
+    std::vector<Index> rows(table.size());
+    std::iota(rows.begin(), rows.end(), 0);
+    rows = table.to_judge_by(rows, 20'000);
+    return model.effects_in(gather_from(table.cells(), 0, Tensor<Index>({std::ssize(rows)}, rows)));
+  }
+  static TableBlend blend(const auto& model) {
+    return read_setting<TableBlend>(model.ensemble_.recipe, "posta.architecture");
+  }
 };
+
+/// In release 1.0, each member was one `Mlp`.
+template <class T>
+Fitted<T> table_ensemble_in(const SafeTensors& file, const GivenMethod<T>& method) {
+  const std::string key = "posta.architecture";
+  if (setting_text(file.metadata, key) != Fields<TableBlend>::name) {
+    auto network = read_setting<Mlp>(file.metadata, key);
+    return fitted_from<T>(file, network, method);
+  }
+  const auto blend = read_setting<TableBlend>(file.metadata, key);
+  return from_model_file<T>(file, describe_architecture(blend), {},
+                            blended(saved_method(file.metadata, method), blend));
+}
 
 inline void require_consistent(const TableParts& parts, const Side& input, const Side& target) {
   const auto targets = parts.schema.targets.size();
-  bool sound = input.shape == Shape{width_of(parts.schema.features)} &&
+  const auto is_sound = [&](const Feature& feature) { return feature.is_sound(targets); };
+  bool sound = std::ranges::all_of(parts.schema.features, is_sound) &&
+               input.shape == Shape{width_of(parts.schema.features)} &&
                target.shape == Shape{std::ssize(parts.schema.targets)} && parts.scores.size() == targets &&
                parts.level > 0 && parts.level < 1;
   for (const auto& scores : parts.scores)
@@ -154,12 +197,7 @@ inline void require_consistent(const TableParts& parts, const Side& input, const
     sound = sound && knee >= 0 && lowest <= highest && std::isfinite(knee + lowest + highest);
   std::set<std::string> inputs(parts.schema.columns.begin(), parts.schema.columns.end());
   for (const std::string& name : parts.schema.targets) inputs.erase(name);
-  for (const Feature& feature : parts.schema.features) {
-    sound = sound && feature.lowest <= feature.highest && feature.deviation >= 0 && feature.knee >= 0 &&
-            feature.earliest <= feature.latest && feature.width() > 0 &&
-            std::ranges::is_sorted(feature.categories) && std::ranges::is_sorted(feature.spellings) &&
-            inputs.contains(feature.name);
-  }
+  for (const Feature& feature : parts.schema.features) sound = sound && inputs.contains(feature.name);
   if (!sound) fail("its description of the table is damaged");
 }
 
@@ -173,8 +211,7 @@ TableModel<T> load_table_model(const std::filesystem::path& path, const detail::
     if (!detail::is_table_model(file))
       detail::fail("this model was not made from a table by fit_table; posta::load opens it");
     auto parts = detail::read_setting<detail::TableParts>(file.metadata, detail::table_key);
-    auto network = detail::read_setting<Mlp>(file.metadata, "posta.architecture");
-    auto ensemble = detail::fitted_from<T>(file, network, method);
+    auto ensemble = detail::table_ensemble_in<T>(file, method);
     detail::require_consistent(parts, ensemble.input, ensemble.target);
     if (ensemble.calibration == nullptr) detail::fail("its calibration is missing");
     return TableModel<T>(std::move(ensemble), std::move(parts));

@@ -2,10 +2,12 @@
 
 #include <algorithm>
 #include <functional>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "posta/tabular/column_reading.hpp"
+#include "posta/tabular/weight_reading.hpp"
 #include "posta/uncertainty/warp.hpp"
 
 // Checks a target's column, and decides what of it is learnt, and on what scale.
@@ -61,7 +63,7 @@ class TargetReading {
  public:
   /// Refuses a column that cannot be learnt.
   TargetReading(const TableAccess& table, const Column& column, bool is_literal,
-                std::vector<std::string>& warnings)
+                const std::optional<WeightReading>& weights, std::vector<std::string>& warnings)
       : table_(table.content()), column_(column), is_literal_(is_literal), warnings_(warnings) {
     for (Index row = 0; row < column.size(); ++row) values_.push_back(Feature().read(table, column, row));
     if (const std::string mixed = describe_mixed_units(column); !mixed.empty())
@@ -71,7 +73,10 @@ class TargetReading {
       warnings.push_back(
           text(describe_codes(table_, column, codes), ", and is read as a gap", literal_advice));
     }
-    measure();
+    for (Index row = 0; weights && row < column.size(); ++row) {
+      if (weights->leaves_out(row)) values_[row] = no_value;
+    }
+    measure(weights ? " of a weight above 0" : "");
   }
 
   /// NaN for a gap.
@@ -112,7 +117,7 @@ class TargetReading {
   }
 
  private:
-  void measure() {
+  void measure(const char* which) {
     std::vector<double> known = values_;
     std::erase_if(known, [](double value) { return std::isnan(value); });
     count_ = std::ssize(known);
@@ -120,7 +125,7 @@ class TargetReading {
       fail_in(table_.path, "column '", column_.name, "' ", cause...);
     };
     if (count_ < fewest_targets)
-      refuse("has ", counted(count_, "value"), ", and a target needs at least ", fewest_targets);
+      refuse("has ", counted(count_, "value"), which, ", and a target needs at least ", fewest_targets);
     const auto [lowest, highest] = std::ranges::minmax(known);
     if (lowest == highest) refuse("is ", plain_text(lowest), " in every row, so there is nothing to predict");
     if (std::max(-lowest, highest) > 1e150) refuse("has values beyond the limit of 1e150");

@@ -4,8 +4,10 @@
 #include <string>
 #include <vector>
 
+#include "posta/data/folds.hpp"
 #include "posta/data/scaler.hpp"
 #include "posta/tabular/account.hpp"
+#include "posta/tabular/category_effects.hpp"
 #include "posta/tabular/dependence_reading.hpp"
 #include "posta/tabular/options.hpp"
 #include "posta/tabular/schema.hpp"
@@ -29,9 +31,18 @@ class TrainingTable : public Dataset {
                .delimiter = letter(content.delimiter),
                .decimal = letter(content.decimal)};
     for (const std::string& name : options.literal.names()) is_literal_[access.find(name)] = true;
-    const std::vector<TargetReading> targets =
-        read_targets(access, options.targets.names().empty() ? table.names().back() : options.targets);
+    const Columns target_names = targets_named(access, options);
+    for (const std::string& name : target_names.names()) assign_role(access, name, Role::target);
+    std::optional<WeightReading> weights;
+    if (!options.weight.empty())
+      weights.emplace(access, access.usable(assign_role(access, options.weight, Role::weight)));
+    const std::vector<TargetReading> targets = read_targets(access, target_names, weights);
     const std::vector<Index> rows = keep_rows_with_a_target(table.rows(), targets);
+    if (weights) {
+      std::erase_if(account_.rows_without_target, [&](Index row) { return weights->leaves_out(row); });
+      weights_ = weights->of(rows);
+      account_.columns[access.find(options.weight)] = weights->account(weights_, account_.warnings);
+    }
     assign_input_roles(access, options);
     read_dependence(access, options, rows);
     const std::vector<std::size_t> used = choose_features(access, rows);
@@ -59,6 +70,32 @@ class TrainingTable : public Dataset {
   /// The same as the table has them.
   const Tensor<double>& given_targets() const { return given_targets_; }
 
+  /// [rows, features], as `Feature::read` gave them.
+  const Tensor<double>& cells() const { return cells_; }
+  /// Empty if the rows count alike.
+  const std::vector<double>& weights() const { return weights_; }
+
+  /// With weights, each row many times over, so that rounding hardly changes its share.
+  std::vector<Index> to_train_on(const std::vector<Index>& rows) const {
+    if (weights_.empty()) return rows;
+    return in_proportion(rows, weights_,
+                         std::clamp<Index>(1'000'000, std::ssize(rows), 32 * std::ssize(rows)));
+  }
+
+  /// Up to `most` that stand for all `rows`, in their order.
+  std::vector<Index> to_judge_by(const std::vector<Index>& rows, Index most) const {
+    if (!weights_.empty()) return in_proportion(rows, weights_, std::min(most, std::ssize(rows)));
+    std::vector<Index> some = spread_over(std::ssize(rows), most);
+    for (Index& row : some) row = rows[row];
+    return some;
+  }
+
+  /// Enough to show how each input is distributed.
+  Tensor<double> some_inputs(const std::vector<Index>& rows) const {
+    const Index most = std::clamp<Index>(1'000'000 / width_of(schema_.features), 64, 2048);
+    return batch(to_judge_by(rows, most), Random()).inputs;
+  }
+
   /// False if all its targets are wild.
   bool teaches(Index row) const {
     return std::ranges::any_of(targets_.values().subspan(row * targets_.shape(1), targets_.shape(1)),
@@ -70,7 +107,19 @@ class TrainingTable : public Dataset {
   bool has_named_dependence() const { return has_named_dependence_; }
   bool has_clock() const { return !clocks_.empty(); }
 
-  /// The table as a network that trains on `rows` is to read it.
+  /// With the effects of categories that `rows` show, for a network that is to train on them.
+  TrainingTable with_effects(const std::vector<Index>& rows) const {
+    TrainingTable table = *this;
+    if (std::ranges::none_of(schema_.features, &Feature::has_effects)) return table;
+    table.own_effects_ =
+        EffectLearner(table.schema_.features, cells_, weights_, independent_parts(rows, dependence_, 10))
+            .learn(targets_);
+    table.has_own_effects_.assign(size(), false);
+    for (const Index row : rows) table.has_own_effects_[row] = true;
+    return table;
+  }
+
+  /// With the clocks as a network that trains on `rows` is to see them.
   TrainingTable with_clock(Clock clock, const std::vector<Index>& rows) const {
     TrainingTable table = *this;
     if (clock == Clock::followed) return table;
@@ -97,26 +146,43 @@ class TrainingTable : public Dataset {
 
   Batch batch(std::span<const Index> rows, const Random& /*random*/) const override {
     const Tensor<Index> picked({std::ssize(rows)}, rows);
-    return {expand_rows(schema_.features, cells_, rows), gather_from(targets_, 0, picked),
+    const Tensor<double> inputs = expand_rows(schema_.features, cells_, rows);
+    if (own_effects_.defined()) put_own_effects(rows, inputs);
+    return {inputs, gather_from(targets_, 0, picked),
             mask_.defined() ? gather_from(mask_, 0, picked) : mask_};
   }
 
-  /// Gives inputs that are 0 or 1 a fixed scale. Standardised, a rare category's input would be huge.
+  /// Gives inputs that are 0 or 1 a fixed scale. Standardised, a rare category's input would be huge, and so
+  /// would an effect that is next to nothing.
   void keep_size_of_flags(Scaler& of_inputs) const {
     for (auto scale = of_inputs.scale.begin(); const Feature& feature : schema_.features) {
-      const Index first_flag = feature.has_categories() ? 0 : 1;
-      std::fill(scale + first_flag, scale + feature.width(), 0.5);
+      const auto effects = scale + feature.width() - std::max<Index>(feature.effect_width() - 1, 0);
+      std::fill(scale + (feature.has_categories() || feature.kind == Feature::Kind::cycle ? 0 : 1), effects,
+                0.5);
       scale += feature.width();
+      for (double& own : std::span(effects, scale)) own = std::max(own, 0.1);
     }
   }
 
  private:
   /// What the options say of a column.
-  enum class Role : std::uint8_t { unnamed, target, ignored, categorical, numeric };
+  enum class Role : std::uint8_t { unnamed, target, ignored, categorical, numeric, weight };
+
+  void put_own_effects(std::span<const Index> rows, const Tensor<double>& inputs) const {
+    for (Index i = 0; i < std::ssize(rows); ++i) {
+      if (!has_own_effects_[rows[i]]) continue;
+      const float* own = &own_effects_(rows[i], 0, 0);
+      for (double* end = &inputs(i, 0); const Feature& feature : schema_.features) {
+        end += feature.width();
+        std::copy_n(own, feature.effect_width(), end - feature.effect_width());
+        own += feature.effect_width();
+      }
+    }
+  }
 
   /// Returns the column's position.
   std::size_t assign_role(const TableAccess& table, const std::string& name, Role role) {
-    constexpr std::array words{"", "a target", "ignored", "categorical", "numeric"};
+    constexpr std::array words{"", "a target", "ignored", "categorical", "numeric", "the weight"};
     const std::size_t position = table.find(name);
     const Role earlier = roles_[position];
     if (earlier != Role::unnamed && earlier != role)
@@ -127,12 +193,21 @@ class TrainingTable : public Dataset {
     return position;
   }
 
-  std::vector<TargetReading> read_targets(const TableAccess& table, const Columns& names) {
+  /// By default the last column that is not the weight.
+  Columns targets_named(const TableAccess& table, const TableFitOptions& options) const {
+    if (!options.targets.names().empty()) return options.targets;
+    const std::size_t last = schema_.columns.size() - 1;
+    const bool ends_in_weight = last > 0 && !options.weight.empty() && table.find(options.weight) == last;
+    return schema_.columns[ends_in_weight ? last - 1 : last];
+  }
+
+  std::vector<TargetReading> read_targets(const TableAccess& table, const Columns& names,
+                                          const std::optional<WeightReading>& weights) {
     std::vector<TargetReading> targets;
     for (const std::string& name : names.names()) {
-      const std::size_t position = assign_role(table, name, Role::target);
+      const std::size_t position = table.find(name);
       if (!account_.columns[position].empty()) continue;
-      targets.emplace_back(table, table.usable(position), is_literal_[position], account_.warnings);
+      targets.emplace_back(table, table.usable(position), is_literal_[position], weights, account_.warnings);
       schema_.targets.push_back(schema_.columns[position]);
       schema_.warps.push_back(targets.back().warp());
       account_.columns[position] = targets.back().account();
@@ -224,7 +299,7 @@ class TrainingTable : public Dataset {
   void find_clocks() {
     const std::vector<Index> order = order_of(dependence_.times);
     for (Index i = 0; i < cells_.shape(1); ++i) {
-      if (schema_.features[i].has_categories()) continue;
+      if (schema_.features[i].has_categories() || schema_.features[i].kind == Feature::Kind::cycle) continue;
       bool rises = true;
       bool falls = true;
       for (std::size_t k = 1; k < order.size() && (rises || falls); ++k) {
@@ -241,7 +316,7 @@ class TrainingTable : public Dataset {
     if (has_named_dependence_) return;
     std::vector<bool> is_free;
     is_free.reserve(roles_.size());
-    for (const Role role : roles_) is_free.push_back(role != Role::target);
+    for (const Role role : roles_) is_free.push_back(role != Role::target && role != Role::weight);
     std::vector<double> first_target(rows.size());
     for (Index row = 0; row < size(); ++row) first_target[row] = targets_(row, 0);
     const DependenceJudge judge(table, rows, first_target, std::move(is_free));
@@ -264,7 +339,7 @@ class TrainingTable : public Dataset {
     for (const std::size_t position : in_order_of_name()) {
       const Role role = roles_[position];
       if (role == Role::ignored) account_.columns[position] += "ignored";
-      if (role == Role::target || role == Role::ignored) continue;
+      if (role == Role::target || role == Role::ignored || role == Role::weight) continue;
       ColumnReading reading =
           read_as(role, ColumnJudge(table, position, rows, given_targets_, is_literal_[position]));
       account_.columns[position] += reading.account;
@@ -274,6 +349,8 @@ class TrainingTable : public Dataset {
         fail_in(table.content().path, columns_named[name], " columns are named '", name,
                 "'; rename them, or name them in TableFitOptions::ignore");
       for (Feature& feature : reading.features) {
+        if (feature.has_effects)
+          feature.effects.resize(feature.categories.size() * (1 + schema_.targets.size()));
         schema_.features.push_back(std::move(feature));
         used.push_back(position);
       }
@@ -290,6 +367,10 @@ class TrainingTable : public Dataset {
   Tensor<double> given_targets_;
   Tensor<double> targets_;
   Tensor<double> mask_;
+  std::vector<double> weights_;
+  /// What `EffectLearner` gave, and the rows that it learnt from.
+  Tensor<float> own_effects_;
+  std::vector<bool> has_own_effects_;
   Dependence dependence_;
   bool has_named_dependence_ = false;
   /// Positions among the features.

@@ -18,7 +18,7 @@ class Batches {
         data_(data),
         seed_(options.seed),
         steps_per_epoch_(ceil_div(data.size(), options.batch_size)) {
-    if (model.input_device() == Device::cuda && data.is_fixed()) keep_on_device(options.batch_size);
+    if (model.input_device() == model.device && data.is_fixed()) keep_on_device(options.batch_size);
   }
 
   ReadyBatch<T> at(Index step) {
@@ -74,10 +74,12 @@ class Batches {
                                          : Tensor<T>()};
   }
 
-  /// Unless the data would take more than a quarter of the free memory, which the network needs more.
+  /// Unless the data would take more than a quarter of a GPU's free memory, which the network needs more. On
+  /// the CPU it is a second copy, and so must be small.
   void keep_on_device(Index batch_size) {
     const Index row_size = model_.input.shape.size() + (2 * model_.target.shape.size());
-    if (4 * data_.size() * row_size * sizeof(T) > accelerator().free_bytes()) return;
+    const std::size_t most_bytes = model_.device == Device::cpu ? 16'000'000 : accelerator().free_bytes() / 4;
+    if (data_.size() * row_size * sizeof(T) > most_bytes) return;
     for_each_batch(
         data_, std::max(batch_size, (Index{1} << 20) / row_size), seed_, {},
         [&](const Batch& batch, std::span<const Index> rows) {

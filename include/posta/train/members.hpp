@@ -11,7 +11,7 @@ namespace posta::detail {
 /// An ensemble of any method. Its members see the same batches, and each has its own weights, optimiser and
 /// draws. The first is what the method would train alone.
 template <class T>
-class Members final : public Learner<T> {
+class Members : public Learner<T> {
  public:
   Members(Index count, const Method<T>& method, const NetworkFactory<T>& factory, const NetworkSpec& spec) {
     for (Index member = 0; member < count; ++member) {
@@ -34,7 +34,7 @@ class Members final : public Learner<T> {
     std::vector<NamedTensor<T>> all;
     for (std::size_t member = 0; member < members_.size(); ++member) {
       for (const auto& [name, tensor, file_axes] : members_[member]->weights())
-        all.push_back({text("members.", member, '.', name), tensor, file_axes});
+        all.push_back({text(title_, '.', member, '.', name), tensor, file_axes});
     }
     return all;
   }
@@ -114,6 +114,13 @@ class Members final : public Learner<T> {
     for (const auto& member : members_) member->finish();
   }
 
+ protected:
+  /// `title` starts the names of their weights.
+  Members(const char* title, std::vector<std::unique_ptr<Learner<T>>> members)
+      : title_(title), members_(std::move(members)) {}
+
+  const std::vector<std::unique_ptr<Learner<T>>>& members() const { return members_; }
+
  private:
   /// Twins would stay twins, and claim that nothing is unknown.
   void require_different_weights() const {
@@ -124,6 +131,7 @@ class Members final : public Learner<T> {
       fail("fit: the members start with the same weights; draw them from the NetworkSpec's random");
   }
 
+  const char* title_ = "members";
   std::vector<std::unique_ptr<Learner<T>>> members_;
   int team_ = 0;
   int teams_ = 1;

@@ -169,6 +169,7 @@ namespace detail {
 
 struct MethodAccess {
   static auto& settings(auto& method) { return method.settings_; }
+  static auto& make_learner(auto& method) { return method.make_learner_; }
   static const Settings& defaults(const auto& method) { return method.defaults_; }
   static Index usual_members(const auto& method) { return method.usual_members_; }
 

@@ -5,6 +5,28 @@
 
 namespace posta::detail {
 
+/// `sum` may be undefined at first.
+template <class T>
+void grow(Tensor<T>& sum, const Tensor<T>& term) {
+  sum = sum.defined() ? sum + term : term;
+}
+
+template <class T>
+Tensor<T> with_levels(const Tensor<T>& x) {
+  return reshape(x, x.shape() + Shape{1});
+}
+
+/// Its quantiles, in sigmas from its mean.
+template <class T>
+Tensor<T> shape_of(const Estimate<T>& estimate) {
+  return (estimate.quantiles - with_levels(estimate.mean)) / with_levels(estimate.sigma);
+}
+
+template <class T>
+void give_shape(Estimate<T>& estimate, const Tensor<T>& shape, double divisor = 1) {
+  estimate.quantiles = with_levels(estimate.mean) + (with_levels(estimate.sigma) * shape / divisor);
+}
+
 /// The moments of an equal mixture of estimates, which come one at a time.
 template <class T>
 class Mixture {
@@ -18,8 +40,7 @@ class Mixture {
     grow(variances_, part.sigma * part.sigma);
     if (part.epistemic_sigma.defined())
       grow(epistemic_variances_, part.epistemic_sigma * part.epistemic_sigma);
-    if (part.quantiles.defined())
-      grow(shapes_, (part.quantiles - with_levels(part.mean)) / with_levels(part.sigma));
+    if (part.quantiles.defined()) grow(shapes_, shape_of(part));
   }
 
   /// Quantiles keep the parts' average shape, with the mixture's mean and sigma.
@@ -29,15 +50,11 @@ class Mixture {
     Estimate<T> mixed{
         centre_ + offset, sqrt((variances_ / count_) + between),
         sqrt(epistemic_variances_.defined() ? (epistemic_variances_ / count_) + between : between)};
-    if (shapes_.defined())
-      mixed.quantiles = with_levels(mixed.mean) + (with_levels(mixed.sigma) * shapes_ / count_);
+    if (shapes_.defined()) give_shape(mixed, shapes_, count_);
     return mixed;
   }
 
  private:
-  static void grow(Tensor<T>& sum, const Tensor<T>& term) { sum = sum.defined() ? sum + term : term; }
-  static Tensor<T> with_levels(const Tensor<T>& x) { return reshape(x, x.shape() + Shape{1}); }
-
   double count_ = 0;
   Tensor<T> centre_;
   Tensor<T> offsets_;

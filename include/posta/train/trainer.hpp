@@ -18,14 +18,15 @@ class Trainer {
   using Watch = WatchStep<T>;
 
  public:
+  /// An epoch is a pass over the data, unless its steps are given.
   Trainer(Fitted<T>& model, const Dataset& train, const Dataset& validation, const FitOptions& options,
-          const Survey& data, Ranks& ranks)
+          const Survey& data, Ranks& ranks, std::optional<Index> steps_per_epoch = {})
       : model_(model),
         ranks_(ranks),
         train_(train),
         validation_(validation),
         options_(for_its_optimizer(options, model.learner->has_own_optimizer())),
-        steps_per_epoch_(ceil_div(train.size(), options.batch_size)),
+        steps_per_epoch_(steps_per_epoch.value_or(ceil_div(train.size(), options.batch_size))),
         epochs_(options.epochs.value_or(std::max<Index>(ceil_div(5000, steps_per_epoch_), 10))),
         steps_(epochs_ * steps_per_epoch_) {
     require_same_model(ranks, model);

@@ -93,6 +93,17 @@ inline ErrorShape shape_through(const CentredErrors& errors, Index count, double
   return shape;
 }
 
+/// Tukey's symmetric z exp(h z² / 2), with the errors' mean size.
+inline ErrorShape heavy_tailed_shape(const std::vector<double>& errors, double h) {
+  double size = 0;
+  for (const double error : errors) size += std::abs(error) / static_cast<double>(errors.size());
+  const double scale = size * (1 - h) / (2 * math::normal_density(0.0));
+  ErrorShape shape{.scores = {-3, -2, -1.3, -0.6, 0.6, 1.3, 2, 3}, .values = {}};
+  shape.values.reserve(shape.scores.size());
+  for (const double z : shape.scores) shape.values.push_back(scale * z * std::exp(h * z * z / 2));
+  return shape;
+}
+
 /// For errors in sigmas, which tell as much as `independent` errors that have nothing to do with each other.
 /// The shape has a mean of 0, and not yet a variance of 1. A Gaussian wins unless another is clearly
 /// likelier.
@@ -106,24 +117,26 @@ inline ErrorShape fit_shape(std::vector<double> errors, double independent) {
   const std::vector<double> unbiased = without_bias(errors);
   if (independent < 2 * fewest || unbiased.front() >= 0 || unbiased.back() <= 0) return best;
 
-  const auto merit_of = [&](const ErrorShape& shape) {
+  double highest = -infinity;
+  const auto consider = [&](const ErrorShape& shape, double penalty) {
     const Marginal marginal{shape.curve()};
     double sum = 0;
     for (const double error : errors) sum += marginal.standing_of(error).log_likelihood;
-    return (independent * sum / static_cast<double>(errors.size())) -
-           (penalty_for_knot * static_cast<double>(shape.scores.size()));
+    const double merit = (independent * sum / static_cast<double>(errors.size())) - penalty;
+    if (merit > highest) std::tie(best, highest) = std::pair(shape, merit);
   };
-  double highest = merit_of(best);
+  consider(ErrorShape(), 0);
+  // Most real errors have heavy tails, which a few hundred are too few to show knot by knot.
+  if (independent < 1000) {
+    for (const double h : {0.06, 0.12, 0.2}) consider(heavy_tailed_shape(unbiased, h), 0.5);
+  }
   const CentredErrors centred(unbiased);
   const double reach = std::min(-normal_quantile(fewest / independent), 3.5);
   for (const Index count : {1, 3, 5, 9, 17, 33}) {
     if (fewest * static_cast<double>(count + 1) > independent) break;
     // Few knots serve best near the middle, where the errors are.
-    const ErrorShape shape = shape_through(centred, count, std::min(reach, static_cast<double>(count) / 2));
-    if (const double merit = merit_of(shape); merit > highest) {
-      best = shape;
-      highest = merit;
-    }
+    consider(shape_through(centred, count, std::min(reach, static_cast<double>(count) / 2)),
+             penalty_for_knot * static_cast<double>(count));
   }
   return best;
 }

@@ -43,7 +43,7 @@ struct Fields<VarianceFit> {
 
 /// Fits by maximum likelihood. Each round multiplies the factor and the floor by the root of the ratio of
 /// their gradient's negative part to its positive part, which lowers the NLL and keeps both numbers positive.
-inline VarianceFit fit_variance(const std::vector<HeldOutError>& points) {
+inline VarianceFit fit_variance(const std::vector<HeldOutError>& points, int most_rounds = 200) {
   double errors = 0;
   double variances = 0;
   for (const HeldOutError& point : points) {
@@ -55,7 +55,7 @@ inline VarianceFit fit_variance(const std::vector<HeldOutError>& points) {
       (1e-12 * variances / static_cast<double>(points.size())) + std::numeric_limits<double>::min();
   VarianceFit fit{errors / (2 * variances + least),
                   (errors / static_cast<double>(2 * points.size())) + least};
-  for (int round = 0; round < 200; ++round) {
+  for (int round = 0; round < most_rounds; ++round) {
     VarianceFit negative{0, 0};
     VarianceFit positive{0, 0};
     for (const HeldOutError& point : points) {
