@@ -126,8 +126,8 @@ TEST_CASE("useless columns cost little, and the effects tell them from the usefu
     const auto cells = Doubles::uniform({rows, 41}, random, -1, 1);
     for (Index row = 0; row < rows; ++row)
       cells(row, 40) = random.normal((3 * cells(row, 0)) + (3 * std::abs(cells(row, 1))), 0.3);
-    std::vector<std::string> names;
-    for (int i = 0; i < 41; ++i) names.push_back(i == 40 ? "y" : text('x', i));
+    std::vector<std::string> names(41, "y");
+    for (int i = 0; i < 40; ++i) names[i] = text('x', i);
     return Table(cells, names);
   };
   const auto model = posta::fit_table(table(500, 1));

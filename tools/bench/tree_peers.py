@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable
 from functools import partial
 from statistics import NormalDist
+from typing import TypeAlias
 
 import catboost
 import lightgbm
@@ -11,7 +12,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-Array = NDArray[np.float64]
+Array: TypeAlias = NDArray[np.float64]
 # Means, and quantiles [rows, LEVELS].
 Forecast = tuple[Array, Array]
 Predictor = Callable[[pd.DataFrame, pd.DataFrame], Forecast]

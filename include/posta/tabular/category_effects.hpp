@@ -7,6 +7,7 @@
 #include "posta/data/scaler.hpp"
 #include "posta/tabular/feature.hpp"
 #include "posta/train/data_sample.hpp"
+#include "posta/uncertainty/quantiles.hpp"
 
 // What each of very many categories adds to a target. A network would learn a rare category's noise as fast
 // as its effect, so it is given an estimate that is shrunk as a random effect is.
