@@ -21,7 +21,8 @@ class Peeking : public TrunkAndHead<double> {
   explicit Peeking(NetworkSpec spec)
       : TrunkAndHead(Sequential<double>(), GaussianHead<double>(3, 1, spec.random)) {}
   Gaussian<double> forward(const Tensor<double>& x, const Context& context) const override {
-    return TrunkAndHead::forward(sum(x).item() > 0 ? x : -x, context);
+    // All the standardised rows sum to 0, where rounding would decide.
+    return TrunkAndHead::forward(sum(x).item() > 0.1 ? x : -x, context);
   }
 };
 

@@ -50,11 +50,11 @@ class Limits(ProgramTest):
         self.assert_refused("limit is 10000", "posta", "fit", "a.csv", a_csv=table([float] * 10_001, 20))
 
     def test_too_many_categories(self):
-        many = table([lambda row: f"k{row % 1500}", float], 20_000)
-        self.assert_refused("limit of 1000", "posta", "fit", "a.csv", a_csv=many)
+        many = table([lambda row: f"k{row}", float], 200_001)
+        self.assert_refused("limit of 200000", "posta", "fit", "a.csv", "--categorical", "c0", a_csv=many)
 
     def test_too_many_inputs(self):
-        wide = table([lambda row: f"k{row % 1000}"] * 21 + [float], 5000)
+        wide = table([lambda row: f"k{row % 32}"] * 630 + [float], 128)
         self.assert_refused("limit is 20000", "posta", "fit", "a.csv", a_csv=wide)
 
     def test_an_array_that_claims_terabytes(self):

@@ -8,6 +8,7 @@
 #include "posta/cuda/indexing.hpp"
 #include "posta/cuda/resample.hpp"
 #include "posta/cuda/update.hpp"
+#include "posta/kernels/encoding.hpp"
 #include "posta/kernels/loss.hpp"
 #include "posta/kernels/norm.hpp"
 #include "posta/kernels/precondition.hpp"
@@ -54,7 +55,8 @@ void install_arithmetic() {
                 Softplus, Gelu, Silu>();
   install_maps<T, 2, Add, Subtract, Multiply, Divide, Maximum, Power, PowerSlopeInBase, PowerSlopeInExponent,
                Less, LessOrEqual, Equal>();
-  install_maps<T, 3, Where>();
+  install_maps<T, 3, Where, Ramp>();
+  install_maps<T, 1, SoftClip>();
   install<Reduce<T, Add>, Reduce<T, Maximum>, ForEach<DropoutMask<T>>, ForEach<Noise<T>>>();
 
   install<Gemm<T>, LinearBackwardWeight<T>, ProloguePass<T>>();

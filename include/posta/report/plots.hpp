@@ -6,6 +6,7 @@
 
 #include "posta/metrics/metrics.hpp"
 #include "posta/report/plot.hpp"
+#include "posta/tabular/column_effects.hpp"
 #include "posta/train/history.hpp"
 
 // The usual pictures of a run and of its predictions.
@@ -159,6 +160,18 @@ inline Plot parity_plot(const Prediction& prediction, const Values& target, doub
       .intervals(of(&Point::target), of(&Point::lower), of(&Point::upper),
                  detail::text(100 * level, "% interval"))
       .points(of(&Point::target), of(&Point::mean), "Mean");
+}
+
+inline Plot effect_plot(const ColumnEffect& effect) {
+  PlotAxis x{.label = effect.labels.empty() ? effect.column : ""};
+  for (std::size_t i = 0; i < effect.labels.size(); ++i)
+    x.ticks.emplace_back(effect.values.at(i), effect.labels[i]);
+  Plot plot(effect.title(), std::move(x), {effect.target});
+  if (effect.is_categorical)
+    return plot.intervals(effect.values, effect.lower, effect.upper, "Interval")
+        .points(effect.values, effect.mean, "Mean");
+  return plot.band(effect.values, effect.lower, effect.upper, "Interval")
+      .line(effect.values, effect.mean, "Mean");
 }
 
 }  // namespace posta

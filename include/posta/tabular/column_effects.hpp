@@ -7,7 +7,6 @@
 #include <vector>
 
 #include "posta/data/dependence.hpp"
-#include "posta/report/plot.hpp"
 #include "posta/tabular/feature.hpp"
 #include "posta/train/data_sample.hpp"
 #include "posta/uncertainty/prediction.hpp"
@@ -37,18 +36,6 @@ struct ColumnEffect {
 
   std::string title() const { return part.empty() ? column : column + ", " + part; }
 };
-
-inline Plot effect_plot(const ColumnEffect& effect) {
-  PlotAxis x{.label = effect.labels.empty() ? effect.column : ""};
-  for (std::size_t i = 0; i < effect.labels.size(); ++i)
-    x.ticks.emplace_back(effect.values.at(i), effect.labels[i]);
-  Plot plot(effect.title(), std::move(x), {effect.target});
-  if (effect.is_categorical)
-    return plot.intervals(effect.values, effect.lower, effect.upper, "Interval")
-        .points(effect.values, effect.mean, "Mean");
-  return plot.band(effect.values, effect.lower, effect.upper, "Interval")
-      .line(effect.values, effect.mean, "Mean");
-}
 
 namespace detail {
 

@@ -120,7 +120,7 @@ std::vector<Snapshot<T>> teach(const Lesson& lesson, const Candidate& candidate,
   // The trainer's own validation would only repeat the snapshots'.
   const Subset one_row(lesson.table, {lesson.validation.front()});
   const History history =
-      Trainer<T>(model, training, one_row, options, lesson.units, alone(), steps_in_epoch).run();
+      Trainer<T>(model, training, one_row, options, lesson.units, alone(), {steps_in_epoch, true}).run();
   for (Index skipped = std::ssize(history.epochs); skipped < epochs_of_run; ++skipped) advance();
   return snapshots;
 }

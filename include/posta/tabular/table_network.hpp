@@ -3,6 +3,7 @@
 #include <optional>
 #include <vector>
 
+#include "posta/kernels/encoding.hpp"
 #include "posta/models/mlp.hpp"
 
 // The network of a table's candidates: a perceptron whose first layer may see numbers in bins, and may have a
@@ -17,30 +18,6 @@ struct Ramps {
   Tensor<double> middles{};
   Tensor<double> slopes{};
 };
-
-namespace math {
-
-/// Ramps are low, so that the bins learn more slowly than the inputs themselves.
-struct Ramp {
-  static constexpr double height = 0.3;
-
-  template <class V>
-  POSTA_HOST_DEVICE V operator()(V x, V middle, V slope) const {
-    return Clamp{-height / 2, height / 2}((x - middle) * slope);
-  }
-};
-
-/// Keeps small values, and never passes ±`limit`.
-struct SoftClip {
-  double limit;
-
-  template <class V>
-  POSTA_HOST_DEVICE V operator()(V x) const {
-    return x / sqrt(V(1) + (x * x * V(1 / (limit * limit))));
-  }
-};
-
-}  // namespace math
 
 struct TableMlp {
   /// With none, the model is linear in the inputs and their bins.

@@ -12,13 +12,15 @@ namespace posta::detail {
 template <class T>
 class Batches {
  public:
-  Batches(const Fitted<T>& model, const Dataset& data, const FitOptions& options, Ranks& team)
+  Batches(const Fitted<T>& model, const Dataset& data, const FitOptions& options, Ranks& team,
+          bool keeps_on_cpu)
       : model_(model),
         team_(team),
         data_(data),
         seed_(options.seed),
         steps_per_epoch_(ceil_div(data.size(), options.batch_size)) {
-    if (model.input_device() == model.device && data.is_fixed()) keep_on_device(options.batch_size);
+    if ((keeps_on_cpu || model.input_device() == Device::cuda) && data.is_fixed())
+      keep_on_device(options.batch_size);
   }
 
   ReadyBatch<T> at(Index step) {

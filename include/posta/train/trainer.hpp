@@ -12,21 +12,29 @@
 
 namespace posta::detail {
 
+/// What only the library's own callers may ask of a run.
+struct TrainerOptions {
+  /// By default an epoch is a pass over the data.
+  std::optional<Index> steps_per_epoch{};
+  /// Prepares small, fixed data once. `fit` does not, as a callback may change a user's tensors.
+  bool keeps_data_on_cpu = false;
+};
+
 /// One run of `fit`.
 template <class T>
 class Trainer {
   using Watch = WatchStep<T>;
 
  public:
-  /// An epoch is a pass over the data, unless its steps are given.
   Trainer(Fitted<T>& model, const Dataset& train, const Dataset& validation, const FitOptions& options,
-          const Survey& data, Ranks& ranks, std::optional<Index> steps_per_epoch = {})
+          const Survey& data, Ranks& ranks, const TrainerOptions& own = {})
       : model_(model),
         ranks_(ranks),
         train_(train),
         validation_(validation),
         options_(for_its_optimizer(options, model.learner->has_own_optimizer())),
-        steps_per_epoch_(steps_per_epoch.value_or(ceil_div(train.size(), options.batch_size))),
+        keeps_data_on_cpu_(own.keeps_data_on_cpu),
+        steps_per_epoch_(own.steps_per_epoch.value_or(ceil_div(train.size(), options.batch_size))),
         epochs_(options.epochs.value_or(std::max<Index>(ceil_div(5000, steps_per_epoch_), 10))),
         steps_(epochs_ * steps_per_epoch_) {
     require_same_model(ranks, model);
@@ -55,7 +63,7 @@ class Trainer {
     const RecordingScope record_gradients(true);
     const int teams = model_.learner->spread(ranks_.rank(), ranks_.size());
     const std::unique_ptr<Ranks> team = teams > 1 ? ranks_.team(teams) : nullptr;
-    Batches<T> batches(model_, train_, options_, team ? *team : ranks_);
+    Batches<T> batches(model_, train_, options_, team ? *team : ranks_, keeps_data_on_cpu_);
     model_.learner->check([&] { return batches.at(0).inputs; });
     if (options_.resume) {
       load_checkpoint(options_.checkpoint, steps_per_epoch_, model_, run_, ranks_);
@@ -208,6 +216,7 @@ class Trainer {
   const Dataset& train_;
   const Dataset& validation_;
   FitOptions options_;
+  bool keeps_data_on_cpu_;
   Index steps_per_epoch_;
   Index epochs_;
   Index steps_;
