@@ -51,13 +51,18 @@ function(posta_add_test name)
   set_tests_properties(${name} PROPERTIES TIMEOUT 900 ENVIRONMENT "${environment}")
 endfunction()
 
+# Sanitizers slow training about twentyfold, and shorter tests take the same paths as those of the suite "long".
+if(POSTA_SANITIZE)
+  set(filter --test-suite-exclude=long)
+endif()
+
 # A folder of C++ files is one executable, and one test.
 foreach(folder io engine train uncertainty methods tabular images molecules)
   file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
   posta_test_objects(test_${folder}_objects ${sources})
   target_link_libraries(test_${folder}_objects PUBLIC posta_formats)
   posta_link_test(test_${folder} test_${folder}_objects posta_test_main)
-  posta_add_test(${folder} test_${folder})
+  posta_add_test(${folder} test_${folder} ${filter})
 endforeach()
 set_source_files_properties(images/own_stb.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON SKIP_PRECOMPILE_HEADERS ON)
 target_link_libraries(test_images PRIVATE posta_tiff)

@@ -57,7 +57,8 @@ bool says(const std::string& account, const std::string& words) {
 
 }  // namespace
 
-TEST_CASE("with a group, the figures and the intervals are those of new groups") {
+TEST_CASE("with a group, the figures and the intervals are those of new groups" *
+          doctest::test_suite("long")) {
   const Table unseen = patients(300, 2);
   const TableFitOptions plain{.ignore = "patient", .steps = 1500, .novelty = false};
   CHECK(scored_on(posta::fit_table(patients(60, 1), plain), unseen).coverage < 0.7);
@@ -86,7 +87,7 @@ TEST_CASE("repeated rows do not flatter the model") {
   CHECK(says(account_of(repeated), "300 rows with an earlier row's inputs"));
 }
 
-TEST_CASE("with a time, a trend is followed, and a sway does not run off") {
+TEST_CASE("with a time, a trend is followed, and a sway does not run off" * doctest::test_suite("long")) {
   const TableFitOptions options{.steps = 1000, .time = "day"};
   const posta::Metrics trend =
       scored_on(posta::fit_table(days(0, 600, rising, 1), options), days(600, 200, rising, 2));
@@ -106,7 +107,7 @@ TEST_CASE("with a time, a trend is followed, and a sway does not run off") {
         sway.crps);
 }
 
-TEST_CASE("with a time, the calibration of a figure knows nothing later") {
+TEST_CASE("with a time, the calibration of a figure knows nothing later" * doctest::test_suite("long")) {
   // The noise is ten times as large in the last stretch, which could not be foreseen.
   const auto storm = [](double day) {
     return day < 880 ? 0 : Random(static_cast<std::uint64_t>(day)).normal(0, 3);
@@ -146,7 +147,7 @@ TEST_CASE("bad groups and times are named") {
   CHECK(refuses("5,1,1", {.group = "wen"}, {"did you mean 'when'"}));
 }
 
-TEST_CASE("a table's intervals hold in a hole and outside its box") {
+TEST_CASE("a table's intervals hold in a hole and outside its box" * doctest::test_suite("long")) {
   const auto ring = [](double inner, double outer, std::uint64_t seed) {
     Random random(seed);
     const auto rows = Doubles::empty({500, 3});
@@ -169,7 +170,7 @@ TEST_CASE("a table's intervals hold in a hole and outside its box") {
   CHECK(!plain.predict(ring(0.5, 1, 2)).novelty.defined());
 }
 
-TEST_CASE("a random walk's chance trend is not followed into the future") {
+TEST_CASE("a random walk's chance trend is not followed into the future" * doctest::test_suite("long")) {
   int followed = 0;
   for (std::uint64_t seed = 0; seed < 4; ++seed) {
     posta::Random random(seed);

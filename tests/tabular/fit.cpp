@@ -38,7 +38,7 @@ TEST_CASE("the variance fit finds a factor and a floor") {
   CHECK(fit.floor == Approx(2).epsilon(0.04));
 }
 
-TEST_CASE("fit_table finds the mean and the noise, and its intervals hold") {
+TEST_CASE("fit_table finds the mean and the noise, and its intervals hold" * doctest::test_suite("long")) {
   const auto model = posta::fit_table(curve(1500, 1), {.steps = 1000});
   const Doubles x({3, 1}, {-0.7, 0, 0.7});
   const Prediction prediction = model.predict(Table(x, {"x"}));
@@ -61,7 +61,7 @@ TEST_CASE("out-of-fold figures do not flatter a network that could learn its row
   CHECK(posta::evaluate(model.predict(unseen), unseen.values("21")).coverage > 0.92);
 }
 
-TEST_CASE("intervals from twenty rows hold on average") {
+TEST_CASE("intervals from twenty rows hold on average" * doctest::test_suite("long")) {
   double held = 0;
   constexpr int trials = 30;
   for (std::uint64_t seed = 1; seed <= trials; ++seed) {
@@ -99,7 +99,8 @@ TEST_CASE("conformal intervals hold on average, however little the model has lea
                                        {"95% interval needs at least 19", "there are 10"}));
 }
 
-TEST_CASE("each of several targets is learnt where it is known, in its own units") {
+TEST_CASE("each of several targets is learnt where it is known, in its own units" *
+          doctest::test_suite("long")) {
   Random random(4);
   const auto cells = Doubles::empty({600, 3});
   for (Index row = 0; row < 600; ++row) {

@@ -77,7 +77,8 @@ TEST_CASE("the season, the weekday and the time of day are learnt from a date") 
   CHECK(effect_of(effects, "when, time of year").importance == Approx(3 / std::sqrt(2)).epsilon(0.15));
 }
 
-TEST_CASE("thousands of categories are learnt about as well as their rows allow, and saved") {
+TEST_CASE("thousands of categories are learnt about as well as their rows allow, and saved" *
+          doctest::test_suite("long")) {
   const auto model =
       posta::fit_table(table_of("shop,x,y", 8000, 1, sales), {.effort = posta::TableEffort::low});
   // An oracle that knew all but the shops' levels would have 1.15, and a model without the shops 2.24.
@@ -120,7 +121,8 @@ TEST_CASE("categories that mean nothing do not pass a row's own target to the ne
   CHECK(rmse_on(model, table_of("code,y", 5000, 2, line)) < 1.03);
 }
 
-TEST_CASE("useless columns cost little, and the effects tell them from the useful ones") {
+TEST_CASE("useless columns cost little, and the effects tell them from the useful ones" *
+          doctest::test_suite("long")) {
   const auto table = [](Index rows, std::uint64_t seed) {
     Random random(seed);
     const auto cells = Doubles::uniform({rows, 41}, random, -1, 1);
@@ -148,7 +150,7 @@ TEST_CASE("useless columns cost little, and the effects tell them from the usefu
   }
 }
 
-TEST_CASE("skewed targets, counts, shares and rain need no logarithm") {
+TEST_CASE("skewed targets, counts, shares and rain need no logarithm" * doctest::test_suite("long")) {
   using Draw = double (*)(double x, Random&);
   const std::array<std::pair<const char*, Draw>, 4> targets{{
       {"skewed", [](double x, Random& random) { return std::exp(random.normal(2 * x, 0.5)); }},
@@ -181,7 +183,8 @@ TEST_CASE("skewed targets, counts, shares and rain need no logarithm") {
   }
 }
 
-TEST_CASE("weights decide the mean and the spread, and a weight of 0 leaves a row out") {
+TEST_CASE("weights decide the mean and the spread, and a weight of 0 leaves a row out" *
+          doctest::test_suite("long")) {
   // By weight, nine tenths of the targets lie at x and a tenth at x + 10.
   const auto line = [](Random& random) {
     const double x = random.normal();
