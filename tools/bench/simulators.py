@@ -51,7 +51,9 @@ SIMULATORS: dict[str, tuple[Callable[[Array], Array], int]] = {
 
 def by_gaussian_process(train: pd.DataFrame, test: pd.DataFrame) -> Array:
     """A length for each input, fitted by the marginal likelihood."""
-    kernel = kernels.ConstantKernel() * kernels.RBF(np.ones(train.shape[1] - 1)) + kernels.WhiteKernel(1e-2, (1e-10, 1))
+    # Without a least length, its search often ends with everything taken for noise.
+    lengths = kernels.RBF(np.full(train.shape[1] - 1, 0.3), (0.1, 1e3))
+    kernel = kernels.ConstantKernel() * lengths + kernels.WhiteKernel(1e-2, (1e-10, 1))
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         model = GaussianProcessRegressor(kernel, normalize_y=True).fit(train.iloc[:, :-1], train["y"])
