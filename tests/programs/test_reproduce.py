@@ -194,7 +194,8 @@ class RealRuns(ProgramTest):
             log.unlink(missing_ok=True)
             process = subprocess.Popen(self.command(*arguments), cwd=self.scratch, stderr=subprocess.PIPE, text=True)
             deadline = time.monotonic() + PATIENCE_SECONDS
-            while not (log.exists() and log.with_name("checkpoint.safetensors").exists()):
+            # The log is made before the command is written into it.
+            while not (log.exists() and log.read_text() and log.with_name("checkpoint.safetensors").exists()):
                 self.assertLess(time.monotonic(), deadline)
                 time.sleep(0.01)
             process.send_signal(signal.SIGTERM)
