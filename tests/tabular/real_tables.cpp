@@ -244,3 +244,37 @@ TEST_CASE("a blend gives each predictor its due") {
   // The blend's errors have 0.8 of the noise's variance.
   CHECK(fit.variance_weights[1] == Approx(0.8).epsilon(0.1));
 }
+
+TEST_CASE("a time with no date is told as one, and is no clock unless the rows follow it") {
+  const auto traffic = [](Random& random) {
+    const Index minute = 360 + random.index(600);
+    const double days = static_cast<double>(minute) / 1440;
+    return text(posta::detail::time_of_day_text(days), ',', random.normal(10 * days, 0.1));
+  };
+  std::ostringstream log;
+  posta::fit_table(table_of("start,y", 3000, 1, traffic), {.steps = 2, .log = &log});
+  CHECK(log.str().find("time of day, 06:00 to 15:59") != std::string::npos);
+  CHECK(log.str().find("ordered in time") == std::string::npos);
+}
+
+TEST_CASE("an exact simulator's intervals stay narrow in a gap, and widen past its range" *
+          doctest::test_suite("long")) {
+  const auto runs = [](Index rows, double low, double high, double gap) {
+    return table_of("a,b,y", rows, 1, [=](Random& random) {
+      double a = random.uniform(low, high - gap);
+      if (a > 0.4) a += gap;
+      const double b = random.uniform(0, 1);
+      return text(posta::detail::exact_text(a), ',', posta::detail::exact_text(b), ',',
+                  posta::detail::exact_text(std::sin(5 * a) * std::cos(3 * b)));
+    });
+  };
+  const auto model = posta::fit_table(runs(500, 0, 1, 0.2));
+  const auto mean_sigma = [&](const Table& table) {
+    std::vector<posta::TableWarning> unheeded;
+    return mean(model.predict(table, unheeded).sigma).item();
+  };
+  const Table gap = runs(300, 0.42, 0.58, 0);
+  CHECK(mean_sigma(gap) > rmse_on(model, gap) / 2);
+  CHECK(mean_sigma(gap) < 0.015);
+  CHECK(mean_sigma(runs(300, 1.1, 1.3, 0)) > 0.2);
+}

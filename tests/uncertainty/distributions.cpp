@@ -192,3 +192,10 @@ TEST_CASE("a range ends at a pile, or at 0, 1 or 100 where the targets suggest i
   // Ages from 18 to 57, in whole years.
   CHECK(!range_of([](double u) { return std::floor(18 + (40 * u)); }).has_lower_pile);
 }
+
+TEST_CASE("narrowing a shape's middle leaves its 95% interval alone") {
+  const auto shape = posta::detail::with_narrower_middle({}, 0.9);
+  CHECK(shape.curve().at(0.5) == Approx(0.45));
+  CHECK(shape.curve().at(-2) == Approx(-2));
+  CHECK(shape.curve().at(4) == Approx(4));
+}

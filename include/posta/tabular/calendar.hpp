@@ -35,6 +35,14 @@ inline double phase_of(double days, DatePart part) {
 
 inline std::string two_digits(unsigned number) { return std::to_string(100 + number).substr(1); }
 
+/// With no day, they lie within a day of [0, 1], whatever their zone.
+inline bool are_times_of_day(double lowest, double highest) { return lowest >= -1 && highest <= 2; }
+
+inline std::string time_of_day_text(double days) {
+  const auto minutes = static_cast<unsigned>(std::lround(phase_of(days, DatePart::time_of_day) * 1440));
+  return two_digits(minutes / 60) + ':' + two_digits(minutes % 60);
+}
+
 /// "4 Thu", "28", "11-28", or "11 Thu 4" for November's fourth Thursday: holidays keep to one of the last
 /// two. They sort as the calendar does.
 inline std::string calendar_name(double days, DatePart part) {

@@ -36,7 +36,7 @@ class CalendarJudge {
     }
     if (has_hours_) {
       features.push_back(feature_for(Feature::Kind::cycle, DatePart::time_of_day));
-      named.emplace_back("time of day");
+      named.emplace_back(are_times_of_day(date_.lowest, date_.highest) ? "daily cycle" : "time of day");
     }
     if (!named.empty()) account += "; also its " + join(named, ", ");
   }

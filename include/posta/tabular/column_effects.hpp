@@ -107,9 +107,9 @@ class EffectFinder {
     }
     if (feature.part == DatePart::time_of_year)
       return calendar_name(value * days_in_year, DatePart::day_of_year);
-    const auto minutes = static_cast<unsigned>(std::lround(phase_of(value, DatePart::time_of_day) * 1440));
-    std::string time = two_digits(minutes / 60) + ':' + two_digits(minutes % 60);
-    if (feature.part == DatePart::time_of_day) return time;
+    std::string time = time_of_day_text(value);
+    if (feature.part == DatePart::time_of_day || are_times_of_day(feature.lowest, feature.highest))
+      return time;
     return feature.highest - feature.lowest < most_points ? date_text(value) + ' ' + time : date_text(value);
   }
 

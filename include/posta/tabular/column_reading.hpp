@@ -316,9 +316,9 @@ class ColumnJudge {
     feature.deviation = std::sqrt(variance);
     feature.median = quantile_of(values, 0.5);
     feature.flags_gaps = gaps > 0;
-    // Times of day alone lie within a day of [0, 1], whatever their zone.
-    const bool has_days = feature.kind == Feature::Kind::date && (feature.lowest < -1 || feature.highest > 2);
-    const auto shown = has_days ? date_text : plain_text;
+    auto shown = feature.kind == Feature::Kind::date ? date_text : plain_text;
+    if (feature.kind == Feature::Kind::date && are_times_of_day(feature.lowest, feature.highest))
+      std::tie(account, shown) = std::pair("time of day", &time_of_day_text);
     account += text(", ", shown(feature.lowest), " to ", shown(feature.highest));
     compress_long_tail(feature, values);
     if (feature.knee > 0) account += "; its long tail is compressed";

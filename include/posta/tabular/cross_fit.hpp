@@ -75,7 +75,8 @@ class CrossFit {
     std::vector<Pick> picks(candidates_.size());
     for (Index candidate = 0; Pick & pick : picks) pick.candidate = candidate++;
     // The earliest stretches of time would be no fair trial.
-    const Index tried = refits_ ? networks_ : std::min<Index>(networks_, 2);
+    const Index tried =
+        refits_ ? networks_ : std::min<Index>(networks_, options_.effort == TableEffort::low ? 1 : 2);
     train(picks, 0, tried, false);
     if (tried < networks_) {
       picks = promising(at_best(picks, tried), tried);
@@ -198,10 +199,14 @@ class CrossFit {
     const auto root = static_cast<int>(job % ranks_.size());
     const Fitted<T> model = untrained(candidate.network, survey_, method_, 0);
     run.resize(broadcast_from(ranks_, root, run.size()), {model.learner->weights(), {}});
+    std::vector<Tensor<T>*> all_weights;
+    std::vector<Tensor<double>*> all_parts;
     for (auto& [weights, prediction] : run) {
-      for (auto& weight : weights) weight.tensor = broadcast_from(ranks_, root, weight.tensor);
-      prediction = broadcast_from(ranks_, root, prediction);
+      for (auto& weight : weights) all_weights.push_back(&weight.tensor);
+      for (const auto part : prediction_parts) all_parts.push_back(&(prediction.*part));
     }
+    broadcast_all(ranks_, root, all_weights);
+    broadcast_all(ranks_, root, all_parts);
   }
 
   /// Of the first `networks`.

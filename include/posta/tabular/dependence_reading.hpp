@@ -209,7 +209,9 @@ class DependenceJudge {
       if (!by_name && !counts_rows) return false;
     }
     if (count_groups(first_of_equal(times)) < (by_name ? 20 : 100)) return false;
-    if (!is_date && !std::ranges::is_sorted(times) && !std::ranges::is_sorted(times, std::greater()))
+    // A time of day comes round again, unless the rows follow it.
+    const bool has_days = is_date && !are_times_of_day(std::ranges::min(times), std::ranges::max(times));
+    if (!has_days && !std::ranges::is_sorted(times) && !std::ranges::is_sorted(times, std::greater()))
       return false;
     std::vector<double> in_order;
     for (const Index row : order_of(times)) in_order.push_back(ranks_[row]);

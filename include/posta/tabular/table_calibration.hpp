@@ -55,6 +55,7 @@ class TableCalibrator {
                : share_left_to_ensemble(variance, errors_of(points[target]), errors_of(together[target]),
                                         std::pow(fitted_.ensemble.target.scaler.scale[target], 2)));
       variance = {share * variance.factor, share * variance.floor};
+      leave_allowance_to_tails(calibration.outputs[target], points[target]);
     }
     return std::make_shared<const Calibration>(std::move(calibration));
   }
@@ -129,6 +130,13 @@ class TableCalibrator {
     const Tensor<double> targets = rows_of(fitted_.table.targets(), known);
     fitter.fit_shapes(ranges_of({{.targets = targets, .mask = presence_of(targets)}}, std::ssize(points)));
     return fitter.result();
+  }
+
+  /// What few rows miss is mostly the rare, large error, so the middle needs no allowance.
+  static void leave_allowance_to_tails(OutputCalibration& output, const std::vector<HeldOutPoint>& points) {
+    if (points.size() > 2000 || !points.front().quantiles.empty()) return;
+    output.shape = with_narrower_middle(output.shape, 1 / (1 + (0.7 / std::sqrt(points.size()))));
+    output.scale *= normalise(output.shape);
   }
 
   /// A few groups, or a few stretches of a series, show their errors' size only roughly. This widens the

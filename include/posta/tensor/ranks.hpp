@@ -78,14 +78,37 @@ inline std::string broadcast_from(Ranks& ranks, int root, std::string bytes) {
   return bytes;
 }
 
+/// Replaces each tensor by the root's, on the CPU. It takes two messages, however many they are.
+template <class T>
+void broadcast_all(Ranks& ranks, int root, const std::vector<Tensor<T>*>& tensors) {
+  std::vector<std::optional<Shape>> shapes(tensors.size());
+  std::vector<T> values;
+  for (std::size_t i = 0; ranks.rank() == root && i < tensors.size(); ++i) {
+    if (!tensors[i]->defined()) continue;
+    const Tensor<T> host = tensors[i]->to(Device::cpu);
+    shapes[i] = host.shape();
+    values.insert(values.end(), host.data(), host.data() + host.size());
+  }
+  ranks.broadcast({reinterpret_cast<char*>(shapes.data()), std::span(shapes).size_bytes()}, root);
+  Index count = 0;
+  for (const auto& shape : shapes) count += shape ? shape->size() : 0;
+  values.resize(count);
+  ranks.broadcast({reinterpret_cast<char*>(values.data()), std::span(values).size_bytes()}, root);
+  const T* next = values.data();
+  for (std::size_t i = 0; const auto& shape : shapes) {
+    Tensor<T>& tensor = *tensors[i++];
+    tensor = shape ? Tensor<T>::empty(*shape) : Tensor<T>();
+    if (!shape) continue;
+    std::copy_n(next, tensor.size(), tensor.data());
+    next += tensor.size();
+  }
+}
+
 /// The root's tensor, on the CPU. The others' are not read.
 template <class T>
-Tensor<T> broadcast_from(Ranks& ranks, int root, const Tensor<T>& tensor) {
-  if (!broadcast_from(ranks, root, tensor.defined())) return {};
-  const Shape shape = broadcast_from(ranks, root, tensor.shape());
-  Tensor<T> host = ranks.rank() == root ? tensor.to(Device::cpu) : Tensor<T>::empty(shape);
-  ranks.broadcast({reinterpret_cast<char*>(host.data()), host.size() * sizeof(T)}, root);
-  return host;
+Tensor<T> broadcast_from(Ranks& ranks, int root, Tensor<T> tensor) {
+  broadcast_all<T>(ranks, root, {&tensor});
+  return tensor;
 }
 
 template <class T>

@@ -41,13 +41,14 @@ inline bool is_sound(const OutputCalibration& output) {
     return terms.empty() ||
            (std::ssize(terms) == Pile::term_count && std::isfinite(bound + terms[0] + terms[1] + terms[2]));
   };
-  const auto& [variance, scale, growth, usual_sigma, shape, lower_pile, upper_pile, narrowing] = output;
+  const auto& [variance, scale, growth, growth_within, usual_sigma, shape, lower_pile, upper_pile,
+               narrowing] = output;
   return std::isfinite(variance.factor + variance.floor + scale + growth + narrowing) &&
          variance.factor >= 0 && variance.floor >= 0 && variance(1) > 0 && scale > 0 && growth >= 0 &&
-         usual_sigma >= 0 && narrowing > -1 && is_rising(shape.scores) && is_rising(shape.values) &&
-         shape.scores.size() == shape.values.size() && shape.correlation >= 0 && shape.correlation < 2 &&
-         shape.lower < shape.upper && is_sound_pile(lower_pile, shape.lower) &&
-         is_sound_pile(upper_pile, shape.upper);
+         growth_within >= 0 && growth_within <= 1 && usual_sigma >= 0 && narrowing > -1 &&
+         is_rising(shape.scores) && is_rising(shape.values) && shape.scores.size() == shape.values.size() &&
+         shape.correlation >= 0 && shape.correlation < 2 && shape.lower < shape.upper &&
+         is_sound_pile(lower_pile, shape.lower) && is_sound_pile(upper_pile, shape.upper);
 }
 
 /// `input` is one sample's shape, with its channels.

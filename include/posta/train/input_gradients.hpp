@@ -71,7 +71,7 @@ void chain_calibration(const Fitted<T>& model, const Tensor<double>& rows, Index
     for (Index input = 0, inputs = rows.size() / count; input < inputs; ++input) {
       const Index i = (row * inputs) + input;
       std::array<double, 2> by_distance{};
-      if (moves && reach.length > 0) {
+      if (moves && reach.length() > 0) {
         const float value = features.data()[i];
         const double unit = model.input.scaler.scale[input];
         const auto moved = [&](double change) {

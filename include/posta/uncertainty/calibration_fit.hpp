@@ -182,6 +182,8 @@ class CalibrationFitter {
     }
     // Noise in an image does as much harm where sigma is small.
     if (result_.novelty.summary.features != Features::patches) output.usual_sigma = std::exp(logarithms);
+    // A network that is nearly exact has learnt how its function bends, and so bridges a gap well.
+    if (output.growth > 0) output.growth_within = std::min(60 * std::sqrt(squares) / output.growth, 1.0);
     if (output.growth == 0) output.growth = std::sqrt(squares) / std::max(usual_distance, 0.05);
   }
 
@@ -193,7 +195,7 @@ class CalibrationFitter {
       double squared_reach = 0;
       std::size_t noticed = 0;
       for (const HeldOutPoint& point : at_level[output]) {
-        const double reach = point.separation.reach(result_.novelty.onset).length;
+        const double reach = point.separation.reach(result_.novelty.onset).length();
         if (point.separation.distance < 1.25 * result_.novelty.onset) continue;
         unexplained += point.squared_error() - std::pow(sigma_at(result_.outputs[output], point), 2);
         squared_reach += reach * reach;

@@ -29,8 +29,7 @@ struct Separation {
   /// Beyond `onset` it starts as a square, as the error of a smooth fit does.
   Reach reach(double onset) const {
     const double beyond = std::max(distance - onset, 0.0);
-    const double eased = beyond * beyond / (beyond + 0.1);
-    return {excess == 0 ? eased : std::hypot(eased, excess), overshoot};
+    return {beyond * beyond / (beyond + 0.1), excess, overshoot};
   }
 };
 

@@ -11,8 +11,13 @@ namespace posta::detail {
 
 /// How far a prediction reaches beyond the training data, as `Separation` measures it.
 struct Reach {
-  double length = 0;
+  double distance = 0;
+  double excess = 0;
   double overshoot = 0;
+
+  double length(double share_of_distance = 1) const {
+    return excess == 0 ? share_of_distance * distance : std::hypot(share_of_distance * distance, excess);
+  }
 };
 
 /// One element's distribution. Its placing's lengths are still in the data's units.
@@ -41,6 +46,8 @@ struct OutputCalibration {
   double scale = 1;
   /// The sigma that is added for each unit of `Reach::length`.
   double growth = 0;
+  /// The share of it that holds within the inputs' ranges.
+  double growth_within = 1;
   /// Unless it is 0, sigma grows faster where it is above this, and slower where it is below.
   double usual_sigma = 0;
   ErrorShape shape{};
@@ -59,9 +66,10 @@ struct OutputCalibration {
 
   /// For a corrected sigma.
   double added_sigma(double sigma, const Reach& reach) const {
-    if (reach.length == 0 || usual_sigma == 0) return growth * reach.length;
+    const double added = growth * reach.length(growth_within);
+    if (usual_sigma == 0 || reach.distance + reach.excess == 0) return added;
     // Past the end of an input's range, the noise is a guess too.
-    return std::hypot(growth * reach.length * std::sqrt(std::clamp(sigma / usual_sigma, 0.25, 4.0)),
+    return std::hypot(added * std::sqrt(std::clamp(sigma / usual_sigma, 0.25, 4.0)),
                       sigma * std::tanh(reach.overshoot));
   }
 
@@ -150,6 +158,7 @@ struct Fields<OutputCalibration> {
     visit("variance", self.variance);
     visit("scale", self.scale);
     visit("growth", self.growth);
+    visit("growth_within", self.growth_within, IfAbsent{1.0});
     visit("usual_sigma", self.usual_sigma);
     visit("shape", self.shape);
     visit("lower_pile", self.lower_pile);

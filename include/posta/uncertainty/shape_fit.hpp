@@ -67,6 +67,12 @@ inline std::vector<double> without_bias(std::vector<double> errors) {
   return errors;
 }
 
+inline ErrorShape centred(ErrorShape shape) {
+  const double mean = shape.curve().moments(-infinity, infinity, 0).sum;
+  for (double& value : shape.values) value -= mean;
+  return shape;
+}
+
 /// With `count` knots, evenly spaced in the normal score up to ±`reach`, and one more in each tail.
 inline ErrorShape shape_through(const CentredErrors& errors, Index count, double reach) {
   // Equal errors would otherwise have an infinite density.
@@ -88,9 +94,7 @@ inline ErrorShape shape_through(const CentredErrors& errors, Index count, double
   };
   add_tail(1, -1);
   add_tail(count, 1);
-  const double mean = shape.curve().moments(-infinity, infinity, 0).sum;
-  for (double& value : values) value -= mean;
-  return shape;
+  return centred(std::move(shape));
 }
 
 /// Tukey's symmetric z exp(h z² / 2), with the errors' mean size.
@@ -130,15 +134,33 @@ inline ErrorShape fit_shape(std::vector<double> errors, double independent) {
   if (independent < 1000) {
     for (const double h : {0.06, 0.12, 0.2}) consider(heavy_tailed_shape(unbiased, h), 0.5);
   }
-  const CentredErrors centred(unbiased);
+  const CentredErrors weighted(unbiased);
   const double reach = std::min(-normal_quantile(fewest / independent), 3.5);
   for (const Index count : {1, 3, 5, 9, 17, 33}) {
     if (fewest * static_cast<double>(count + 1) > independent) break;
     // Few knots serve best near the middle, where the errors are.
-    consider(shape_through(centred, count, std::min(reach, static_cast<double>(count) / 2)),
+    consider(shape_through(weighted, count, std::min(reach, static_cast<double>(count) / 2)),
              penalty_for_knot * static_cast<double>(count));
   }
   return best;
+}
+
+/// Multiplies the distance from the median by `factor` between the quartiles, and not at all beyond the 95%
+/// interval.
+inline ErrorShape with_narrower_middle(const ErrorShape& shape, double factor) {
+  ErrorShape changed = shape;
+  for (const double z : {-3.0, -2.0, -0.6, 0.6, 2.0, 3.0}) {
+    if (std::ranges::none_of(shape.scores, [&](double score) { return std::abs(score - z) < 0.1; }))
+      changed.scores.push_back(z);
+  }
+  std::ranges::sort(changed.scores);
+  const QuantileCurve curve = shape.curve();
+  changed.values.resize(changed.scores.size());
+  std::ranges::transform(changed.scores, changed.values.begin(), [&](double z) {
+    return std::lerp(curve.at(0), curve.at(z),
+                     std::lerp(factor, 1, std::clamp((std::abs(z) - 0.6) / 1.4, 0.0, 1.0)));
+  });
+  return centred(std::move(changed));
 }
 
 /// Gives a shape a variance of 1, and returns the deviation that it had.
