@@ -52,7 +52,7 @@ void install_arithmetic() {
   install<ForEach<Convert<T, OtherFloat>>, ForEach<Convert<T, Index>>, ForEach<Convert<Index, T>>>();
 
   install_unary<T, Exp, Log, Sqrt, Square, Abs, Sin, Cos, Clamp, Tanh, Sigmoid, Relu, LeakyRelu, Elu,
-                Softplus, Gelu, Silu>();
+                Softplus, NormalCdf, Gelu, Silu>();
   install_maps<T, 2, Add, Subtract, Multiply, Divide, Maximum, Power, PowerSlopeInBase, PowerSlopeInExponent,
                Less, LessOrEqual, Equal>();
   install_maps<T, 3, Where, Ramp>();

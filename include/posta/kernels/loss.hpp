@@ -23,7 +23,7 @@ struct AnnealedLossSlopeInMean {
 
   template <class V>
   POSTA_HOST_DEVICE V operator()(V mean, V sigma, V target, V t2, V t3, V weight, V gradient) const {
-    const V residual = mean - target;
+    const V residual = Where{}(weight, mean - target, V(0));
     const V pull = detach_residual ? V(0) : t3 * (residual - (sigma * sign(residual)));
     const V slope = (residual / sigma / sigma) + (V(2) * ((t2 * residual) + pull));
     return Where{}(weight, gradient * weight * slope, V(0));
@@ -33,7 +33,7 @@ struct AnnealedLossSlopeInMean {
 struct AnnealedLossSlopeInSigma {
   template <class V>
   POSTA_HOST_DEVICE V operator()(V mean, V sigma, V target, V /*t2*/, V t3, V weight, V gradient) const {
-    const V residual = mean - target;
+    const V residual = Where{}(weight, mean - target, V(0));
     const V z = residual / sigma;
     const V slope = ((V(1) - (z * z)) / sigma) + (V(2) * t3 * (sigma - abs(residual)));
     return Where{}(weight, gradient * weight * slope, V(0));

@@ -6,8 +6,8 @@
 
 #include "posta/core/config.hpp"
 
-// Element functors are templates on a value `V`: a scalar, or the CPU's vector of scalars. This is their
-// vocabulary for scalars; cpu/simd.hpp has the same for vectors.
+// Element functors are templates on a value `V`: a scalar, the CPU's vector of scalars, or a whole tensor. This
+// is their vocabulary for scalars; cpu/simd.hpp and ops/recorded_map.hpp have the others'.
 
 namespace posta::detail::math {
 
@@ -39,6 +39,11 @@ POSTA_HOST_DEVICE T bounded_exp(T x) {
 template <std::floating_point T>
 POSTA_HOST_DEVICE T normal_cdf(T x) {
   return T(0.5) * std::erfc(-x / std::numbers::sqrt2_v<T>);
+}
+
+template <class V>
+POSTA_HOST_DEVICE V logistic(V x) {
+  return V(1) / (V(1) + bounded_exp(-x));
 }
 
 template <class V>

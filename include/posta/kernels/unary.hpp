@@ -68,7 +68,7 @@ struct Tanh : SlopeFromOutput {
 };
 
 struct Sigmoid : SlopeFromOutput {
-  template <class V> POSTA_HOST_DEVICE V operator()(V x) const { return V(1) / (V(1) + bounded_exp(-x)); }
+  template <class V> POSTA_HOST_DEVICE V operator()(V x) const { return logistic(x); }
   template <class V> POSTA_HOST_DEVICE V slope(V y) const { return y * (V(1) - y); }
 };
 
@@ -88,7 +88,7 @@ struct Elu {
   template <class V> POSTA_HOST_DEVICE V operator()(V x) const {
     return select(x < V(0), V(alpha) * (exp(x) - V(1)), x);
   }
-  template <class V> POSTA_HOST_DEVICE V slope(V x) const { return select(x > V(0), V(1), V(alpha) * exp(x)); }
+  template <class V> POSTA_HOST_DEVICE V slope(V x) const { return select(x > V(0), V(1), V(alpha) * exp(-abs(x))); }
 };
 
 struct Softplus {
@@ -97,6 +97,11 @@ struct Softplus {
     return Relu{}(x) + log1p(exp(-abs(x))) + V(floor);
   }
   template <class V> POSTA_HOST_DEVICE V slope(V x) const { return Sigmoid{}(x); }
+};
+
+struct NormalCdf {
+  template <class V> POSTA_HOST_DEVICE V operator()(V x) const { return normal_cdf(x); }
+  template <class V> POSTA_HOST_DEVICE V slope(V x) const { return normal_density(x); }
 };
 
 struct Gelu {

@@ -1,68 +1,21 @@
 #pragma once
 
-#include <cstdint>
-
-#include "posta/kernels/binary.hpp"
+#include "posta/ops/operators.hpp"
 #include "posta/ops/unary.hpp"
-#include "posta/tensor/autograd.hpp"
 
-// Operations on two or three tensors, which broadcast by NumPy's rules.
+// Functions of two tensors, which broadcast by NumPy's rules.
 
 namespace posta {
-
-template <class T>
-Tensor<T> operator+(const Tensor<T>& a, const Tensor<T>& b) {
-  const auto sum = detail::map("add", detail::math::Add{}, a, b);
-  return detail::record("add", sum, {a, b}, [](const Tensor<T>& gradient, auto& to) {
-    if (to.wants(0)) to.give_summed(0, gradient);
-    if (to.wants(1)) to.give_summed(1, gradient);
-  });
-}
-
-template <class T>
-Tensor<T> operator*(const Tensor<T>& a, const Tensor<T>& b) {
-  const auto product = detail::map("multiply", detail::math::Multiply{}, a, b);
-  // Each factor is kept only if the other needs it.
-  auto rule = [left = b.requires_grad() ? a.detach() : Tensor<T>(),
-               right = a.requires_grad() ? b.detach() : Tensor<T>()](const Tensor<T>& gradient, auto& to) {
-    if (to.wants(0)) to.give_summed(0, gradient * right);
-    if (to.wants(1)) to.give_summed(1, gradient * left);
-  };
-  return detail::record("multiply", product, {a, b}, std::move(rule));
-}
-
-template <class T>
-Tensor<T> operator-(const Tensor<T>& x) {
-  return x * detail::constant_like(x, -1);
-}
-
-template <class T>
-Tensor<T> operator-(const Tensor<T>& a, const Tensor<T>& b) {
-  const auto difference = detail::map("subtract", detail::math::Subtract{}, a, b);
-  return detail::record("subtract", difference, {a, b}, [](const Tensor<T>& gradient, auto& to) {
-    if (to.wants(0)) to.give_summed(0, gradient);
-    if (to.wants(1)) to.give_summed(1, -gradient);
-  });
-}
-
-template <class T>
-Tensor<T> operator/(const Tensor<T>& a, const Tensor<T>& b) {
-  const auto quotient = detail::map("divide", detail::math::Divide{}, a, b);
-  auto rule = [divisor = b.detach(), saved = b.requires_grad() ? quotient : Tensor<T>()](
-                  const Tensor<T>& gradient, auto& to) {
-    const Tensor<T> scaled = gradient / divisor;
-    if (to.wants(0)) to.give_summed(0, scaled);
-    if (to.wants(1)) to.give_summed(1, -(scaled * saved));
-  };
-  return detail::record("divide", quotient, {a, b}, std::move(rule));
-}
 
 template <class T>
 Tensor<T> pow(const Tensor<T>& base, const Tensor<T>& exponent) {
   namespace math = detail::math;
   auto rule = [x = base.detach(), y = exponent.detach()](const Tensor<T>& gradient, auto& to) {
-    if (to.wants(0)) to.give_summed(0, gradient * detail::map("pow", math::PowerSlopeInBase{}, x, y));
-    if (to.wants(1)) to.give_summed(1, gradient * detail::map("pow", math::PowerSlopeInExponent{}, x, y));
+    const auto chained = [&](auto slope) {
+      return gradient * detail::recorded_map("pow", slope, to.input(0, x), to.input(1, y));
+    };
+    if (to.wants(0)) to.give_summed(0, chained(math::PowerSlopeInBase{}));
+    if (to.wants(1)) to.give_summed(1, chained(math::PowerSlopeInExponent{}));
   };
   return detail::record("pow", detail::map("pow", math::Power{}, base, exponent), {base, exponent},
                         std::move(rule));
@@ -76,29 +29,6 @@ Tensor<T> pow(const Tensor<T>& base, double exponent) {
 template <class T>
 Tensor<T> pow(double base, const Tensor<T>& exponent) {
   return pow(detail::constant_like(exponent, base), exponent);
-}
-
-/// `a` where `condition` is not 0, and otherwise `b`.
-template <class T>
-Tensor<T> where(const Tensor<T>& condition, const Tensor<T>& a, const Tensor<T>& b) {
-  const auto chosen = detail::map("where", detail::math::Where{}, condition, a, b);
-  enum : std::uint8_t { a_input, b_input };
-  auto rule = [mask = condition.detach()](const Tensor<T>& gradient, auto& to) {
-    const Tensor<T> zero = detail::constant_like(gradient, 0);
-    if (to.wants(a_input)) to.give_summed(a_input, where(mask, gradient, zero));
-    if (to.wants(b_input)) to.give_summed(b_input, where(mask, zero, gradient));
-  };
-  return detail::record("where", chosen, {a, b}, std::move(rule));
-}
-
-template <class T>
-Tensor<T> where(const Tensor<T>& condition, const Tensor<T>& a, double b) {
-  return where(condition, a, detail::constant_like(a, b));
-}
-
-template <class T>
-Tensor<T> where(const Tensor<T>& condition, double a, const Tensor<T>& b) {
-  return where(condition, detail::constant_like(b, a), b);
 }
 
 namespace detail {
@@ -126,34 +56,5 @@ template <class T>
 Tensor<T> minimum(const Tensor<T>& a, const Tensor<T>& b) {
   return -detail::larger_of("minimum", -a, -b);
 }
-
-// Comparisons give 1 or 0, and have no gradient.
-// clang-format off
-template <class T> Tensor<T> operator<(const Tensor<T>& a, const Tensor<T>& b)  { return detail::map("compare", detail::math::Less{}, a, b); }
-template <class T> Tensor<T> operator<=(const Tensor<T>& a, const Tensor<T>& b) { return detail::map("compare", detail::math::LessOrEqual{}, a, b); }
-template <class T> Tensor<T> operator>(const Tensor<T>& a, const Tensor<T>& b)  { return b < a; }
-template <class T> Tensor<T> operator>=(const Tensor<T>& a, const Tensor<T>& b) { return b <= a; }
-// clang-format on
-
-// NOLINTBEGIN(bugprone-macro-parentheses): the argument is an operator
-#define POSTA_WITH_NUMBERS(op)                          \
-  template <class T>                                    \
-  Tensor<T> operator op(const Tensor<T>& a, double b) { \
-    return a op detail::constant_like(a, b);            \
-  }                                                     \
-  template <class T>                                    \
-  Tensor<T> operator op(double a, const Tensor<T>& b) { \
-    return detail::constant_like(b, a) op b;            \
-  }
-// NOLINTEND(bugprone-macro-parentheses)
-POSTA_WITH_NUMBERS(+)
-POSTA_WITH_NUMBERS(-)
-POSTA_WITH_NUMBERS(*)
-POSTA_WITH_NUMBERS(/)
-POSTA_WITH_NUMBERS(<)
-POSTA_WITH_NUMBERS(<=)
-POSTA_WITH_NUMBERS(>)
-POSTA_WITH_NUMBERS(>=)
-#undef POSTA_WITH_NUMBERS
 
 }  // namespace posta

@@ -93,17 +93,30 @@ ChannelStatistics<T> channel_statistics(const Tensor<T>& x, const Tensor<T>& wei
 }
 
 template <class T>
+Tensor<T> unfused_batch_norm(const Tensor<T>& x, const Tensor<T>& weight, const Tensor<T>& bias,
+                             const RunningStatistics<T>& running, const ChannelStatistics<T>& found) {
+  if (running.training && running.share.ranks != nullptr)
+    fail("BatchNorm: it has no second derivative while ranks share its batch");
+  const Tensor<T> z = running.training ? standardize("BatchNorm", x, weight.shape(), running.eps)
+                                       : (x - found.mean) * found.inverse_sigma;
+  return (z * weight) + bias;
+}
+
+template <class T>
 Tensor<T> batch_norm(const Tensor<T>& x, const Tensor<T>& weight, const Tensor<T>& bias,
                      const RunningStatistics<T>& running, bool relu) {
   common_device("BatchNorm", x, weight);
   const math::Rescale rescale{relu ? 0 : -std::numeric_limits<double>::infinity()};
   const auto statistics = channel_statistics(x, weight, running);
+  if (is_recorded_twice(x, weight, bias))
+    return activate(unfused_batch_norm(x, weight, bias, running, statistics), relu ? Activation::relu : Activation::none);
   const std::array coefficients{statistics.mean, statistics.scale, bias.detach()};
   const T per_row = running.training ? 1 / static_cast<T>(running.rows) : 0;
 
   enum : std::uint8_t { x_input, weight_input, bias_input };
   auto rule = [input = x.detach(), rescale, coefficients, inverse_sigma = statistics.inverse_sigma, per_row,
                share = running.share](const Tensor<T>& gradient, auto& to) {
+    to.refuse_to_record();
     // Before `operands`, whose copy of the gradient would make it count as shared.
     Tensor<T> of_input = to.wants(x_input) ? reuse_or_allocate(gradient) : Tensor<T>();
     const std::array operands{gradient, input};

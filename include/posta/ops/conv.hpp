@@ -29,19 +29,25 @@ inline ConvAxis conv_axis(const char* operation, Index input, Index taps, const 
 }
 
 template <class T>
+struct ConvKernels {
+  ConvGeometry geometry;
+
+  void forward(const Tensor<T>& x, const T* weight, T* output, const Epilogue<T>& epilogue) const {
+    launch(x.device(), ConvForward<T>{geometry, x.data(), weight, output, epilogue});
+  }
+  void backward_input(const Tensor<T>& weight, const T* gradient, const T* addend, T* of_input) const {
+    launch(weight.device(), ConvBackwardInput<T>{geometry, gradient, weight.data(), of_input, addend});
+  }
+  void backward_weight(const Tensor<T>& x, const ProloguePass<T>& pass, T* of_weight) const {
+    launch(x.device(), ConvBackwardWeight<T>{geometry, x.data(), pass.gradient, of_weight, pass.prologue});
+  }
+};
+
+template <class T>
 Tensor<T> convolution(const char* operation, const ConvGeometry& geometry, const Shape& shape,
                       const Tensor<T>& x, const Tensor<T>& weight, const Tensor<T>& bias,
                       const Fusion<T>& fusion) {
-  FusedProduct<T> product(operation, shape, x, weight, bias, fusion);
-  launch(x.device(), ConvForward<T>{geometry, x.data(), weight.data(), product.output(), product.epilogue()});
-  return product.recorded(
-      [geometry](const Tensor<T>& input, const ProloguePass<T>& prologue_pass, T* of_weight) {
-        launch(input.device(), ConvBackwardWeight<T>{geometry, input.data(), prologue_pass.gradient,
-                                                     of_weight, prologue_pass.prologue});
-      },
-      [geometry](const Tensor<T>& w, const T* gradient, const T* addend, T* of_input) {
-        launch(w.device(), ConvBackwardInput<T>{geometry, gradient, w.data(), of_input, addend});
-      });
+  return fused_product(operation, ConvKernels<T>{geometry}, shape, x, weight, bias, fusion);
 }
 
 }  // namespace detail

@@ -72,23 +72,9 @@ inline Shape output_shape(const ConvGeometry& geometry) {
 /// The gradient of a convolution's input, as an op. `weight` is that convolution's.
 template <class T>
 Tensor<T> transposed_convolution(const Tensor<T>& x, const Tensor<T>& weight, const ConvGeometry& geometry) {
-  const auto result = Tensor<T>::empty(
-      {geometry.batch, geometry.y.input, geometry.x.input, geometry.in_channels}, x.device());
-  launch(x.device(), ConvBackwardInput<T>{geometry, x.data(), weight.data(), result.data()});
-  enum : std::uint8_t { x_input, weight_input };
-  auto rule = [input = x.detach(), w = weight.detach(), geometry](const Tensor<T>& gradient, auto& to) {
-    if (to.wants(weight_input)) {
-      auto of_w = Tensor<T>::empty(w.shape(), w.device());
-      launch(w.device(), ConvBackwardWeight<T>{geometry, gradient.data(), input.data(), of_w.data()});
-      to.give(weight_input, std::move(of_w));
-    }
-    if (to.wants(x_input)) {
-      auto of_x = Tensor<T>::empty(input.shape(), input.device());
-      launch(w.device(), ConvForward<T>{geometry, gradient.data(), w.data(), of_x.data()});
-      to.give(x_input, std::move(of_x));
-    }
-  };
-  return record("conv_transpose2d", result, {x, weight}, std::move(rule));
+  const Shape shape{geometry.batch, geometry.y.input, geometry.x.input, geometry.in_channels};
+  const FusableProduct<ConvKernels<T>> form{{geometry}, {shape, weight.shape(), x.shape()}};
+  return contract("conv_transpose2d", form, input_operand, Triple<T>{{{}, weight, x}});
 }
 
 /// Where the kernel is as large as the stride, each input pixel makes its own block of the output, so one

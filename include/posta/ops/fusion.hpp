@@ -3,7 +3,8 @@
 #include <cstdint>
 
 #include "posta/kernels/activation.hpp"
-#include "posta/tensor/autograd.hpp"
+#include "posta/ops/contraction.hpp"
+#include "posta/ops/unary.hpp"
 
 namespace posta {
 
@@ -23,79 +24,105 @@ void require_residual_shape(const char* operation, const Fusion<T>& fusion, cons
     require_same_shape(operation, "residual", fusion.residual.shape(), "the result", result);
 }
 
-/// The output of a product with an epilogue. Only what the activation's gradient needs is kept beside it.
+/// A `Fusion` as separate steps.
 template <class T>
-class FusedProduct {
- public:
-  FusedProduct(const char* operation, const Shape& shape, const Tensor<T>& x, const Tensor<T>& weight,
-               const Tensor<T>& bias, const Fusion<T>& fusion)
-      : operation_(operation),
-        x_(&x),
-        weight_(&weight),
-        bias_(&bias),
-        fusion_(&fusion),
-        output_(Tensor<T>::empty(shape, common_device(operation, x, weight, bias, fusion.residual))) {
-    if (bias.defined()) require_same_shape(operation, "bias", bias.shape(), "an output row", {shape[-1]});
-    require_residual_shape(operation, fusion, shape);
-    if (fusion.activation == Activation::none || !is_recorded(x, weight, bias)) return;
-    // ReLU's slope is the same function of its output as of its input.
-    const bool slope_from_output = fusion.activation == Activation::relu && !fusion.residual.defined();
-    if (!slope_from_output) slope_ = empty_like(output_);
+Tensor<T> finish(const char* operation, const Tensor<T>& result, const Fusion<T>& fusion) {
+  require_residual_shape(operation, fusion, result.shape());
+  const Tensor<T> y = activate(result, fusion.activation);
+  return fusion.residual.defined() ? y + fusion.residual : y;
+}
+
+/// A form for `contract` whose three kernels can take an epilogue, an addend and a prologue.
+template <class Kernels>
+struct FusableProduct {
+  Kernels kernels;
+  std::array<Shape, 3> shapes;
+
+  template <class T>
+  Tensor<T> operator()(std::size_t open, const Triple<T>& operands) const {
+    const auto& [x, weight, y] = operands;
+    Tensor<T> result = empty_operand(shapes, open, operands);
+    if (open == output_operand) kernels.forward(x, weight.data(), result.data(), Epilogue<T>{});
+    if (open == input_operand) kernels.backward_input(weight, y.data(), nullptr, result.data());
+    if (open == weight_operand) kernels.backward_weight(x, prologue_pass<T>({}, y), result.data());
+    return result;
   }
 
-  T* output() const { return output_.data(); }
-
-  Epilogue<T> epilogue() const {
-    return {data_or_null(*bias_), fusion_->activation, data_or_null(fusion_->residual), data_or_null(slope_)};
+  template <class T>
+  static ProloguePass<T> prologue_pass(const Prologue<T>& prologue, const Tensor<T>& gradient) {
+    return {prologue, gradient.data(), row_count(gradient.shape()), gradient.shape(-1)};
   }
-
-  /// The output with its history. `launch_weight(x, prologue_pass, output)` must launch the kernel for the
-  /// weight's gradient, and `launch_input(weight, gradient, addend, output)` the one for the input's.
-  template <class LaunchWeight, class LaunchInput>
-  Tensor<T> recorded(LaunchWeight launch_weight, LaunchInput launch_input) {
-    if (!is_recorded(*x_, *weight_, *bias_, fusion_->residual)) return std::move(output_);
-    const bool saved_relu = fusion_->activation == Activation::relu && !slope_.defined();
-    enum : std::uint8_t { input, weight, bias, residual };
-    auto rule = [launch_weight, launch_input, x = x_->detach(), w = weight_->detach(), saved_relu,
-                 saved = saved_relu ? output_ : slope_](const Tensor<T>& gradient, auto& to) {
-      to.give(residual, gradient);
-      if (!to.wants(input) && !to.wants(weight) && !to.wants(bias)) return;
-      const auto allocate_if_wanted = [&](std::size_t which) {
-        return to.wants(which) ? Tensor<T>::empty(to.shape(which), gradient.device()) : Tensor<T>();
-      };
-      const Tensor<T> of_product = saved.defined() ? reuse_or_allocate(gradient) : Tensor<T>();
-      Tensor<T> of_input = allocate_if_wanted(input);
-      Tensor<T> of_weight = allocate_if_wanted(weight);
-      Tensor<T> of_bias = allocate_if_wanted(bias);
-      const ProloguePass<T> prologue_pass{
-          {data_or_null(saved), saved_relu, data_or_null(of_product), data_or_null(of_bias)},
-          gradient.data(),
-          row_count(gradient.shape()),
-          gradient.shape(-1)};
-      if (to.wants(weight)) {
-        launch_weight(x, prologue_pass, of_weight.data());
-      } else {
-        launch(gradient.device(), prologue_pass);
-      }
-      if (to.wants(input))
-        launch_input(w, prologue_pass.result(), data_or_null(to.take_back(input)), of_input.data());
-      to.give(input, std::move(of_input));
-      to.give(weight, std::move(of_weight));
-      to.give(bias, std::move(of_bias));
-    };
-    return record(operation_, std::move(output_), {*x_, *weight_, *bias_, fusion_->residual},
-                  std::move(rule));
-  }
-
- private:
-  const char* operation_;
-  const Tensor<T>* x_;
-  const Tensor<T>* weight_;
-  const Tensor<T>* bias_;
-  const Fusion<T>* fusion_;
-  Tensor<T> output_;
-  Tensor<T> slope_;
 };
+
+/// The rule of `fused_product`.
+template <class T, class Kernels>
+struct FusedProductRule {
+  enum : std::uint8_t { input, weight, bias, residual };
+
+  const char* operation;
+  Kernels kernels;
+  Tensor<T> x;
+  Tensor<T> w;
+  /// The activation's slope or a ReLU's output, as in a `Prologue`.
+  Tensor<T> saved;
+  bool saved_relu;
+
+  void operator()(const Tensor<T>& gradient, InputGradients<T>& to) const {
+    to.give(residual, gradient);
+    if (!to.wants(input) && !to.wants(weight) && !to.wants(bias)) return;
+    if (to.records()) return give_recorded(gradient, to);
+    const auto allocate_if_wanted = [&](std::size_t which) {
+      return to.wants(which) ? Tensor<T>::empty(to.shape(which), gradient.device()) : Tensor<T>();
+    };
+    const Tensor<T> of_product = saved.defined() ? reuse_or_allocate(gradient) : Tensor<T>();
+    Tensor<T> of_input = allocate_if_wanted(input);
+    Tensor<T> of_weight = allocate_if_wanted(weight);
+    Tensor<T> of_bias = allocate_if_wanted(bias);
+    const ProloguePass<T> prologue_pass = FusableProduct<Kernels>::template prologue_pass<T>(
+        {data_or_null(saved), saved_relu, data_or_null(of_product), data_or_null(of_bias)}, gradient);
+    if (to.wants(weight)) {
+      kernels.backward_weight(x, prologue_pass, of_weight.data());
+    } else {
+      launch(gradient.device(), prologue_pass);
+    }
+    if (to.wants(input))
+      kernels.backward_input(w, prologue_pass.result(), data_or_null(to.take_back(input)), of_input.data());
+    to.give(input, std::move(of_input));
+    to.give(weight, std::move(of_weight));
+    to.give(bias, std::move(of_bias));
+  }
+
+  void give_recorded(const Tensor<T>& gradient, InputGradients<T>& to) const {
+    if (saved.defined()) to.refuse_to_record();
+    const FusableProduct<Kernels> form{kernels, {x.shape(), w.shape(), gradient.shape()}};
+    if (to.wants(input))
+      to.give(input, contract(operation, form, input_operand, Triple<T>{{{}, to.input(weight, w), gradient}}));
+    if (to.wants(weight))
+      to.give(weight, contract(operation, form, weight_operand, Triple<T>{{to.input(input, x), {}, gradient}}));
+    if (to.wants(bias)) to.give_summed(bias, gradient);
+  }
+};
+
+/// A product of `shape` with an epilogue. Only what the activation's gradient needs is kept beside it.
+template <class T, class Kernels>
+Tensor<T> fused_product(const char* operation, const Kernels& kernels, const Shape& shape, const Tensor<T>& x,
+                        const Tensor<T>& weight, const Tensor<T>& bias, const Fusion<T>& fusion) {
+  const auto& [activation, residual] = fusion;
+  const bool needs_slope = activation != Activation::none && is_recorded(x, weight, bias);
+  if (needs_slope && second_order)
+    return finish(operation, fused_product<T>(operation, kernels, shape, x, weight, bias, {}), fusion);
+  auto output = Tensor<T>::empty(shape, common_device(operation, x, weight, bias, residual));
+  if (bias.defined()) require_same_shape(operation, "bias", bias.shape(), "an output row", {shape[-1]});
+  require_residual_shape(operation, fusion, shape);
+  // ReLU's slope is the same function of its output as of its input.
+  const bool saves_relu = needs_slope && activation == Activation::relu && !residual.defined();
+  const Tensor<T> slope = needs_slope && !saves_relu ? empty_like(output) : Tensor<T>();
+  kernels.forward(x, weight.data(), output.data(),
+                  Epilogue<T>{data_or_null(bias), activation, data_or_null(residual), data_or_null(slope)});
+  if (!is_recorded(x, weight, bias, residual)) return output;
+  FusedProductRule<T, Kernels> rule{operation, kernels, x.detach(), weight.detach(), saves_relu ? output : slope, saves_relu};
+  return record(operation, std::move(output), {x, weight, bias, residual}, std::move(rule));
+}
 
 }  // namespace detail
 }  // namespace posta

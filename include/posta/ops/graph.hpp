@@ -6,6 +6,7 @@
 
 #include "posta/kernels/graph.hpp"
 #include "posta/ops/arithmetic.hpp"
+#include "posta/ops/contraction.hpp"
 #include "posta/ops/indexing.hpp"
 
 namespace posta {
@@ -50,6 +51,27 @@ inline Edges edges_of(const Graph& graph, const Shape& features) {
           graph.undirected};
 }
 
+/// The form of `propagate`, for `contract`.
+struct Propagation {
+  Graph graph;
+
+  template <class T>
+  Tensor<T> operator()(std::size_t open, const Triple<T>& operands) const {
+    const auto& [sent, weights, received] = operands;
+    if (open == weight_operand) {
+      auto result = Tensor<T>::empty({graph.edges(), sent.shape(-1)}, sent.device());
+      launch(sent.device(), MultiplyEnds<T>{edges_of(graph, sent.shape()), sent.data(), received.data(), result.data()});
+      return result;
+    }
+    const Tensor<T>& known = open == output_operand ? sent : received;
+    Edges edges = edges_of(graph, known.shape());
+    if (open == input_operand) std::swap(edges.sources, edges.destinations);
+    Tensor<T> result = empty_like(known);
+    launch(known.device(), Propagate<T>{edges, known.data(), weights.data(), result.data()});
+    return result;
+  }
+};
+
 }  // namespace detail
 
 /// Joins graphs into a batch: nodes, edges and segments each follow those of the graph before.
@@ -87,25 +109,8 @@ Tensor<T> propagate(const Tensor<T>& x, const Tensor<T>& weights, const Graph& g
     detail::fail<ShapeError>("propagate: features ", x.shape(), " and weights ", weights.shape(),
                              " do not fit ", graph.nodes(), " nodes and ", graph.edges(), " edges");
   }
-  const auto sums = Tensor<T>::empty(
-      x.shape(), detail::common_device("propagate", x, weights, graph.sources, graph.destinations));
-  detail::launch(x.device(), detail::Propagate<T>{detail::edges_of(graph, x.shape()), x.data(),
-                                                  weights.data(), sums.data()});
-  enum : std::uint8_t { x_input, weights_input };
-  auto rule = [graph, input = x.detach(), w = weights.detach()](const Tensor<T>& gradient, auto& to) {
-    if (to.wants(x_input)) {
-      Graph reversed = graph;
-      std::swap(reversed.sources, reversed.destinations);
-      to.give(x_input, propagate(gradient, w, reversed));
-    }
-    if (to.wants(weights_input)) {
-      auto of_w = Tensor<T>::empty(w.shape(), w.device());
-      detail::launch(w.device(), detail::MultiplyEnds<T>{detail::edges_of(graph, input.shape()), input.data(),
-                                                         gradient.data(), of_w.data()});
-      to.give(weights_input, std::move(of_w));
-    }
-  };
-  return detail::record("propagate", sums, {x, weights}, std::move(rule));
+  detail::common_device("propagate", x, weights, graph.sources, graph.destinations);
+  return detail::contract("propagate", detail::Propagation{graph}, detail::output_operand, detail::Triple<T>{{x, weights, {}}});
 }
 
 /// Sums x [nodes, ...] within each segment, in order of the nodes: [segment_count, ...].

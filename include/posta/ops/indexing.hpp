@@ -29,6 +29,14 @@ Tensor<T> scatter_into(const Shape& shape, int axis, const Tensor<Index>& indice
   return table;
 }
 
+/// `scatter_into` with a history.
+template <class T>
+Tensor<T> scattered(const char* operation, const Shape& shape, int axis, const Tensor<Index>& indices, const Tensor<T>& picked) {
+  return record(operation, scatter_into(shape, axis, indices, picked), {picked}, [axis, indices](const Tensor<T>& gradient, auto& to) {
+    to.give(0, index_select(gradient, axis, indices));
+  });
+}
+
 }  // namespace detail
 
 /// The slices of an axis at `indices`, whose shape takes that axis's place. PyTorch's `index_select`.
@@ -36,7 +44,7 @@ template <class T>
 Tensor<T> index_select(const Tensor<T>& x, int axis, const Tensor<Index>& indices) {
   axis = x.shape().resolve(axis, "index_select");
   auto rule = [axis, indices, shape = x.shape()](const Tensor<T>& gradient, auto& to) {
-    to.give(0, detail::scatter_into(shape, axis, indices, gradient));
+    to.give(0, detail::scattered("index_select", shape, axis, indices, gradient));
   };
   return detail::record("index_select", detail::gather_from(x, axis, indices), {x}, std::move(rule));
 }
@@ -66,10 +74,7 @@ Tensor<T> sum_by_index(const char* operation, const Tensor<T>& x, int axis, cons
                      " do not give one position for each slice of axis ", axis, " in ", x.shape());
   }
   common_device(operation, x, indices);
-  const auto table = scatter_into(with_extent(x.shape(), axis, extent), axis, indices, x);
-  return record(operation, table, {x}, [axis, indices](const Tensor<T>& gradient, auto& to) {
-    to.give(0, gather_from(gradient, axis, indices));
-  });
+  return scattered(operation, with_extent(x.shape(), axis, extent), axis, indices, x);
 }
 
 }  // namespace detail

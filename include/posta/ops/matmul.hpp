@@ -7,31 +7,49 @@
 namespace posta {
 namespace detail {
 
-/// Multiplies stacks of matrices with the same leading axes.
+/// Stacks of matrices with the same leading axes: [rows, depth] times [depth, columns] is [rows, columns].
+struct StackProduct {
+  Shape stack;
+  Index rows;
+  Index depth;
+  Index columns;
+
+  template <class T>
+  Tensor<T> operator()(std::size_t open, const Triple<T>& operands) const {
+    const auto& [a, b, c] = operands;
+    const auto multiply = [&](Device device, Factor<T> left, Factor<T> right, Index height, Index width, Index inner) {
+      auto result = Tensor<T>::empty(stack + Shape{height, width}, device);
+      launch(device, Gemm<T>{left, right, result.data(), height, width, inner, stack.size()});
+      return result;
+    };
+    if (open == input_operand) return multiply(c.device(), {c.data()}, {b.data(), true}, rows, depth, columns);
+    if (open == weight_operand) return multiply(c.device(), {a.data(), true}, {c.data()}, depth, columns, rows);
+    return multiply(a.device(), {a.data()}, {b.data()}, rows, columns, depth);
+  }
+};
+
 template <class T>
 Tensor<T> multiply_stacks(const Tensor<T>& a, const Tensor<T>& b) {
-  const Index rows = a.shape(-2);
-  const Index columns = b.shape(-1);
-  const Index depth = a.shape(-1);
-  const Index batches = axes_of(a.shape(), 0, a.rank() - 2).size();
-  const auto product = Tensor<T>::empty(with_extent(a.shape(), -1, columns), a.device());
-  launch(a.device(), Gemm<T>{{a.data()}, {b.data()}, product.data(), rows, columns, depth, batches});
-  auto rule = [=, left = a.detach(), right = b.detach()](const Tensor<T>& gradient, auto& to) {
-    if (to.wants(1)) {
-      auto of_b = empty_like(right);
-      launch(of_b.device(),
-             Gemm<T>{{left.data(), true}, {gradient.data()}, of_b.data(), depth, columns, rows, batches});
-      to.give(1, std::move(of_b));
-    }
-    if (to.wants(0)) {
-      auto of_a = empty_like(left);
-      launch(of_a.device(),
-             Gemm<T>{{gradient.data()}, {right.data(), true}, of_a.data(), rows, depth, columns, batches});
-      to.give(0, std::move(of_a));
-    }
-  };
-  return record("matmul", product, {a, b}, std::move(rule));
+  const StackProduct form{axes_of(a.shape(), 0, a.rank() - 2), a.shape(-2), a.shape(-1), b.shape(-1)};
+  return contract("matmul", form, output_operand, Triple<T>{{a, b, {}}});
 }
+
+template <class T>
+struct LinearKernels {
+  Index rows;
+  Index in;
+  Index out;
+
+  void forward(const Tensor<T>& x, const T* weight, T* output, const Epilogue<T>& epilogue) const {
+    launch(x.device(), Gemm<T>{{x.data()}, {weight}, output, rows, out, in, 1, epilogue});
+  }
+  void backward_input(const Tensor<T>& weight, const T* gradient, const T* addend, T* of_input) const {
+    launch(weight.device(), Gemm<T>{{gradient}, {weight.data(), true}, of_input, rows, in, out, 1, {.residual = addend}});
+  }
+  void backward_weight(const Tensor<T>& x, const ProloguePass<T>& gradient, T* of_weight) const {
+    launch(x.device(), LinearBackwardWeight<T>{gradient, x.data(), in, of_weight});
+  }
+};
 
 }  // namespace detail
 
@@ -43,24 +61,8 @@ Tensor<T> linear(const Tensor<T>& x, const Tensor<T>& weight, const Tensor<T>& b
     detail::fail<ShapeError>("linear: input ", x.shape(), " does not fit weight ", weight.shape(),
                              "; they must be [..., in] and [in, out]");
   }
-  using detail::Gemm;
-  const Index rows = detail::row_count(x.shape());
-  const Index in = weight.shape(0);
-  const Index out = weight.shape(1);
-  detail::FusedProduct<T> product("linear", detail::with_extent(x.shape(), -1, out), x, weight, bias, fusion);
-  detail::launch(
-      x.device(),
-      Gemm<T>{{x.data()}, {weight.data()}, product.output(), rows, out, in, 1, product.epilogue()});
-  return product.recorded(
-      [in](const Tensor<T>& input, const detail::ProloguePass<T>& prologue_pass, T* of_weight) {
-        detail::launch(input.device(),
-                       detail::LinearBackwardWeight<T>{prologue_pass, input.data(), in, of_weight});
-      },
-      [rows, in, out](const Tensor<T>& w, const T* gradient, const T* addend, T* of_input) {
-        detail::launch(
-            w.device(),
-            Gemm<T>{{gradient}, {w.data(), true}, of_input, rows, in, out, 1, {.residual = addend}});
-      });
+  const detail::LinearKernels<T> kernels{detail::row_count(x.shape()), weight.shape(0), weight.shape(1)};
+  return detail::fused_product("linear", kernels, detail::with_extent(x.shape(), -1, kernels.out), x, weight, bias, fusion);
 }
 
 /// As NumPy's: the last two axes are matrices, the others broadcast, and one axis is a vector.

@@ -65,7 +65,7 @@ Tensor<T> largest_along(const char* operation, const char* sought, const Tensor<
   const auto largest = reduce_to<math::Maximum>(x, reduction.kept);
   auto rule = [operation, values = x.detach(), largest](const Tensor<T>& gradient, auto& to) {
     const auto winners = map(operation, math::Equal{}, values, largest);
-    to.give(0, winners * (view(gradient, largest.shape()) / sum_to(winners, largest.shape())));
+    to.give(0, winners * (reshape(gradient, largest.shape()) / sum_to(winners, largest.shape())));
   };
   return record(operation, view(largest, reduction.result), {x}, std::move(rule));
 }
@@ -78,7 +78,7 @@ Tensor<T> sum(const Tensor<T>& x, const Axes& axes = {}, bool keepdim = false) {
   const auto total = detail::view(detail::sum_to(x, reduction.kept), reduction.result);
   return detail::record("sum", total, {x},
                         [kept = reduction.kept, shape = x.shape()](const Tensor<T>& gradient, auto& to) {
-                          to.give(0, detail::expand_to(detail::view(gradient, kept), shape));
+                          to.give(0, detail::expanded_to(reshape(gradient, kept), shape));
                         });
 }
 

@@ -3,7 +3,9 @@
 #include <optional>
 
 #include "posta/ops/conv2d.hpp"
+#include "posta/ops/indexing.hpp"
 #include "posta/ops/mixing.hpp"
+#include "posta/ops/reduce.hpp"
 
 // Operations that change the size of images [batch, height, width, channels].
 namespace posta {
@@ -27,6 +29,17 @@ inline ConvGeometry pool_geometry(const char* operation, const Shape& input, Sid
   }
   return image_geometry(operation, input, kernel_size, input[3],
                         {.stride = options.stride.value_or(kernel_size), .padding = options.padding});
+}
+
+/// Max pooling along one axis, by plain ops. A window that hangs over an edge repeats that edge.
+template <class T>
+Tensor<T> unfused_max_pool(const Tensor<T>& x, int axis, const ConvAxis& along) {
+  const auto windows = Tensor<Index>::empty({along.output, along.taps});
+  for (Index i = 0; i < windows.size(); ++i) {
+    const Index source = (i / along.taps * along.stride) + (i % along.taps) - along.padding;
+    windows.data()[i] = std::clamp<Index>(source, 0, along.input - 1);
+  }
+  return amax(index_select(x, axis, windows.to(x.device())), axis + 1);
 }
 
 inline Mixing averaging(const ConvAxis& axis) {
@@ -67,10 +80,13 @@ inline void require_scale(const char* operation, Index scale) {
 template <class T>
 Tensor<T> max_pool2d(const Tensor<T>& x, Sides kernel_size, const PoolOptions& options = {}) {
   const auto geometry = detail::pool_geometry("max_pool2d", x.shape(), kernel_size, options);
+  if (detail::is_recorded_twice(x))
+    return detail::unfused_max_pool(detail::unfused_max_pool(x, 1, geometry.y), 2, geometry.x);
   const auto y = Tensor<T>::empty(detail::output_shape(geometry), x.device());
   detail::launch(x.device(), detail::MaxPool<T>{geometry, x.data(), y.data()});
   return detail::record(
       "max_pool2d", y, {x}, [geometry, input = x.detach(), y](const Tensor<T>& gradient, auto& to) {
+        to.refuse_to_record();
         auto of_x = Tensor<T>::empty(input.shape(), input.device());
         detail::launch(y.device(), detail::MaxPoolBackward<T>{geometry, input.data(), y.data(),
                                                               gradient.data(), of_x.data()});

@@ -26,7 +26,7 @@ Tensor<T> reshape(const Tensor<T>& x, const Shape& shape) {
     detail::fail<ShapeError>("reshape: cannot turn ", x.shape(), " into ", shape);
   }
   return detail::record("reshape", detail::view(x, settled), {x}, [](const Tensor<T>& gradient, auto& to) {
-    if (to.wants(0)) to.give(0, detail::view(gradient, to.shape(0)));
+    if (to.wants(0)) to.give(0, reshape(gradient, to.shape(0)));
   });
 }
 
@@ -37,7 +37,7 @@ template <class T>
 Tensor<T> moved(const Tensor<T>& x, Device device) {
   if (x.device() == device) return x;
   return record("to", x.to(device), {x},
-                [from = x.device()](const Tensor<T>& gradient, auto& to) { to.give(0, gradient.to(from)); });
+                [from = x.device()](const Tensor<T>& gradient, auto& to) { to.give(0, moved(gradient, from)); });
 }
 
 inline std::vector<int> inverse_permutation(const std::vector<int>& axes) {
@@ -83,10 +83,7 @@ Tensor<T> slice(const Tensor<T>& x, int axis, Index begin, Index end) {
                              x.shape());
   }
   auto rule = [axis, first](const Tensor<T>& gradient, auto& to) {
-    if (!to.wants(0)) return;
-    auto whole = Tensor<T>::zeros(to.shape(0), gradient.device());
-    detail::write_part(whole, axis, first, gradient);
-    to.give(0, std::move(whole));
+    if (to.wants(0)) to.give(0, pad(gradient, axis, first, to.shape(0)[axis] - first - gradient.shape(axis)));
   };
   return detail::record("slice", detail::read_part(x, axis, first, last), {x}, rule);
 }
@@ -129,7 +126,7 @@ Tensor<T> concat(const std::vector<Tensor<T>>& parts, int axis) {
   for (std::size_t i = 0; i < parts.size(); ++i) detail::write_part(whole, axis, starts[i], parts[i]);
   return detail::record("concat", whole, parts, [axis, starts](const Tensor<T>& gradient, auto& to) {
     for (std::size_t i = 0; i + 1 < starts.size(); ++i) {
-      if (to.wants(i)) to.give(i, detail::read_part(gradient, axis, starts[i], starts[i + 1]));
+      if (to.wants(i)) to.give(i, slice(gradient, axis, starts[i], starts[i + 1]));
     }
   });
 }
@@ -150,7 +147,7 @@ Tensor<T> pad(const Tensor<T>& x, int axis, Index before, Index after, double va
       Tensor<T>::full(detail::with_extent(x.shape(), axis, end + after), static_cast<T>(value), x.device());
   detail::write_part(padded, axis, before, x);
   return detail::record("pad", padded, {x}, [axis, before, end](const Tensor<T>& gradient, auto& to) {
-    to.give(0, detail::read_part(gradient, axis, before, end));
+    to.give(0, slice(gradient, axis, before, end));
   });
 }
 
@@ -160,10 +157,7 @@ Tensor<T> broadcast_to(const Tensor<T>& x, const Shape& shape) {
   if (detail::broadcast("broadcast_to", x.shape(), shape) != shape) {
     detail::fail<ShapeError>("broadcast_to: cannot expand ", x.shape(), " to ", shape);
   }
-  return detail::record("broadcast_to", detail::expand_to(x, shape), {x},
-                        [](const Tensor<T>& gradient, auto& to) {
-                          if (to.wants(0)) to.give_summed(0, gradient);
-                        });
+  return detail::expanded_to(x, shape);
 }
 
 }  // namespace posta

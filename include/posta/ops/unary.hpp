@@ -2,10 +2,18 @@
 
 #include "posta/kernels/activation.hpp"
 #include "posta/kernels/unary.hpp"
-#include "posta/tensor/autograd.hpp"
+#include "posta/ops/recorded_map.hpp"
 
 namespace posta {
 namespace detail {
+
+/// `saved` is what the function's slope takes.
+template <class T, class Function>
+Tensor<T> chain(const char* operation, const Function& function, const Tensor<T>& gradient, const Tensor<T>& saved,
+                const InputGradients<T>& to) {
+  return recorded_map(operation, math::Chain<Function>{function}, gradient,
+                      math::slope_from_output<Function> ? to.output(saved) : to.input(0, saved));
+}
 
 template <class T, class Function>
 Tensor<T> unary(const char* operation, const Function& function, const Tensor<T>& x) {
@@ -13,7 +21,7 @@ Tensor<T> unary(const char* operation, const Function& function, const Tensor<T>
   if (!is_recorded(x)) return y;
   const Tensor<T> saved = math::slope_from_output<Function> ? y : x.detach();
   return record(operation, y, {x}, [=](const Tensor<T>& gradient, auto& to) {
-    to.give(0, map(operation, math::Chain<Function>{function}, gradient, saved));
+    to.give(0, chain(operation, function, gradient, saved, to));
   });
 }
 
@@ -66,9 +74,7 @@ Tensor<T> activate(const Tensor<T>& x, Activation activation) {
   // One rule for all activations is less to compile than one for each.
   return detail::record("activate", y, {x}, [=](const Tensor<T>& gradient, auto& to) {
     Tensor<T> slopes;
-    detail::with_activation(activation, [&]<class Function>(Function function) {
-      slopes = detail::map("activate", detail::math::Chain<Function>{function}, gradient, saved);
-    });
+    detail::with_activation(activation, [&](auto function) { slopes = detail::chain("activate", function, gradient, saved, to); });
     to.give(0, std::move(slopes));
   });
 }

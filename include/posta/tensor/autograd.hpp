@@ -12,14 +12,38 @@
 namespace posta {
 namespace detail {
 
+// The three ops that the walk itself needs.
+
+template <class T>
+Tensor<T> added(const Tensor<T>& a, const Tensor<T>& b) {
+  return record("add", map("add", math::Add{}, a, b), {a, b}, [](const Tensor<T>& gradient, auto& to) {
+    if (to.wants(0)) to.give_summed(0, gradient);
+    if (to.wants(1)) to.give_summed(1, gradient);
+  });
+}
+
+template <class T>
+Tensor<T> expanded_to(const Tensor<T>& x, const Shape& shape) {
+  return record("broadcast_to", expand_to(x, shape), {x}, [](const Tensor<T>& gradient, auto& to) {
+    if (to.wants(0)) to.give_summed(0, gradient);
+  });
+}
+
+template <class T>
+Tensor<T> summed_to(const Tensor<T>& x, const Shape& shape) {
+  return record("sum", sum_to(x, shape), {x}, [](const Tensor<T>& gradient, auto& to) {
+    if (to.wants(0)) to.give(0, expanded_to(gradient, to.shape(0)));
+  });
+}
+
 template <class T>
 void accumulate(Tensor<T>& total, Tensor<T> addition) {
   if (!total.defined()) {
     total = std::move(addition);
-  } else if (TensorAccess::is_sole_owner(total)) {
+  } else if (TensorAccess::is_sole_owner(total) && !is_recorded(total, addition)) {
     map_into(total, math::Add{}, total, addition);
   } else {
-    total = map("backward", math::Add{}, total, addition);
+    total = added(total, addition);
   }
 }
 
@@ -32,7 +56,16 @@ class BackwardPass {
   using Collected = std::map<const Node<T>*, Tensor<T>>;
 
   /// With `collected`, the nodes listed there get their gradients there, and no leaf is touched.
-  explicit BackwardPass(Collected* collected = nullptr) : collected_(collected) {}
+  explicit BackwardPass(Collected* collected = nullptr)
+      : collected_(collected), records_(collected != nullptr && second_order && recording) {
+    if (collected == nullptr) return;
+    first_birth_ = nodes_made;
+    for (const auto& [node, gradient] : *collected) first_birth_ = std::min(first_birth_, node->birth);
+  }
+
+  /// Whether the walk goes on the tape itself. It then frees nothing, and overwrites nothing that has a
+  /// history.
+  bool records() const { return records_; }
 
   void run(const Tensor<T>& result, const Tensor<T>& gradient) {
     run(result, gradient, [](std::uint64_t /*birth*/) {});
@@ -49,18 +82,19 @@ class BackwardPass {
       fail<ShapeError>("backward: shape ", result.shape(),
                        " is not a scalar; reduce it, or pass its gradient");
     }
-    const NoGradGuard no_grad;
+    const RecordingScope scope(records_);
     deliver("backward", TensorAccess::node(result),
             gradient.defined() ? gradient.detach() : Tensor<T>::ones(result.shape(), result.device()));
     while (!pending_.empty()) {
       const auto latest = pending_.extract(std::prev(pending_.end()));
-      pass_through(*latest.mapped().node, latest.mapped().gradient);
+      pass_through(latest.mapped().node, latest.mapped().gradient);
       passed(latest.key());
     }
   }
 
   bool wants(const NodePointer& node) const {
-    if (!node) return false;
+    // What is older than all the collected nodes cannot depend on them.
+    if (!node || node->birth < first_birth_) return false;
     const bool is_leaf = node->operation == nullptr;
     return !is_leaf || collected_ == nullptr || is_collected(*node);
   }
@@ -98,18 +132,21 @@ class BackwardPass {
     return collected_ != nullptr && collected_->contains(&node);
   }
 
-  void pass_through(Node<T>& node, const Tensor<T>& gradient) {
-    if (!node.rule) {
-      fail("backward: an earlier backward freed the history of this ", node.operation,
+  void pass_through(const NodePointer& node, const Tensor<T>& gradient) {
+    if (!node->rule) {
+      fail("backward: an earlier backward freed the history of this ", node->operation,
            "; compute it again, or detach it");
     }
     InputGradients<T> inputs(*this, node);
-    (*node.rule)(gradient, inputs);
-    node.rule.reset();
-    node.inputs.clear();
+    (*node->rule)(gradient, inputs);
+    if (records_) return;
+    node->rule.reset();
+    node->inputs.clear();
   }
 
   Collected* collected_;
+  bool records_;
+  std::uint64_t first_birth_ = 0;
   std::map<std::uint64_t, Pending> pending_;
 };
 
@@ -117,7 +154,19 @@ class BackwardPass {
 template <class T>
 class InputGradients {
  public:
-  InputGradients(BackwardPass<T>& pass, const Node<T>& node) : pass_(&pass), node_(&node) {}
+  InputGradients(BackwardPass<T>& pass, const std::shared_ptr<Node<T>>& node) : pass_(&pass), node_(node) {}
+
+  /// If so, the rule must compute by recorded ops, on saved values that `input` or `output` has passed.
+  bool records() const { return pass_->records(); }
+  Tensor<T> input(std::size_t input, const Tensor<T>& saved) const {
+    return with_history(saved, node_->inputs[input]);
+  }
+  Tensor<T> output(const Tensor<T>& saved) const { return with_history(saved, node_); }
+
+  /// For a rule that cannot be recorded.
+  void refuse_to_record(const char* reason = "was fused; compute it while the SecondOrderGuard lives") const {
+    if (records()) fail("grad: no second derivative passes this ", node_->operation, ", which ", reason);
+  }
 
   bool wants(std::size_t input) const { return pass_->wants(node_->inputs[input]); }
   const Shape& shape(std::size_t input) const { return node_->inputs[input]->shape; }
@@ -133,12 +182,18 @@ class InputGradients {
 
   /// `give` for an input that was broadcast. Call this only if the input `wants` a gradient.
   void give_summed(std::size_t input, Tensor<T> gradient) {
-    give(input, gradient.shape() == shape(input) ? std::move(gradient) : sum_to(gradient, shape(input)));
+    give(input, gradient.shape() == shape(input) ? std::move(gradient) : summed_to(gradient, shape(input)));
   }
 
  private:
+  /// A rule cannot hold its own node, which would then never be freed.
+  Tensor<T> with_history(Tensor<T> value, const std::shared_ptr<Node<T>>& node) const {
+    if (records()) TensorAccess::node(value) = node;
+    return value;
+  }
+
   BackwardPass<T>* pass_;
-  const Node<T>* node_;
+  const std::shared_ptr<Node<T>>& node_;
 };
 
 }  // namespace detail
@@ -172,7 +227,8 @@ void Tensor<T>::backward(const Tensor& gradient) const {
 }
 
 /// The gradients of a scalar with respect to `inputs`, zero where it does not depend on one.
-/// `grad` frees the history as `backward` does, but changes no tensor's `grad()`.
+/// It changes no tensor's `grad()`. Unless a `SecondOrderGuard` lives, it frees the history as `backward` does,
+/// and its results have none.
 template <class T>
 std::vector<Tensor<T>> grad(const Tensor<T>& result, const std::vector<Tensor<T>>& inputs) {
   typename detail::BackwardPass<T>::Collected collected;
@@ -187,6 +243,7 @@ std::vector<Tensor<T>> grad(const Tensor<T>& result, const std::vector<Tensor<T>
   for (const Tensor<T>& input : inputs) {
     const Tensor<T>& found = collected[detail::TensorAccess::node(input).get()];
     gradients.push_back(found.defined() ? found.clone() : Tensor<T>::zeros(input.shape(), input.device()));
+    detail::TensorAccess::node(gradients.back()) = detail::TensorAccess::node(found);
   }
   return gradients;
 }
@@ -197,6 +254,7 @@ std::vector<Tensor<T>> grad(const Tensor<T>& result, const std::vector<Tensor<T>
 template <class T, class Backward>
 Tensor<T> custom_op(const Tensor<T>& value, const std::vector<Tensor<T>>& inputs, Backward backward) {
   auto rule = [backward = std::move(backward), count = inputs.size()](const Tensor<T>& gradient, auto& to) {
+    to.refuse_to_record("has only the first that you gave it");
     // The user may write into the gradient, so no other op may share it.
     const std::vector<Tensor<T>> gradients =
         backward(detail::TensorAccess::is_sole_owner(gradient) ? gradient : gradient.clone());

@@ -27,6 +27,9 @@ class RecordingScope {
   bool before_;
 };
 
+/// Whether `grad` is to record its own work. Ops then run unfused, since a fused one keeps too little.
+inline thread_local bool second_order = false;
+
 template <class T>
 class InputGradients;
 
@@ -105,6 +108,11 @@ bool is_recorded(const Tensors&... inputs) {
   return recording && (inputs.requires_grad() || ...);
 }
 
+template <class... Tensors>
+bool is_recorded_twice(const Tensors&... inputs) {
+  return second_order && is_recorded(inputs...);
+}
+
 template <class T, class Inputs>
 [[gnu::noinline]] Node<T>& attach_inputs(const char* operation, Tensor<T>& result, const Inputs& inputs) {
   Node<T>& node = attach_node(result, operation);
@@ -155,6 +163,19 @@ class NoGradGuard {
 
  private:
   detail::RecordingScope scope_;
+};
+
+/// While a guard lives, `grad` on this thread keeps the history and gives its results one, so that they can be
+/// differentiated in turn. Compute what it differentiates under the guard too.
+class SecondOrderGuard {
+ public:
+  SecondOrderGuard() : before_(std::exchange(detail::second_order, true)) {}
+  ~SecondOrderGuard() { detail::second_order = before_; }
+  SecondOrderGuard(const SecondOrderGuard&) = delete;
+  SecondOrderGuard& operator=(const SecondOrderGuard&) = delete;
+
+ private:
+  bool before_;
 };
 
 }  // namespace posta
