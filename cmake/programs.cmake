@@ -83,10 +83,12 @@ function(posta_program name source)
 endfunction()
 
 # These need no more than the core, and so start sooner in a fresh clone.
-foreach(example boston quick_start own_loop simulation band active_learning)
+foreach(example boston quick_start own_loop simulation band active_learning surrogate poisson)
   posta_program(${example} examples/${example}.cpp posta_compiled_core)
 endforeach()
 posta_program(lorenz examples/lorenz.cpp posta::compiled)
+posta_program(dynamics examples/dynamics.cpp posta::compiled ZLIB::ZLIB)
+posta_program(potential examples/potential.cpp posta::compiled posta_formats)
 foreach(example molecules super_resolution mri)
   posta_program(${example} examples/${example}.cpp posta::compiled posta_formats)
 endforeach()

@@ -71,7 +71,7 @@
   PREFIX Method<T>::Method(const Annealing&);                                                                \
   namespace detail {                                                                                         \
   PREFIX Model<T> fit_new(FunctionRef<Settings(const Resumption&)>, const NetworkFactory<T>&,                \
-                          const Dataset&, const Dataset&, const FitOptions&, Method<T>);                     \
+                          const Dataset&, const Dataset&, const FitOptions&, Method<T>, const TrainerOptions&); \
   PREFIX Method<T> built_in_method<T>(const std::string&, const Settings&, const Settings*);                 \
   PREFIX Fitted<T> from_model_file(const SafeTensors&, const Settings&, const NetworkFactory<T>&,            \
                                    const Method<T>&);                                                        \
@@ -93,8 +93,8 @@
   PREFIX Tensor<T> propagate(const Tensor<T>&, const Tensor<T>&, const Graph&);                              \
   PREFIX Graph radius_graph(const Tensor<T>&, double, const Tensor<Index>&);                                 \
   namespace detail {                                                                                         \
-  PREFIX Tensor<T> convolution(const char*, const ConvGeometry&, const Shape&, const Tensor<T>&,             \
-                               const Tensor<T>&, const Tensor<T>&, const Fusion<T>&);                        \
+  PREFIX Tensor<T> convolution(const char*, ConvGeometry, const Shape&, const Tensor<T>&, const Tensor<T>&,  \
+                               const Tensor<T>&, const Fusion<T>&, Index);                                   \
   PREFIX Tensor<T> batch_norm(const Tensor<T>&, const Tensor<T>&, const Tensor<T>&,                          \
                               const RunningStatistics<T>&, bool);                                            \
   PREFIX Tensor<T> standardize(const char*, const Tensor<T>&, const Shape&, double);                         \

@@ -50,6 +50,7 @@ Model<T> load(const std::filesystem::path& path, const detail::GivenMethod<T>& m
       const std::string& name = detail::setting_text(file.metadata, "posta.architecture");
       if (name == "custom")
         detail::fail("its network is not a built-in one; pass yours: load(path, network)");
+      if (name == "equivariant") detail::fail("this is a potential; load_potential opens it");
       if (((name != detail::Fields<Architectures>::name) && ...)) {
         detail::fail("its architecture is '", name, "', and this program reads ",
                      detail::join(std::array{detail::Fields<Architectures>::name...}, ", "));

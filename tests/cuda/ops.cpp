@@ -57,6 +57,16 @@ TEST_CASE_TEMPLATE("each op's value and gradients are the CPU's, and its value P
   });
 }
 
+TEST_CASE("each op's second derivatives are the CPU's") {
+  test::for_each_case<double>(
+      [](const test::Op<double>& op, const std::string& /*key*/, test::Inputs<double> inputs) {
+        const auto expected = grad(test::scalar_of_gradients(op, inputs, 1), inputs);
+        for (Tensor<double>& input : inputs) input = input.to(gpu).set_requires_grad();
+        const auto found = grad(test::scalar_of_gradients(op, inputs, 1), inputs);
+        for (std::size_t i = 0; i < found.size(); ++i) CHECK(test::gap(found[i], expected[i]) < 1e-10);
+      });
+}
+
 TEST_CASE_TEMPLATE("convolutions of random shapes", T, float, double) {
   Random random(1);
   for (int trial = 0; trial < 24; ++trial) {

@@ -7,13 +7,17 @@
 
 #include "posta/io/safetensors.hpp"
 #include "posta/ops/arithmetic.hpp"
+#include "posta/ops/attention.hpp"
+#include "posta/ops/batch_norm.hpp"
 #include "posta/ops/conv.hpp"
 #include "posta/ops/graph.hpp"
 #include "posta/ops/indexing.hpp"
 #include "posta/ops/matmul.hpp"
+#include "posta/ops/recurrent.hpp"
 #include "posta/ops/reduce.hpp"
 #include "posta/ops/resample.hpp"
 #include "posta/ops/shape.hpp"
+#include "posta/ops/volume.hpp"
 #include "posta/uncertainty/loss.hpp"
 #include "support/checks.hpp"
 #include "support/files.hpp"
@@ -80,6 +84,11 @@ void add_structural_ops(Ops<T>& ops) {
   OP("amax_ends_kept", amax(x[0], {0, -1}, true));
   OP("amin", amin(x[0], 1));
   OP("softmax", softmax(x[0], 1));
+  OP("softmax_last", softmax(x[0], -1));
+  ops["split_in_many"] = [](const Inputs<T>& x) {
+    const Inputs<T> parts = split(x[0], 1, {1, 1, 1, 1});
+    return (parts[0] * parts[1]) + (parts[2] * parts[3]);
+  };
   OP("var", var(x[0]));
   OP("var_middle", var(x[0], 1));
   OP("var_ends_kept", var(x[0], {0, -1}, true));
@@ -136,6 +145,64 @@ void add_image_ops(Ops<T>& ops) {
 }
 
 template <class T>
+void add_grouped_ops(Ops<T>& ops) {
+  for (const posta::Index groups : {9, 3, 4, 2}) {
+    const std::string name = std::to_string(groups) + "_groups";
+    OP("conv1d_" + name,
+       conv1d(x[0], x[1], x[2], {.padding = 1, .groups = groups}, {.activation = posta::Activation::tanh}));
+    OP("conv2d_" + name,
+       conv2d(x[0], x[1], x[2], {.stride = 2, .padding = {2, 1}, .dilation = {1, 2}, .groups = groups}));
+  }
+}
+
+template <class T>
+void add_volume_ops(Ops<T>& ops) {
+  OP("conv3d", conv3d(x[0], x[1], x[2], {.stride = {2, 1, 2}, .padding = {2, 0, 1}, .dilation = {2, 1, 1}}));
+  OP("conv3d_grouped", conv3d(x[0], x[1], x[2], {.groups = 2}));
+  OP("conv_transpose3d",
+     conv_transpose3d(
+         x[0], x[1], x[2],
+         {.stride = {2, 1, 2}, .padding = {2, 0, 1}, .output_padding = {1, 0, 1}, .dilation = {2, 1, 1}}));
+  const posta::Pool3dOptions overlapping{.stride = posta::Sides3d(1, 2, 1), .padding = {1, 1, 0}};
+  OP("max_pool3d", max_pool3d(x[0], {3, 2, 2}, overlapping));
+  OP("avg_pool3d", avg_pool3d(x[0], {3, 2, 2}, overlapping));
+  OP("upsample_trilinear", upsample(x[0], 2, posta::Interpolation::bilinear));
+}
+
+template <class T>
+void add_sequence_ops(Ops<T>& ops) {
+  using posta::detail::recur;
+  const auto hidden = [](const posta::Tensor<T>& states) {
+    return reshape(slice(slice(states, 0, 0, 1), 1, 1, 4), {3, 2, 3});
+  };
+  OP("gru", hidden(recur<posta::detail::GruCell>(x[0], x[1], x[2], x[3])));
+  OP("lstm", hidden(recur<posta::detail::LstmCell>(x[0], x[1], x[2], x[3])));
+  OP("attention",
+     scaled_dot_product_attention(x[0], x[1], x[2], {.attn_mask = x.size() > 3 ? x[3] : posta::Tensor<T>()}));
+  const posta::Tensor<T> padding({2, 4}, {0, 0, 0, 0, 0, 1, 0, 1});
+  OP("attention_masked",
+     scaled_dot_product_attention(x[0], x[1], x[2],
+                                  {.key_padding_mask = padding.to(x[0].device()), .is_causal = true}));
+}
+
+template <class T>
+void add_norms(Ops<T>& ops) {
+  OP("standardize", posta::detail::standardize("LayerNorm", x[0], {3, 1}, 1e-5));
+  const auto running = [](posta::Device device, bool training) {
+    return posta::detail::RunningStatistics<T>{posta::Tensor<T>::full({3}, 0.5, device),
+                                               posta::Tensor<T>::full({3}, 2, device),
+                                               1e-5,
+                                               0.1,
+                                               training,
+                                               6,
+                                               {}};
+  };
+  OP("batch_norm", posta::detail::batch_norm(x[0], x[1], x[2], running(x[0].device(), true), true));
+  OP("batch_norm_predicting",
+     posta::detail::batch_norm(x[0], x[1], x[2], running(x[0].device(), false), true));
+}
+
+template <class T>
 void add_graph_ops(Ops<T>& ops) {
   const posta::Graph directed{{{4}, {2, 0, 2, 1}}, {{4}, {0, 3, 1, 0}}, {{5}, {0, 0, 1, 1, 1}}, 2};
   posta::Graph undirected = directed;
@@ -163,9 +230,31 @@ Ops<T> all_ops() {
   add_structural_ops(ops);
   add_product_ops(ops);
   add_image_ops(ops);
+  add_grouped_ops(ops);
+  add_volume_ops(ops);
+  add_sequence_ops(ops);
+  add_norms(ops);
   add_graph_ops(ops);
   add_losses(ops);
   return ops;
+}
+
+/// A scalar of the op's gradients in all its inputs; with a `depth` of 2, of that scalar's in turn. Squares
+/// keep a linear op's from being constant.
+template <class T>
+posta::Tensor<T> scalar_of_gradients(const Op<T>& op, const Inputs<T>& inputs, int depth) {
+  const posta::SecondOrderGuard second_order;
+  posta::Random random(7);
+  const auto weighted_squares = [&](const posta::Tensor<T>& x) {
+    return mean(square(x + 1) * posta::Tensor<T>::uniform(x.shape(), random, 0.5, 1).to(x.device()));
+  };
+  posta::Tensor<T> scalar = weighted_squares(op(inputs));
+  for (int level = 0; level < depth; ++level) {
+    const Inputs<T> gradients = grad(scalar, inputs);
+    scalar = weighted_squares(gradients[0]);
+    for (std::size_t i = 1; i < gradients.size(); ++i) scalar = scalar + weighted_squares(gradients[i]);
+  }
+  return scalar;
 }
 
 inline const posta::SafeTensors& fixtures() {

@@ -12,7 +12,6 @@ namespace {
 
 Tensor<double> central_differences(const Tensor<double>& x, const std::function<double()>& function) {
   constexpr double step = 1e-6;
-  const NoGradGuard no_grad;
   const auto slopes = Tensor<double>::empty(x.shape());
   for (Index i = 0; i < x.size(); ++i) {
     const double centre = std::exchange(x.data()[i], x.data()[i] + step);
@@ -59,6 +58,60 @@ TEST_CASE("each op's gradient in each input alone is that of finite differences"
       CHECK(test::gap(grad(scalar(), {inputs[i]}).front(), expected) < 1e-7);
     }
   });
+}
+
+TEST_CASE("each op's second and third derivatives are those of finite differences") {
+  for_each_case<double>(
+      [](const test::Op<double>& op, const std::string& /*key*/, const test::Inputs<double>& inputs) {
+        Random random;
+        for (const int depth : {1, 2}) {
+          CAPTURE(depth);
+          const auto gradients = grad(test::scalar_of_gradients(op, inputs, depth), inputs);
+          for (std::size_t i = 0; i < inputs.size(); ++i) {
+            CAPTURE(i);
+            const auto direction = Tensor<double>::normal(inputs[i].shape(), random);
+            const auto step = Tensor<double>::zeros({});
+            const auto expected = central_differences(step, [&] {
+              test::Inputs<double> moved = inputs;
+              moved[i] = inputs[i] + (step * direction);
+              return test::scalar_of_gradients(op, moved, depth).item();
+            });
+            CHECK(sum(gradients[i] * direction).item() ==
+                  doctest::Approx(expected.item()).epsilon(2e-5).scale(1e-3));
+          }
+        }
+      });
+}
+
+TEST_CASE("under a SecondOrderGuard, each op's value and gradients are still PyTorch's") {
+  for_each_case<double>(
+      [](const test::Op<double>& op, const std::string& key, const test::Inputs<double>& inputs) {
+        const SecondOrderGuard second_order;
+        const Tensor<double> output = op(inputs);
+        CHECK(test::gap(output, fixtures().get<double>(key + "output")) < test::rounding<double>);
+        const auto gradients = grad(sum(output * fixtures().get<double>(key + "weights")), inputs);
+        for (std::size_t i = 0; i < inputs.size(); ++i)
+          CHECK(test::gap(gradients[i], fixtures().get<double>(detail::text(key, "gradient", i))) <
+                test::rounding<double>);
+      });
+}
+
+TEST_CASE("what has no second derivative is refused by name") {
+  const auto x = Tensor<double>::ones({2, 2}).set_requires_grad();
+  const auto fused = linear(x, x, {}, {.activation = Activation::gelu});
+  const auto own = custom_op(x, {x}, [](const Tensor<double>& gradient) { return std::vector{gradient}; });
+  const SecondOrderGuard second_order;
+  CHECK(test::throws([&] { grad(sum(fused), {x}); }, {"second derivative", "linear", "SecondOrderGuard"}));
+  CHECK(test::throws([&] { grad(sum(own), {x}); }, {"second derivative", "custom_op"}));
+}
+
+TEST_CASE("second derivatives of activations stay finite at the extremes") {
+  const auto ops = test::all_ops<float>();
+  for (const std::string name : {"elu", "gelu", "silu", "tanh", "sigmoid", "softplus"}) {
+    CAPTURE(name);
+    const auto x = Tensor<float>({5}, {-1e4, -100, 0, 100, 1e4}).set_requires_grad();
+    CHECK(std::isfinite(sum(grad(test::scalar_of_gradients(ops.at(name), {x}, 1), {x})[0]).item()));
+  }
 }
 
 TEST_CASE("each op gives the same value when nothing is recorded") {

@@ -20,13 +20,17 @@ class Bench(ProgramTest):
         self.assert_reports(WORKLOADS, *SMALL)
         self.assert_reports(["unet", "mlp"], "unet", "mlp", "--measure", "forward", *SMALL)
 
+    def test_it_times_each_kind_of_layer(self):
+        layers = ["gru", "lstm", "attention", "grouped", "depthwise", "conv3d"]
+        self.assert_reports(layers, *layers, *SMALL)
+
     def test_its_other_measures(self):
         self.assert_reports(["cnn1d"], "cnn1d", "--measure", "memory", "--steps", 1)
         for measure in ("row", "novelty", "peak"):
             self.assert_reports([measure], "--measure", measure, "--seconds", 0)
 
     def test_bad_usage_is_named(self):
-        self.assertIn("unknown workload 'lstm'", self.execute("bench", "lstm", status=2).stderr)
+        self.assertIn("unknown workload 'vit'", self.execute("bench", "vit", status=2).stderr)
         self.assertIn("name one workload", self.execute("bench", "--measure", "memory", status=2).stderr)
 
 

@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "../cli/flags.hpp"
+#include "layers.hpp"
 #include "measure.hpp"
-#include "workloads.hpp"
 
 namespace {
 
@@ -27,9 +27,12 @@ struct Options {
 };
 
 const bench::Recipe& find_recipe(const std::string& name) {
-  const auto* found = std::ranges::find(bench::recipes, name, &bench::Recipe::name);
-  if (found == bench::recipes.end()) throw cli::UsageError("unknown workload '" + name + '\'');
-  return *found;
+  using Recipes = std::span<const bench::Recipe>;
+  for (const Recipes some : {Recipes(bench::recipes), Recipes(bench::layer_recipes)}) {
+    if (const auto found = std::ranges::find(some, name, &bench::Recipe::name); found != some.end())
+      return *found;
+  }
+  throw cli::UsageError("unknown workload '" + name + '\'');
 }
 
 double measure(const bench::Recipe& recipe, const Options& options) {
@@ -95,7 +98,8 @@ int main(int argc, char** argv) {
   Options options;
   cli::Flags flags(
       "bench", "[WORKLOAD...] [FLAGS]",
-      "Prints the milliseconds that a training step takes. Workloads: mlp, cnn1d, gnn, sr, unet.\n"
+      "Prints the milliseconds that a training step takes. Workloads: mlp, cnn1d, gnn, sr, unet,\n"
+      "and only if they are named: gru, lstm, attention, grouped, depthwise, conv3d.\n"
       "It also measures a forward pass, the peak memory of training above the idle process's,\n"
       "one row through a saved model, without novelty and with it, and the core's peak of arithmetic.\n"
       "Under mpirun, ranks share the batch.");

@@ -18,9 +18,10 @@ from pathlib import Path
 
 import torch
 from torch.utils.flop_counter import FlopCounterMode
-from torch_workloads import WORKLOADS, Sizes, Workload, forward_pass, training_step
+from torch_workloads import LAYERS, WORKLOADS, Sizes, Workload, forward_pass, training_step
 
 Action = Callable[[], object]
+KNOWN = WORKLOADS | LAYERS
 
 # Shapes beside the benchmark's own.
 NEIGHBOURS = [*(Sizes(channels=n) for n in (24, 48, 100)), Sizes(side=37), Sizes(side=50), Sizes(batch=1)]
@@ -65,7 +66,7 @@ def torch_megabytes(name: str, layout: str, threads: int) -> float:
     torch.set_num_threads(threads)
     training_step(Workload(torch.nn.Linear(1, 2), torch.zeros(1, 1), torch.zeros(1, 1)), compiled=False)()
     idle = peak_megabytes()
-    step = training_step(WORKLOADS[name][layout](Sizes()), compiled=False)
+    step = training_step(KNOWN[name][layout](Sizes()), compiled=False)
     for _ in range(5):
         step()
     return peak_megabytes() - idle
@@ -74,7 +75,7 @@ def torch_megabytes(name: str, layout: str, threads: int) -> float:
 def gigaflops_a_step(name: str) -> float:
     """Of the products and convolutions, counted as if computed directly."""
     with FlopCounterMode(display=False) as counter:
-        training_step(WORKLOADS[name][""](Sizes()), compiled=False)()
+        training_step(KNOWN[name][""](Sizes()), compiled=False)()
     return float(counter.get_total_flops()) / 1e9
 
 
@@ -95,7 +96,7 @@ class Report:
         torch.compiler.reset()
         make_action = training_step if measure == "step" else forward_pass
         forms: dict[str, Action] = {}
-        for layout, make in WORKLOADS[name].items():
+        for layout, make in KNOWN[name].items():
             for compiled in (False, True) if compile_too and not self.flags.no_compile else (False,):
                 action = make_action(make(sizes), compiled)
                 action()
@@ -133,16 +134,14 @@ class Report:
         threads = max(self.flags.threads)
         for name in self.names:
             with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1) as fresh:
-                theirs = min(
-                    fresh.submit(torch_megabytes, name, layout, threads).result() for layout in WORKLOADS[name]
-                )
+                theirs = min(fresh.submit(torch_megabytes, name, layout, threads).result() for layout in KNOWN[name])
             print_row(f"`{name}`", f"{self.posta('memory', name, threads):.3g}", f"{theirs:.3g}")
 
     def shapes(self) -> None:
         titles = [f"{key} {value}" for sizes in NEIGHBOURS for key, value in asdict(sizes).items() if value]
         print_heading("Ratio with", "Threads", *titles, "Time for 10 times the batch")
         for name in self.names:
-            batch = len(WORKLOADS[name][""](Sizes()).targets)
+            batch = len(KNOWN[name][""](Sizes()).targets)
             for threads in self.flags.threads:
                 pairs = [self.compare("step", name, threads, sizes, self.flags.compile_shapes) for sizes in NEIGHBOURS]
                 one, ten = (self.posta("step", name, threads, Sizes(batch=n * batch)) for n in (1, 10))
@@ -152,7 +151,9 @@ class Report:
 def main() -> None:
     tables = ["step", "forward", "memory", "shapes"]
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("workloads", nargs="*", metavar="WORKLOAD", help=f"default: {', '.join(WORKLOADS)}")
+    parser.add_argument(
+        "workloads", nargs="*", metavar="WORKLOAD", help=f"default: {', '.join(WORKLOADS)}; also {', '.join(LAYERS)}"
+    )
     parser.add_argument("--tables", nargs="+", choices=tables, default=["step"])
     parser.add_argument("--bench", type=Path, default=Path(__file__).parents[2] / "build/bin/bench")
     parser.add_argument("--threads", type=int, nargs="+", default=[1, 2])
@@ -161,7 +162,7 @@ def main() -> None:
     parser.add_argument("--no-compile", action="store_true", help="leave out torch.compile")
     parser.add_argument("--compile-shapes", action="store_true", help="try torch.compile in the table of shapes too")
     flags = parser.parse_args()
-    if unknown := set(flags.workloads) - set(WORKLOADS):
+    if unknown := set(flags.workloads) - set(KNOWN):
         parser.error(f"unknown workload {', '.join(sorted(unknown))}")
     if not flags.bench.exists():
         parser.error(f"{flags.bench} does not exist; tools/run bench builds it")

@@ -1,7 +1,8 @@
-"""The twins in PyTorch of the workloads in workloads.hpp."""
+"""The twins in PyTorch of the workloads in workloads.hpp and layers.hpp."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import torch
 from torch import Tensor, nn
@@ -130,24 +131,90 @@ def unet(sizes: Sizes) -> Workload:
     return Workload(nn.Sequential(ULevel(1, width, 4), nn.Conv2d(width, 2, 1)), torch.randn(shape), torch.randn(shape))
 
 
+class Recurrent(nn.Module):
+    def __init__(self, kind: type[nn.GRU | nn.LSTM], width: int) -> None:
+        super().__init__()
+        self.layers, self.head = kind(8, width, num_layers=2, batch_first=True), nn.Linear(width, 16)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.head(self.layers(x)[0]).mT
+
+
+def recurrent(kind: type[nn.GRU | nn.LSTM], sizes: Sizes) -> Workload:
+    shape = (sizes.batch or 32, sizes.side or 64, 8)
+    return Workload(Recurrent(kind, sizes.channels or 64), torch.randn(shape), torch.randn(shape).mT)
+
+
+class SelfAttention(nn.Module):
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.first, self.head = nn.Linear(8, width), nn.Linear(width, 16)
+        self.attention = nn.MultiheadAttention(width, 4, batch_first=True)
+
+    def forward(self, x: Tensor) -> Tensor:
+        h = self.first(x)
+        return self.head(self.attention(h, h, h, need_weights=False)[0]).mT
+
+
+def attention(sizes: Sizes) -> Workload:
+    shape = (sizes.batch or 16, sizes.side or 128, 8)
+    return Workload(SelfAttention(4 * (sizes.channels or 32)), torch.randn(shape), torch.randn(shape).mT)
+
+
+def grouped(in_group: int, sizes: Sizes) -> Workload:
+    groups, side = sizes.channels or 64 // in_group, sizes.side or 32
+    width, shape = in_group * groups, (sizes.batch or 16, 3, side, side)
+    blocks = (
+        nn.Sequential(nn.Conv2d(width, width, 3, padding=1, groups=groups), nn.ReLU(inplace=True)) for _ in range(2)
+    )
+    return Workload(
+        nn.Sequential(nn.Conv2d(3, width, 1), *blocks, nn.Conv2d(width, 6, 1)), torch.randn(shape), torch.randn(shape)
+    )
+
+
+def conv3d(sizes: Sizes) -> Workload:
+    def block(channels: int) -> nn.Module:
+        return nn.Sequential(nn.Conv3d(channels, width, 3, padding=1), nn.ReLU(inplace=True))
+
+    width, side = sizes.channels or 16, ((sizes.side or 32) + 1) // 2 * 2
+    shape = (sizes.batch or 2, 1, side, side, side)
+    layers = [block(1), block(width), nn.MaxPool3d(2), block(width), nn.Upsample(scale_factor=2)]
+    return Workload(nn.Sequential(*layers, nn.Conv3d(width, 2, 1)), torch.randn(shape), torch.randn(shape))
+
+
 def channels_last(workload: Workload) -> Workload:
     def convert(tensor: Tensor) -> Tensor:
         # Unlike contiguous(), this also sets the strides of an image with one channel.
-        return tensor.to(memory_format=torch.channels_last)
+        return tensor.to(memory_format=torch.channels_last if tensor.dim() == 4 else torch.channels_last_3d)
 
     for parameter in workload.network.parameters():
-        if parameter.dim() == 4:
+        if parameter.dim() >= 4:
             parameter.data = convert(parameter.data)
     return Workload(workload.network, convert(workload.inputs), convert(workload.targets))
 
 
+Layouts = dict[str, Callable[[Sizes], Workload]]
+
+
+def in_both_layouts(make: Callable[[Sizes], Workload]) -> Layouts:
+    return {"": make, "channels-last": lambda sizes: channels_last(make(sizes))}
+
+
 # Each workload, in each memory layout that PyTorch offers for it.
-WORKLOADS: dict[str, dict[str, Callable[[Sizes], Workload]]] = {
+WORKLOADS: dict[str, Layouts] = {
     "mlp": {"": mlp},
     "cnn1d": {"": cnn1d, "channels-last": lambda sizes: channels_last(cnn1d(sizes, as_image=True))},
     "gnn": {"": gnn},
-    "sr": {"": sr, "channels-last": lambda sizes: channels_last(sr(sizes))},
-    "unet": {"": unet, "channels-last": lambda sizes: channels_last(unet(sizes))},
+    "sr": in_both_layouts(sr),
+    "unet": in_both_layouts(unet),
+}
+LAYERS: dict[str, Layouts] = {
+    "gru": {"": partial(recurrent, nn.GRU)},
+    "lstm": {"": partial(recurrent, nn.LSTM)},
+    "attention": {"": attention},
+    "grouped": in_both_layouts(partial(grouped, 8)),
+    "depthwise": in_both_layouts(partial(grouped, 1)),
+    "conv3d": in_both_layouts(conv3d),
 }
 
 

@@ -101,6 +101,19 @@ class Program {
   template <class T, class Architecture>
   posta::Model<T> fit(Architecture network, const posta::Dataset& train, const posta::Dataset& validation,
                       const posta::FitOptions& usual, const posta::Ttda& ttda = {}) const {
+    return fit_by<T>(
+        network, usual, ttda,
+        [&](const Architecture& chosen, const posta::FitOptions& options, const posta::Method<T>& method) {
+          if (options_.exports && cli::leads()) export_data(output(""), train, validation, options);
+          began_fit_ = std::chrono::steady_clock::now();
+          return posta::fit<T>(chosen, train, validation, options, method);
+        });
+  }
+
+  /// The same, for a task whose `train(network, options, method)` returns the model.
+  template <class T, class Architecture>
+  posta::Model<T> fit_by(Architecture network, const posta::FitOptions& usual, const posta::Ttda& ttda,
+                         const auto& train) const {
     if (resumed_) network = resumed_->architecture<Architecture>();
     const posta::FitOptions options = fit_options(usual);
     const Fields fields = options_.with_set_fields(method_fields(ttda));
@@ -108,10 +121,9 @@ class Program {
         resumed_ ? resumed_->method<T>(fields) : posta::method_named<T>(options_.method, fields);
     for (const int signal : {SIGINT, SIGTERM}) static_cast<void>(std::signal(signal, request_stop));
     cli::handle(SIGHUP, request_stop);
-    if (options_.exports && cli::leads()) export_data(output(""), train, validation, options);
-    const auto began = std::chrono::steady_clock::now();
-    auto model = posta::fit<T>(network, train, validation, options, method);
-    fit_seconds_ = seconds_since(began);
+    began_fit_ = std::chrono::steady_clock::now();
+    posta::Model<T> model = train(network, options, method);
+    fit_seconds_ = seconds_since(began_fit_);
     // The flags name this machine's files, and only a checkpoint needs them.
     std::erase_if(model.metadata(), [](const auto& entry) { return entry.first.starts_with(flag_prefix); });
     return model;
@@ -316,6 +328,7 @@ class Program {
   cli::Flags flags_;
   std::optional<SavedRun> resumed_;
   std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
+  mutable std::chrono::steady_clock::time_point began_fit_;
   mutable double fit_seconds_ = 0;
 };
 

@@ -51,8 +51,8 @@ class XyzReader {
  public:
   explicit XyzReader(const Path& path) : lines_(path) {}
 
-  /// Empty at the end of the file.
-  std::optional<Molecule> next() {
+  /// Empty at the end of the file. It calls `use(comment, words)` for each atom's line.
+  std::optional<Molecule> next(const auto& use) {
     const std::optional<Index> atoms = read_atom_count();
     if (!atoms) return std::nullopt;
     XyzComment comment = parse_xyz_comment(require_line("the comment line"), lines_);
@@ -71,6 +71,7 @@ class XyzReader {
                     excerpt(*line));
       }
       add_atom(molecule, words, comment.columns);
+      use(comment, words);
       for (double& coordinate : molecule.positions.back()) coordinate *= comment.angstroms_per_unit;
       if (const auto column = comment.columns.initial_charge)
         charge += parse_scientific(words[*column]).value_or(0);
@@ -82,6 +83,25 @@ class XyzReader {
     // Converters keep QM9's comment line, but drop the charges and what follows them.
     if (comment.is_qm9 && has_charges) skip_qm9_ending();
     return molecule;
+  }
+
+  std::optional<Molecule> next() {
+    return next([](const XyzComment& /*comment*/, const Words& /*words*/) {});
+  }
+
+  const LineReader& lines() const { return lines_; }
+
+  /// From `words[first]` on. `what` names a component, for a message.
+  std::array<double, 3> vector_at(const Words& words, std::size_t first, const char* what) const {
+    std::array<double, 3> vector{};
+    for (double& component : vector) {
+      const auto value = parse_scientific(words[first]);
+      if (!value || !std::isfinite(*value))
+        lines_.fail("the ", what, ' ', excerpt(words[first]), " is not a finite number");
+      component = *value;
+      ++first;
+    }
+    return vector;
   }
 
  private:
@@ -122,16 +142,7 @@ class XyzReader {
     const auto element = parse_element(words[columns.element]);
     if (!element) lines_.fail("unknown element ", excerpt(words[columns.element]));
     molecule.elements.push_back(*element);
-    molecule.positions.push_back({coordinate(words[columns.position]),
-                                  coordinate(words[columns.position + 1]),
-                                  coordinate(words[columns.position + 2])});
-  }
-
-  double coordinate(std::string_view word) const {
-    const auto value = parse_scientific(word);
-    if (!value || !std::isfinite(*value))
-      lines_.fail("the coordinate ", excerpt(word), " is not a finite number");
-    return *value;
+    molecule.positions.push_back(vector_at(words, columns.position, "coordinate"));
   }
 
   void skip_qm9_ending() {

@@ -22,6 +22,8 @@ struct XyzColumns {
   std::size_t count = 4;
   /// Where ASE keeps an ion's charge.
   std::optional<std::size_t> initial_charge{};
+  /// Where each quantity of width 3 starts.
+  std::map<std::string, std::size_t> vectors{};
 };
 
 struct XyzComment {
@@ -36,6 +38,8 @@ struct XyzComment {
   double angstroms_per_unit = 1;
   bool mentions_bohr = false;
   bool has_dipole_in_debye = false;
+  /// Every key, with its value's text.
+  std::map<std::string, std::string> pairs{};
 };
 
 /// `words` are "gdb", the id and the properties.
@@ -60,6 +64,7 @@ inline XyzColumns parse_columns(std::string_view list, const LineReader& lines) 
   std::optional<std::size_t> element;
   std::optional<std::size_t> position;
   std::optional<std::size_t> initial_charge;
+  std::map<std::string, std::size_t> vectors;
   std::size_t count = 0;
   for (std::size_t i = 0; i < words.size(); i += 3) {
     const int width = i + 2 < words.size() ? parse_number<int>(words[i + 2]).value_or(0) : 0;
@@ -70,11 +75,12 @@ inline XyzColumns parse_columns(std::string_view list, const LineReader& lines) 
     if (width == 1 && (name == "species" || name == "element") && !element) element = count;
     if (width == 3 && (name == "pos" || name == "positions")) position = count;
     if (width == 1 && name == "initial_charges") initial_charge = count;
+    if (width == 3) vectors.emplace(words[i], count);
     count += width;
   }
   if (!element) lines.fail("Properties has neither species:S:1 nor Z:I:1");
   if (!position) lines.fail("Properties has no pos:R:3");
-  return {.element = *element, .position = *position, .count = count, .initial_charge = initial_charge};
+  return {*element, *position, count, initial_charge, std::move(vectors)};
 }
 
 /// Takes a quoted or bracketed text off the front of `rest`. Empty if none starts there, or it never closes.
@@ -86,8 +92,10 @@ inline std::optional<std::string> take_enclosed(std::string_view& rest) {
   if (kind == std::string_view::npos) return std::nullopt;
   const char closer = closers[kind];
   std::string inside;
-  for (std::size_t i = 1; i < rest.size(); ++i) {
-    if (rest[i] == closer) {
+  // Only square brackets nest, as a matrix's do.
+  for (std::size_t i = 1, depth = 1; i < rest.size(); ++i) {
+    if (closer == ']' && rest[i] == '[') ++depth;
+    if (rest[i] == closer && --depth == 0) {
       rest.remove_prefix(i + 1);
       return inside;
     }
@@ -112,7 +120,7 @@ inline std::string take_token(std::string_view& rest, std::string_view enders) {
 /// Empty unless `value` is nothing but numbers.
 inline std::vector<double> parse_numbers(std::string_view value) {
   std::vector<double> numbers;
-  for (const std::string_view word : split_words(value, " \t,;")) {
+  for (const std::string_view word : split_words(value, " \t,;[]")) {
     const auto number = parse_scientific(word);
     if (!number) return {};
     numbers.push_back(*number);
@@ -131,6 +139,7 @@ inline double angstroms_in(std::string_view unit, bool is_of_length) {
 inline void add_pair(XyzComment& comment, const std::string& key, std::string_view value,
                      const LineReader& lines) {
   const std::string lowered = lowercase(key);
+  comment.pairs[key] = value;
   if (lowered == "properties") {
     comment.columns = parse_columns(value, lines);
   } else if (lowered == "name") {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <tuple>
 #include <utility>
 
 #include "posta/cpu/schedule.hpp"
@@ -57,6 +58,31 @@ void run(const Map<T, Function, N>& map) {
                  [&](const std::array<const T*, N>& inputs, Index position, Index length) {
                    map_stretch(map.function, inputs, map.layout.strides[0], map.output + position, length);
                  });
+}
+
+/// `Count` is empty for a whole vector.
+template <class T, class... Count>
+struct Lanes {
+  using Value = Simd<T>;
+
+  Index first;
+  std::tuple<Count...> count;
+
+  Value load(const T* row) const { return Value::load(row + first, std::get<Count>(count)...); }
+  void store(T* row, Value value) const { value.store(row + first, std::get<Count>(count)...); }
+};
+
+template <class T, class Task>
+void run(const ForEachVector<T, Task>& each) {
+  for_ranges(each.rows, grain_for(element_grain, each.columns * each.cost),
+             [&](Index begin, Index end) __attribute__((flatten)) {
+               const Task task = each.task;
+               for (Index row = begin; row < end; ++row) {
+                 for_vectors<T>(each.columns, [&]<class... Count>(Index at, Count... count) {
+                   task(row, Lanes<T, Count...>{at, {count...}});
+                 });
+               }
+             });
 }
 
 template <class Task>

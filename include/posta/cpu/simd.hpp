@@ -154,6 +154,8 @@ class Simd {
     return wrap(packets::pselect(mask.bits, a.packet_, b.packet_));
   }
 
+  friend T sum_of_lanes(Simd x) { return packets::predux(x.packet_); }
+
   friend Simd abs(Simd x) { return wrap(packets::pabs(x.packet_)); }
   friend Simd sqrt(Simd x) { return wrap(exact_sqrt(x.packet_)); }
 

@@ -49,6 +49,28 @@ void run(const MapColumns<T, Function, N, P>& map) {
 }
 
 template <class T>
+struct Lane {
+  using Value = T;
+
+  Index column;
+
+  __device__ T load(const T* row) const { return row[column]; }
+  __device__ void store(T* row, T value) const { row[column] = value; }
+};
+
+template <class T, class Task>
+struct TaskInColumn {
+  ForEachVector<T, Task> each;
+
+  __device__ void operator()(Index i) const { each.task(i / each.columns, Lane<T>{i % each.columns}); }
+};
+
+template <class T, class Task>
+void run(const ForEachVector<T, Task>& each) {
+  for_each(each.rows * each.columns, TaskInColumn<T, Task>{each});
+}
+
+template <class T>
 struct CopyElement {
   Copy<T> copy;
 

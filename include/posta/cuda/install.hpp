@@ -7,11 +7,15 @@
 #include "posta/cuda/gemm.hpp"
 #include "posta/cuda/indexing.hpp"
 #include "posta/cuda/resample.hpp"
+#include "posta/cuda/softmax.hpp"
+#include "posta/cuda/tensor_product.hpp"
 #include "posta/cuda/update.hpp"
+#include "posta/kernels/depthwise.hpp"
 #include "posta/kernels/encoding.hpp"
 #include "posta/kernels/loss.hpp"
 #include "posta/kernels/norm.hpp"
 #include "posta/kernels/precondition.hpp"
+#include "posta/kernels/recurrent.hpp"
 #include "posta/kernels/registry.hpp"
 
 // The list of every kernel, which a test compares with those that the library launches.
@@ -40,6 +44,11 @@ void install_unary() {
   install_maps<T, 2, math::Chain<Functions>...>();
 }
 
+template <class T, class... Tasks>
+void install_vector_tasks() {
+  install<ForEachVector<T, Tasks>...>();
+}
+
 template <class T>
 void install_movement() {
   install<Copy<T>, Gather<T>, ForEach<Fill<T>>>();
@@ -62,7 +71,11 @@ void install_arithmetic() {
   install<Gemm<T>, LinearBackwardWeight<T>, ProloguePass<T>>();
   install<ConvForward<T>, ConvBackwardInput<T>, ConvBackwardWeight<T>>();
   install<MaxPool<T>, MaxPoolBackward<T>, MixSlices<T>>();
-  install<ScatterAdd<T>, Propagate<T>, MultiplyEnds<T>>();
+  install<ScatterAdd<T>, Propagate<T>, MultiplyEnds<T>, TensorProduct<T>>();
+  install<Softmax<T>, SoftmaxBackward<T>>();
+  install_vector_tasks<T, DepthwiseForward<T>, DepthwiseBackwardInput<T>, DepthwiseBackwardWeight<T>>();
+  install_vector_tasks<T, CellStep<T, GruCell>, CellStepBackward<T, GruCell>, CellStep<T, LstmCell>,
+                       CellStepBackward<T, LstmCell>>();
 
   install<Map<T, SquaredDeviation, 2>, Map<T, Standardize, 3>, Map<T, StandardizeGradient, 5>>();
   install<SumColumns<T, DeviationAndSquare, 1, 1>, ForEach<FindChannelStatistics<T>>,

@@ -46,6 +46,13 @@ class Dataset {
   /// Whether a row's sample is the same each time, and all have one shape. A GPU can then keep them all.
   virtual bool is_fixed() const { return false; }
 
+  /// Whether `gradient` gives anything. `fit` then trains on that too.
+  virtual bool has_gradients() const { return false; }
+
+  /// Of a row's target in its input: [targets..., inputs...], with NaN where it is unknown. `random` is as
+  /// `sample` got it.
+  virtual Tensor<double> gradient(Index /*row*/, Random& /*random*/) const { return {}; }
+
   /// Override this only for speed.
   virtual Batch batch(std::span<const Index> rows, const Random& random) const {
     std::vector<Sample> samples(rows.size());
@@ -100,8 +107,9 @@ class TensorDataset : public Dataset {
 
   const Tensor<double>& inputs() const { return all_.inputs; }
   const Tensor<double>& targets() const { return all_.targets; }
-  /// Undefined if there is none.
+  /// These two are undefined if there are none.
   const Tensor<double>& mask() const { return all_.mask; }
+  const Tensor<double>& gradients() const { return gradients_; }
 
   /// Of the channels, or empty. `Table::dataset` gives them, and a model saves them.
   const std::vector<std::string>& input_names() const { return input_names_; }
@@ -114,6 +122,20 @@ class TensorDataset : public Dataset {
     input_names_ = std::move(inputs);
     target_names_ = std::move(targets);
     return *this;
+  }
+
+  /// [rows, targets..., inputs...], with NaN where they are unknown. A single target needs no axis.
+  TensorDataset& set_gradients(const Values& gradients) {
+    if (gradients.tensor().rank() == 0 || gradients.tensor().shape(0) != size())
+      detail::fail<ShapeError>("data set: gradients ", gradients.tensor().shape(), " do not have its ",
+                               size(), " rows");
+    gradients_ = gradients.tensor();
+    return *this;
+  }
+
+  bool has_gradients() const override { return gradients_.defined(); }
+  Tensor<double> gradient(Index row, Random& /*random*/) const override {
+    return gradients_.defined() ? detail::gather_from(gradients_, 0, Tensor<Index>({}, {row})) : gradients_;
   }
 
   Index size() const override { return all_.inputs.shape(0); }
@@ -145,6 +167,7 @@ class TensorDataset : public Dataset {
   }
 
   Batch all_;
+  Tensor<double> gradients_;
   std::vector<std::string> input_names_;
   std::vector<std::string> target_names_;
 };

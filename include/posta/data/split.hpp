@@ -50,6 +50,11 @@ class Subset : public Dataset {
   Index size() const override { return std::ssize(rows_); }
   Index batch_limit() const override { return whole_->batch_limit(); }
   bool is_fixed() const override { return whole_->is_fixed(); }
+  bool has_gradients() const override { return whole_->has_gradients(); }
+
+  Tensor<double> gradient(Index row, Random& random) const override {
+    return whole_->gradient(row_of_whole(row), random);
+  }
 
   Sample sample(Index row, Random& random) const override {
     return whole_->sample(row_of_whole(row), random);
@@ -146,8 +151,10 @@ inline Splits<TensorDataset> split(const TensorDataset& data, const SplitOptions
   const auto rows = detail::split_rows(data, options);
   const auto copy = [&](const std::vector<Index>& part) {
     const Batch batch = data.batch(part, Random());
-    return TensorDataset(batch.inputs, batch.targets, batch.mask)
-        .set_names(data.input_names(), data.target_names());
+    TensorDataset some(batch.inputs, batch.targets, batch.mask);
+    if (data.has_gradients())
+      some.set_gradients(detail::gather_from(data.gradients(), 0, Tensor<Index>({std::ssize(part)}, part)));
+    return some.set_names(data.input_names(), data.target_names());
   };
   return {copy(rows.train), copy(rows.validation), copy(rows.test)};
 }

@@ -36,6 +36,18 @@ struct ForEach {
   Task task;
 };
 
+/// Calls `task(row, lanes)` for each run of columns of each row, in any order. `lanes.load(p)` and
+/// `lanes.store(p, value)` reach that run in a row that starts at p: a vector on the CPU, one column on a
+/// GPU.
+template <class T, class Task>
+struct ForEachVector {
+  Index rows;
+  Index columns;
+  /// About how many simple passes the task is worth for each column.
+  Index cost;
+  Task task;
+};
+
 template <class T>
 struct Fill {
   T* output;

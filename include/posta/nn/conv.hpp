@@ -10,6 +10,7 @@ struct Conv1dLayerOptions {
   Index padding = 0;
   Index dilation = 1;
   bool bias = true;
+  Index groups = 1;
 };
 
 /// [batch, length, in] to [batch, new length, out].
@@ -17,8 +18,13 @@ template <class T = float>
 class Conv1d : public detail::AffineLayer<T> {
  public:
   Conv1d(Index in, Index out, Index kernel_size, Random& random, const Conv1dLayerOptions& options = {})
-      : detail::AffineLayer<T>("Conv1d", {kernel_size, in, out}, {2, 1, 0}, options.bias, random),
-        options_{.stride = options.stride, .padding = options.padding, .dilation = options.dilation} {}
+      : detail::AffineLayer<T>(
+            "Conv1d", {kernel_size, detail::channels_in_group("Conv1d", in, out, options.groups), out},
+            {2, 1, 0}, options.bias, random),
+        options_{.stride = options.stride,
+                 .padding = options.padding,
+                 .dilation = options.dilation,
+                 .groups = options.groups} {}
 
  private:
   Tensor<T> fused(const Tensor<T>& x, const Context& /*context*/, const Fusion<T>& fusion) const override {

@@ -11,6 +11,7 @@ struct Conv2dLayerOptions {
   Sides padding = 0;
   Sides dilation = 1;
   bool bias = true;
+  Index groups = 1;
 };
 
 /// [batch, height, width, in] to [batch, new height, new width, out].
@@ -18,9 +19,14 @@ template <class T = float>
 class Conv2d : public detail::AffineLayer<T> {
  public:
   Conv2d(Index in, Index out, Sides kernel_size, Random& random, const Conv2dLayerOptions& options = {})
-      : detail::AffineLayer<T>("Conv2d", {kernel_size.height, kernel_size.width, in, out}, {3, 2, 0, 1},
-                               options.bias, random),
-        options_{.stride = options.stride, .padding = options.padding, .dilation = options.dilation} {}
+      : detail::AffineLayer<T>("Conv2d",
+                               {kernel_size.height, kernel_size.width,
+                                detail::channels_in_group("Conv2d", in, out, options.groups), out},
+                               {3, 2, 0, 1}, options.bias, random),
+        options_{.stride = options.stride,
+                 .padding = options.padding,
+                 .dilation = options.dilation,
+                 .groups = options.groups} {}
 
  private:
   Tensor<T> fused(const Tensor<T>& x, const Context& /*context*/, const Fusion<T>& fusion) const override {

@@ -109,8 +109,12 @@ class Module {
 
   template <std::derived_from<Module> Child>
   Child& add_module(const std::string& name, Child child) {
+    return add_module(name, std::make_unique<Child>(std::move(child)));
+  }
+
+  template <std::derived_from<Module> Child>
+  Child& add_module(const std::string& name, std::unique_ptr<Child> owned) {
     require_unused(name);
-    auto owned = std::make_unique<Child>(std::move(child));
     Child& added = *owned;
     children_.emplace_back(name, std::move(owned));
     return added;

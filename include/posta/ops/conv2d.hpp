@@ -32,6 +32,8 @@ struct Conv2dOptions {
   /// Zeros at each edge.
   Sides padding = 0;
   Sides dilation = 1;
+  /// The channels divide into so many runs, each convolved by itself. The weight has one run's inputs.
+  Index groups = 1;
 };
 
 struct ConvTranspose2dOptions {
@@ -49,17 +51,11 @@ inline void require_images(const char* operation, const Shape& shape) {
     fail<ShapeError>(operation, ": input ", shape, " is not [batch, height, width, channels]");
 }
 
-inline void require_image_weight(const char* operation, const Shape& input, const Shape& weight) {
-  if (input.rank() == 4 && weight.rank() == 4 && input[3] == weight[2]) return;
-  fail<ShapeError>(operation, ": input ", input, " does not fit weight ", weight,
-                   "; they must be [batch, height, width, in] and [kernel height, kernel width, in, out]");
-}
-
 inline ConvGeometry image_geometry(const char* operation, const Shape& input, Sides taps, Index out_channels,
                                    const Conv2dOptions& options) {
-  const auto& [stride, padding, dilation] = options;
+  const auto& [stride, padding, dilation, groups] = options;
   return {.batch = input[0],
-          .in_channels = input[3],
+          .in_channels = input[3] / groups,
           .out_channels = out_channels,
           .y = conv_axis(operation, input[1], taps.height, {stride.height, padding.height, dilation.height}),
           .x = conv_axis(operation, input[2], taps.width, {stride.width, padding.width, dilation.width})};
@@ -67,6 +63,16 @@ inline ConvGeometry image_geometry(const char* operation, const Shape& input, Si
 
 inline Shape output_shape(const ConvGeometry& geometry) {
   return {geometry.batch, geometry.y.output, geometry.x.output, geometry.out_channels};
+}
+
+inline Index transposed_extent(const char* operation, const Shape& input, int axis, Index taps,
+                               const Conv1dOptions& options, Index output_padding) {
+  const Index grown = ((input[axis] - 1) * options.stride) - (2 * options.padding) +
+                      (options.dilation * (taps - 1)) + 1 + output_padding;
+  if (output_padding < 0 || output_padding >= options.stride || input[axis] < 1 || grown < 1)
+    fail<ShapeError>(
+        operation, ": output_padding must be below the stride, and padding must leave something of ", input);
+  return grown;
 }
 
 /// The gradient of a convolution's input, as an op. `weight` is that convolution's.
@@ -99,10 +105,11 @@ Tensor<T> transposed_convolution_by_blocks(const Tensor<T>& x, const Tensor<T>& 
 template <class T>
 Tensor<T> conv2d(const Tensor<T>& x, const Tensor<T>& weight, const Tensor<T>& bias = {},
                  const Conv2dOptions& options = {}, const Fusion<T>& fusion = {}) {
-  detail::require_image_weight("conv2d", x.shape(), weight.shape());
+  detail::require_weight_fits("conv2d", x.shape(), weight.shape(), 4, options.groups, "height, width");
   const auto geometry = detail::image_geometry("conv2d", x.shape(), {weight.shape(0), weight.shape(1)},
                                                weight.shape(3), options);
-  return detail::convolution("conv2d", geometry, detail::output_shape(geometry), x, weight, bias, fusion);
+  return detail::convolution("conv2d", geometry, detail::output_shape(geometry), x, weight, bias, fusion,
+                             options.groups);
 }
 
 /// The transpose of `conv2d` with these options; shapes are as there. Each side becomes
@@ -111,22 +118,16 @@ template <class T>
 Tensor<T> conv_transpose2d(const Tensor<T>& x, const Tensor<T>& weight, const Tensor<T>& bias = {},
                            const ConvTranspose2dOptions& options = {}) {
   const char* name = "conv_transpose2d";
-  detail::require_image_weight(name, x.shape(), weight.shape());
+  detail::require_weight_fits(name, x.shape(), weight.shape(), 4, 1, "height, width");
   if (bias.defined())
     detail::require_same_shape(name, "bias", bias.shape(), "an output row", {weight.shape(3)});
   const Sides taps{weight.shape(0), weight.shape(1)};
-  const auto side = [&](Index input, int Sides::* axis) {
-    const Index extra = options.output_padding.*axis;
-    const Index grown = ((input - 1) * options.stride.*axis) - (Index{2} * options.padding.*axis) +
-                        (options.dilation.*axis * (Index{taps.*axis} - 1)) + 1 + extra;
-    if (extra < 0 || extra >= options.stride.*axis || input < 1 || grown < 1) {
-      detail::fail<ShapeError>(
-          name, ": output_padding must be below the stride, and padding must leave something of ", x.shape());
-    }
-    return grown;
+  const auto side = [&](int axis, int Sides::* of) {
+    return detail::transposed_extent(name, x.shape(), axis, taps.*of,
+                                     {options.stride.*of, options.padding.*of, options.dilation.*of},
+                                     options.output_padding.*of);
   };
-  const Shape shape{x.shape(0), side(x.shape(1), &Sides::height), side(x.shape(2), &Sides::width),
-                    weight.shape(3)};
+  const Shape shape{x.shape(0), side(1, &Sides::height), side(2, &Sides::width), weight.shape(3)};
   const auto geometry = detail::image_geometry(name, shape, taps, x.shape(3),
                                                {options.stride, options.padding, options.dilation});
   detail::common_device(name, x, weight, bias);

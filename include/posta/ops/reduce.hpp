@@ -70,6 +70,22 @@ Tensor<T> largest_along(const char* operation, const char* sought, const Tensor<
   return record(operation, view(largest, reduction.result), {x}, std::move(rule));
 }
 
+template <class T>
+Tensor<T> softmax_of_rows(const Tensor<T>& x) {
+  const Index rows = row_count(x.shape());
+  const Tensor<T> y = empty_like(x);
+  launch(x.device(), Softmax<T>{x.data(), y.data(), rows, x.shape(-1)});
+  return record("softmax", y, {x}, [y, rows](const Tensor<T>& gradient, auto& to) {
+    if (to.records()) {
+      const Tensor<T> weighted = gradient * to.output(y);
+      return to.give(0, weighted - (to.output(y) * summed_to(weighted, with_extent(y.shape(), -1, 1))));
+    }
+    Tensor<T> of_x = reuse_or_allocate(gradient);
+    launch(y.device(), SoftmaxBackward<T>{y.data(), gradient.data(), of_x.data(), rows, y.shape(-1)});
+    to.give(0, std::move(of_x));
+  });
+}
+
 }  // namespace detail
 
 template <class T>
@@ -101,6 +117,7 @@ Tensor<T> amin(const Tensor<T>& x, const Axes& axes = {}, bool keepdim = false) 
 
 template <class T>
 Tensor<T> softmax(const Tensor<T>& x, int axis) {
+  if (x.shape().resolve(axis, "softmax") == x.rank() - 1 && x.size() > 0) return detail::softmax_of_rows(x);
   const Tensor<T> weights = exp(x - detail::largest_along("softmax", "maximum", x.detach(), axis, true));
   return weights / sum(weights, axis, true);
 }

@@ -102,13 +102,15 @@ Tensor<T> avg_pool2d(const Tensor<T>& x, Sides kernel_size, const PoolOptions& o
                      detail::averaging(geometry.x));
 }
 
-/// PyTorch's `interpolate` by a whole factor, without `align_corners`.
+/// PyTorch's `interpolate` by a whole factor, without `align_corners`. It also takes volumes.
 template <class T>
 Tensor<T> upsample(const Tensor<T>& x, Index scale, Interpolation kind = Interpolation::nearest) {
-  detail::require_images("upsample", x.shape());
+  if (x.rank() != 5) detail::require_images("upsample", x.shape());
   detail::require_scale("upsample", scale);
-  const Tensor<T> wide = detail::mix("upsample", x, 2, detail::interpolating(x.shape(2), scale, kind));
-  return detail::mix("upsample", wide, 1, detail::interpolating(x.shape(1), scale, kind));
+  Tensor<T> y = x;
+  for (int axis = x.rank() - 2; axis > 0; --axis)
+    y = detail::mix("upsample", y, axis, detail::interpolating(x.shape(axis), scale, kind));
+  return y;
 }
 
 /// Turns each `scale`² consecutive channels into a square of pixels in one channel, as PyTorch does.

@@ -36,14 +36,28 @@ namespace detail {
 template <class T>
 Tensor<T> moved(const Tensor<T>& x, Device device) {
   if (x.device() == device) return x;
-  return record("to", x.to(device), {x},
-                [from = x.device()](const Tensor<T>& gradient, auto& to) { to.give(0, moved(gradient, from)); });
+  return record("to", x.to(device), {x}, [from = x.device()](const Tensor<T>& gradient, auto& to) {
+    to.give(0, moved(gradient, from));
+  });
 }
 
 inline std::vector<int> inverse_permutation(const std::vector<int>& axes) {
   std::vector<int> inverse(axes.size());
   for (int i = 0; i < std::ssize(axes); ++i) inverse[axes[i]] = i;
   return inverse;
+}
+
+/// The rule of a slice that starts at `begin`.
+template <class T>
+void give_part(InputGradients<T>& to, int axis, Index begin, const Tensor<T>& gradient) {
+  const Index end = begin + gradient.shape(axis);
+  const Index extent = to.shape(0)[axis];
+  // Many small slices, as of a series' steps, would each pay for a pass over the whole.
+  Tensor<T> whole = to.records() || 2 * (end - begin) >= extent ? Tensor<T>() : to.take_back(0);
+  if (!whole.defined()) return to.give(0, pad(gradient, axis, begin, extent - end));
+  if (!TensorAccess::is_sole_owner(whole)) whole = whole.clone();
+  write_part(whole, axis, begin, added(read_part(whole, axis, begin, end), gradient));
+  to.give(0, std::move(whole));
 }
 
 }  // namespace detail
@@ -83,7 +97,7 @@ Tensor<T> slice(const Tensor<T>& x, int axis, Index begin, Index end) {
                              x.shape());
   }
   auto rule = [axis, first](const Tensor<T>& gradient, auto& to) {
-    if (to.wants(0)) to.give(0, pad(gradient, axis, first, to.shape(0)[axis] - first - gradient.shape(axis)));
+    if (to.wants(0)) detail::give_part(to, axis, first, gradient);
   };
   return detail::record("slice", detail::read_part(x, axis, first, last), {x}, rule);
 }

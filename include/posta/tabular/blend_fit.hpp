@@ -11,17 +11,6 @@
 // Blending a few predictors by their errors on the same held-out rows.
 namespace posta::detail {
 
-inline std::vector<HeldOutError> errors_of(const std::vector<HeldOutPoint>& points) {
-  std::vector<HeldOutError> errors;
-  errors.reserve(points.size());
-  for (const HeldOutPoint& point : points) {
-    const double epistemic = point.epistemic * point.epistemic;
-    errors.push_back(
-        {point.squared_error(), std::max((point.sigma * point.sigma) - epistemic, 0.0), epistemic});
-  }
-  return errors;
-}
-
 /// Enough to compare predictors by.
 inline VarianceFit rough_variance(const std::vector<HeldOutError>& errors) {
   return fit_variance(errors, 12);

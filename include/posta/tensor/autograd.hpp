@@ -95,8 +95,8 @@ class BackwardPass {
   bool wants(const NodePointer& node) const {
     // What is older than all the collected nodes cannot depend on them.
     if (!node || node->birth < first_birth_) return false;
-    const bool is_leaf = node->operation == nullptr;
-    return !is_leaf || collected_ == nullptr || is_collected(*node);
+    if (collected_ == nullptr) return !node->is_probe;
+    return node->operation != nullptr || is_collected(*node);
   }
 
   void deliver(const char* operation, const NodePointer& node, Tensor<T> gradient) {
@@ -227,8 +227,8 @@ void Tensor<T>::backward(const Tensor& gradient) const {
 }
 
 /// The gradients of a scalar with respect to `inputs`, zero where it does not depend on one.
-/// It changes no tensor's `grad()`. Unless a `SecondOrderGuard` lives, it frees the history as `backward` does,
-/// and its results have none.
+/// It changes no tensor's `grad()`. Unless a `SecondOrderGuard` lives, it frees the history as `backward`
+/// does, and its results have none.
 template <class T>
 std::vector<Tensor<T>> grad(const Tensor<T>& result, const std::vector<Tensor<T>>& inputs) {
   typename detail::BackwardPass<T>::Collected collected;

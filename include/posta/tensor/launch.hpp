@@ -10,6 +10,8 @@
 #include "posta/cpu/movement.hpp"
 #include "posta/cpu/reduce.hpp"
 #include "posta/cpu/resample.hpp"
+#include "posta/cpu/softmax.hpp"
+#include "posta/cpu/tensor_product.hpp"
 #include "posta/cpu/update.hpp"
 #include "posta/kernels/registry.hpp"
 

@@ -56,6 +56,8 @@ struct Node {
   Tensor<T> leaf_gradient;
   /// Set on a parameter that its module has replaced with a copy on another device.
   bool superseded = false;
+  /// It depends only on leaves that were made for `grad`, so `backward` passes over it.
+  bool is_probe = false;
   Node* next_to_free = nullptr;
 };
 
@@ -103,6 +105,13 @@ Node<T>& attach_node(Tensor<T>& tensor, const char* operation) {
   return *node;
 }
 
+/// The same values, as a leaf that only `grad` differentiates by.
+template <class T>
+Tensor<T> probe(Tensor<T> values) {
+  attach_node(values, nullptr).is_probe = true;
+  return values;
+}
+
 template <class... Tensors>
 bool is_recorded(const Tensors&... inputs) {
   return recording && (inputs.requires_grad() || ...);
@@ -118,6 +127,8 @@ template <class T, class Inputs>
   Node<T>& node = attach_node(result, operation);
   node.inputs.reserve(inputs.size());
   for (const Tensor<T>& input : inputs) node.inputs.push_back(TensorAccess::node(input));
+  node.is_probe =
+      std::ranges::all_of(node.inputs, [](const auto& input) { return !input || input->is_probe; });
   return node;
 }
 
@@ -165,8 +176,8 @@ class NoGradGuard {
   detail::RecordingScope scope_;
 };
 
-/// While a guard lives, `grad` on this thread keeps the history and gives its results one, so that they can be
-/// differentiated in turn. Compute what it differentiates under the guard too.
+/// While a guard lives, `grad` on this thread keeps the history and gives its results one, so that they can
+/// be differentiated in turn. Compute what it differentiates under the guard too.
 class SecondOrderGuard {
  public:
   SecondOrderGuard() : before_(std::exchange(detail::second_order, true)) {}

@@ -52,21 +52,24 @@ Settings describe_architecture(const Source& source) {
 template <class T>
 Model<T> fit_new(FunctionRef<Settings(const Resumption&)> settle_architecture,
                  const NetworkFactory<T>& factory, const Dataset& train, const Dataset& validation,
-                 const FitOptions& given, Method<T> method) {
+                 const FitOptions& given, Method<T> method, const TrainerOptions& own = {}) {
   Ranks& ranks = current_ranks();
   Fitted<T> model;
   History history;
   ranks.together("fit", [&] {
     const Resumption resumption(given, ranks);
     const FitOptions options = resumption.options();
+    const TrainingData splits(train, validation);
     const Survey data = survey_splits(train, validation, options, ranks);
     model.recipe = settle_architecture(resumption);
     model.input = resumption.side("posta.input", data.input, options.input_units);
     model.target = resumption.side("posta.target", data.target, options.target_units);
+    const Survey whole = splits.completed(data, model.input, model.target, options, ranks);
+    if (splits.has_gradients()) model.add_gradients();
     model.metadata = options.metadata;
     resumption.complete_method(method);
     model.build(factory, method, options.seed, options.members);
-    history = Trainer<T>(model, train, validation, options, data, ranks).run();
+    history = Trainer<T>(model, splits.train(), splits.validation(), options, whole, ranks, own).run();
   });
   return Model<T>(std::move(model), std::move(history));
 }

@@ -1,11 +1,13 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
 
 #include "posta/data/dataset.hpp"
 #include "posta/data/scaler.hpp"
 #include "posta/io/state.hpp"
+#include "posta/train/gradient_network.hpp"
 #include "posta/train/members.hpp"
 #include "posta/uncertainty/model_calibration.hpp"
 
@@ -49,6 +51,19 @@ struct Side {
   }
 };
 
+/// The targets, followed by their gradients. A gradient's unit is its target's over its input's, and so the
+/// network's own gradient needs no scaling.
+inline Side joint_side(const Side& input, const Side& target) {
+  if (target.shape.rank() > 1)
+    fail<ShapeError>("fit: with gradients, a sample's target must be a number or a row, not ", target.shape);
+  Side joint{{checked_size({target.shape.size(), 1 + input.shape.size()})}, target.scaler};
+  for (const double unit : target.scaler.scale) {
+    for (Index i = 0; i < input.shape.size(); ++i)
+      joint.scaler.append({{0}, {unit / input.scaler.scale[i % input.scaler.channels()]}});
+  }
+  return joint;
+}
+
 /// Everything that a model is, and its file holds.
 template <class T>
 struct Fitted {
@@ -63,19 +78,37 @@ struct Fitted {
   Settings metadata{};
   /// Null if there is none beyond `sigma_scale`.
   std::shared_ptr<const Calibration> calibration{};
+  /// For a model of gradients too: the targets alone, of which `target` is then the `joint_side`.
+  std::optional<Side> values{};
 
-  NetworkSpec network_spec(std::uint64_t seed) const {
-    return {input.network_shape(),
-            target.network_shape(),
-            stream_for(Purpose::weights, seed),
-            {input.scaler.offset, input.scaler.scale},
-            {target.scaler.offset, target.scaler.scale}};
+  const Side& given_target() const { return values ? *values : target; }
+
+  void add_gradients() {
+    values = std::exchange(target, joint_side(input, target));
+    require_latest_version(recipe);
   }
 
-  void build(const NetworkFactory<T>& factory, const Method<T>& method, std::uint64_t seed,
+  NetworkSpec network_spec(std::uint64_t seed) const {
+    return spec_for(target, stream_for(Purpose::weights, seed));
+  }
+
+  NetworkSpec spec_for(const Side& side, const Random& random) const {
+    return {input.network_shape(),
+            side.network_shape(),
+            random,
+            {input.scaler.offset, input.scaler.scale},
+            {side.scaler.offset, side.scaler.scale}};
+  }
+
+  void build(const NetworkFactory<T>& given, const Method<T>& method, std::uint64_t seed,
              std::optional<Index> wanted_members) {
     overlay(recipe, MethodAccess::settings(method));
     const NetworkSpec spec = network_spec(seed);
+    const NetworkFactory<T> factory = [&](const NetworkSpec& joint) -> std::unique_ptr<Network<T>> {
+      if (!values) return given(joint);
+      return std::make_unique<GradientNetwork<T>>(given(spec_for(*values, joint.random)),
+                                                  spec_for(*values, joint.random.fork(0).fork(1)));
+    };
     const Index usual = MethodAccess::usual_members(method);
     const Index count = wanted_members.value_or(usual);
     require_within(method.name().c_str(), "members", static_cast<double>(count), usual > 1 ? 2 : 1, 1001);

@@ -24,8 +24,8 @@ void differentiate(const Fitted<T>& model, const Tensor<double>& rows, Tensor<T>
   const Tensor<T> x = model.input.template standardize<T>(rows, {}, model.input_device()).set_requires_grad();
   const Tensor<T> y = model.learner->predict(x, Effort::full).*part;
   const Index outputs = axes_of(y.shape(), 1).size();
-  if (output < 0 || output >= outputs)
-    fail<ShapeError>("input_gradients: no output ", output, " among ", outputs);
+  if (const Index known = model.values ? model.values->shape.size() : outputs; output < 0 || output >= known)
+    fail<ShapeError>("input_gradients: no output ", output, " among ", known);
   // Rows are independent when predicting, so one pass over their sum serves them all.
   const Tensor<T> total = sum(slice(reshape(y, {rows.shape(0), outputs}), 1, output, output + 1));
   const Values slopes(total.requires_grad() ? grad(total, {x}).front() : Tensor<T>::zeros(x.shape()));

@@ -5,11 +5,19 @@
 #include <string>
 #include <utility>
 
+#include "posta/train/gradient_targets.hpp"
 #include "posta/train/input_gradients.hpp"
 #include "posta/train/trainer.hpp"
 #include "posta/uncertainty/parts.hpp"
 
 namespace posta {
+namespace detail {
+
+struct ModelAccess {
+  static auto& fitted(auto& model) { return model.fitted_; }
+};
+
+}  // namespace detail
 
 /// A trained network with its scalers and calibration: what `fit` and `load` return. Everything goes in and
 /// out in the data's units. Any number of threads may use its const functions at once.
@@ -21,26 +29,30 @@ class Model {
 
   /// For inputs [rows, ...], as in training.
   [[gnu::noinline]] Prediction predict(const Values& inputs) const {
-    const Tensor<double>& x = checked("predict: the inputs", inputs);
-    Prediction all;
-    for_row_chunks(x, [&](Index begin, Index end) {
-      if (end - begin == x.shape(0)) {
-        all = fitted_.predict_calibrated(x);
-        return;
-      }
-      const Prediction part = fitted_.predict_calibrated(detail::view_rows(x, begin, end));
-      if (begin == 0)
-        all = detail::map_parts(part, [&](auto which) {
-          return Tensor<double>::empty(detail::with_extent((part.*which).shape(), 0, x.shape(0)));
-        });
-      for (const auto which : detail::prediction_parts) {
-        if ((part.*which).defined()) detail::view_rows(all.*which, begin, end).copy_from(part.*which);
-      }
-    });
-    // Finite inputs far outside the training data can still overflow the network.
-    detail::require_finite("predict: the predicted means", all.mean);
-    detail::require_finite("predict: the predicted sigmas", all.sigma);
-    return all;
+    Prediction all = predict_all(inputs);
+    if (!fitted_.values) return all;
+    return detail::channels_from(all, 0, target_shape());
+  }
+
+  /// For a model that was trained on gradients: their distributions, as [rows, targets..., inputs...].
+  [[gnu::noinline]] Prediction predict_gradients(const Values& inputs) const {
+    if (!fitted_.values)
+      detail::fail(
+          "predict_gradients: the model was trained without gradients, and so has no sigma for them; "
+          "jacobian gives their values");
+    return detail::channels_from(predict_all(inputs), target_shape().size(), target_shape() + input_shape());
+  }
+
+  /// The gradient of each predicted mean in its sample's inputs: [rows, targets..., inputs...].
+  [[gnu::noinline]] Tensor<double> jacobian(const Values& inputs) const {
+    const Shape& shape = inputs.tensor().shape();
+    const Shape outputs = detail::axes_of(predict(inputs).mean.shape(), 1);
+    const Shape sample = detail::axes_of(shape, 1);
+    const auto all = Tensor<double>::empty({shape[0], outputs.size(), sample.size()});
+    for (Index output = 0; output < outputs.size(); ++output)
+      detail::write_part(all, 1, output,
+                         detail::view(input_gradients(inputs, output).mean, {shape[0], 1, sample.size()}));
+    return detail::view(all, Shape{shape[0]} + outputs + sample);
   }
 
   /// `output` counts through one sample's targets in row-major order.
@@ -80,10 +92,16 @@ class Model {
         detail::overlay(fitted_.metadata, options.metadata);
         if (options.members.value_or(members()) != members())
           detail::fail("fit: the model has ", members(), " members, and cannot train as ", *options.members);
-        const detail::Survey expected{.input = fitted_.input, .target = fitted_.target};
+        const detail::TrainingData splits(train, validation);
+        if (splits.has_gradients() != fitted_.values.has_value())
+          detail::fail<DataError>("fit: the model was trained ", fitted_.values ? "with" : "without",
+                                  " gradients, and the data must match");
+        const detail::Survey expected{.input = fitted_.input, .target = fitted_.given_target()};
         const detail::Survey data = detail::survey_splits(train, validation, options, ranks, &expected);
         require_same_units(data, options);
-        history = detail::Trainer<T>(fitted_, train, validation, options, data, ranks).run();
+        const detail::Survey whole = splits.completed(data, expected.input, expected.target, options, ranks);
+        history =
+            detail::Trainer<T>(fitted_, splits.train(), splits.validation(), options, whole, ranks).run();
       });
       history_ = std::move(history);
     } catch (...) {
@@ -118,17 +136,43 @@ class Model {
   const std::map<std::string, std::string>& metadata() const { return fitted_.metadata; }
   /// Of the channels, if the training data had names, as a table's columns do; otherwise empty.
   const std::vector<std::string>& input_names() const { return fitted_.input.names; }
-  const std::vector<std::string>& target_names() const { return fitted_.target.names; }
+  const std::vector<std::string>& target_names() const { return fitted_.given_target().names; }
   /// Of one training sample; empty for a single number.
   const Shape& input_shape() const { return fitted_.input.shape; }
-  const Shape& target_shape() const { return fitted_.target.shape; }
+  const Shape& target_shape() const { return fitted_.given_target().shape; }
   /// How the network's values stand to the data's.
   Units input_units() const { return fitted_.network_spec(0).input_units; }
-  Units target_units() const { return fitted_.network_spec(0).target_units; }
+  Units target_units() const { return fitted_.spec_for(fitted_.given_target(), Random()).target_units; }
   /// The bare network, which works in standardised units. Of an ensemble, the first member's.
   const Network<T>& network() const { return fitted_.learner->network(); }
 
  private:
+  friend struct detail::ModelAccess;
+
+  /// With the gradients' channels, if it has any.
+  Prediction predict_all(const Values& inputs) const {
+    const Tensor<double>& x = checked("predict: the inputs", inputs);
+    Prediction all;
+    for_row_chunks(x, [&](Index begin, Index end) {
+      if (end - begin == x.shape(0)) {
+        all = fitted_.predict_calibrated(x);
+        return;
+      }
+      const Prediction part = fitted_.predict_calibrated(detail::view_rows(x, begin, end));
+      if (begin == 0)
+        all = detail::map_parts(part, [&](auto which) {
+          return Tensor<double>::empty(detail::with_extent((part.*which).shape(), 0, x.shape(0)));
+        });
+      for (const auto which : detail::prediction_parts) {
+        if ((part.*which).defined()) detail::view_rows(all.*which, begin, end).copy_from(part.*which);
+      }
+    });
+    // Finite inputs far outside the training data can still overflow the network.
+    detail::require_finite("predict: the predicted means", all.mean);
+    detail::require_finite("predict: the predicted sigmas", all.sigma);
+    return all;
+  }
+
   /// Options that ask for other units than the weights have cannot be honoured.
   void require_same_units(const detail::Survey& data, const FitOptions& options) const {
     const auto conflicts = [](bool standardize, const Units& given, const detail::Side& asked,
@@ -136,7 +180,7 @@ class Model {
       return (!standardize || !given.scale.empty()) && !detail::nearly_equal(asked.scaler, own.scaler);
     };
     if (conflicts(options.standardize_inputs, options.input_units, data.input, fitted_.input) ||
-        conflicts(options.standardize_targets, options.target_units, data.target, fitted_.target))
+        conflicts(options.standardize_targets, options.target_units, data.target, fitted_.given_target()))
       detail::fail("fit: a trained model keeps its units, and the options ask for others");
   }
 

@@ -12,6 +12,7 @@
 namespace posta::detail {
 
 inline constexpr const char* metadata_prefix = "posta.metadata.";
+inline constexpr const char* gradients_key = "posta.gradients";
 inline constexpr const char* table_key = "posta.table";
 
 inline bool is_table_model(const SafeTensors& file) {
@@ -93,7 +94,8 @@ SafeTensors to_model_file(const Fitted<T>& model) {
   for (const auto& [key, value] : model.metadata) file.metadata[metadata_prefix + key] = value;
   store(file, "", model.learner->weights());
   store_side(file, "posta.input", model.input);
-  store_side(file, "posta.target", model.target);
+  store_side(file, "posta.target", model.given_target());
+  if (model.values) write_setting(file.metadata, gradients_key, true);
   file.put("posta.sigma_scale", Tensor<double>({}, {model.sigma_scale}));
   if (model.calibration) store_calibration(file, *model.calibration);
   return file;
@@ -108,6 +110,16 @@ Fitted<T> from_model_file(const SafeTensors& file, const Settings& architecture,
                   .learner = nullptr,
                   .sigma_scale = read_figures(file, "posta.sigma_scale", {}, true).front(),
                   .metadata = settings_below(file.metadata, metadata_prefix)};
+  if (read_setting<bool>(file.metadata, gradients_key, IfAbsent{false})) {
+    // Its weights bound the sizes, which a damaged file could make huge.
+    const std::vector<std::string> names = file.names();
+    const auto is_head = [&](const std::string& name) {
+      return name.ends_with("gradient_sigma.head.bias") &&
+             file.shape(name).size() / model.target.scaler.channels() == model.input.shape.size();
+    };
+    if (std::ranges::none_of(names, is_head)) fail("it lacks the weights of a model of gradients");
+    model.add_gradients();
+  }
   model.calibration = read_calibration(file, model.input.network_shape(), model.target.scaler.channels());
   std::optional<WeightAllowance> allowance;
   if (architecture.at("posta.architecture") != "custom") {

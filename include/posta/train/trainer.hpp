@@ -18,6 +18,8 @@ struct TrainerOptions {
   std::optional<Index> steps_per_epoch{};
   /// Prepares small, fixed data once. `fit` does not, as a callback may change a user's tensors.
   bool keeps_data_on_cpu = false;
+  /// The run then only scales sigma.
+  bool caller_calibrates = false;
 };
 
 /// One run of `fit`.
@@ -33,7 +35,7 @@ class Trainer {
         train_(train),
         validation_(validation),
         options_(for_its_optimizer(options, model.learner->has_own_optimizer())),
-        keeps_data_on_cpu_(own.keeps_data_on_cpu),
+        own_(own),
         steps_per_epoch_(own.steps_per_epoch.value_or(ceil_div(train.size(), options.batch_size))),
         epochs_(options.epochs.value_or(std::max<Index>(ceil_div(5000, steps_per_epoch_), 10))),
         steps_(epochs_ * steps_per_epoch_) {
@@ -63,7 +65,7 @@ class Trainer {
     const RecordingScope record_gradients(true);
     const int teams = model_.learner->spread(ranks_.rank(), ranks_.size());
     const std::unique_ptr<Ranks> team = teams > 1 ? ranks_.team(teams) : nullptr;
-    Batches<T> batches(model_, train_, options_, team ? *team : ranks_, keeps_data_on_cpu_);
+    Batches<T> batches(model_, train_, options_, team ? *team : ranks_, own_.keeps_data_on_cpu);
     model_.learner->check([&] { return batches.at(0).inputs; });
     if (options_.resume) {
       load_checkpoint(options_.checkpoint, steps_per_epoch_, model_, run_, ranks_);
@@ -206,7 +208,7 @@ class Trainer {
     if (const auto search = model_.learner->noise_search()) search(model_, validation_, options_, ranks_);
     score(history.result, Effort::full);
     model_.sigma_scale = options_.calibrate ? history.result.sigma_scale : 1;
-    if (options_.calibrate && (options_.novelty || options_.calibrate_shape))
+    if (options_.calibrate && !own_.caller_calibrates && (options_.novelty || options_.calibrate_shape))
       model_.calibration =
           std::make_shared<const Calibration>(Calibrator<T>(model_, train_, validation_, options_).run());
   }
@@ -216,7 +218,7 @@ class Trainer {
   const Dataset& train_;
   const Dataset& validation_;
   FitOptions options_;
-  bool keeps_data_on_cpu_;
+  TrainerOptions own_;
   Index steps_per_epoch_;
   Index epochs_;
   Index steps_;

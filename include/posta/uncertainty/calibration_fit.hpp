@@ -38,6 +38,17 @@ inline HeldOutPoint point_at(const Prediction& raw, Index element, double target
   return point;
 }
 
+inline std::vector<HeldOutError> errors_of(const std::vector<HeldOutPoint>& points) {
+  std::vector<HeldOutError> errors;
+  errors.reserve(points.size());
+  for (const HeldOutPoint& point : points) {
+    const double epistemic = point.epistemic * point.epistemic;
+    errors.push_back(
+        {point.squared_error(), std::max((point.sigma * point.sigma) - epistemic, 0.0), epistemic});
+  }
+  return errors;
+}
+
 inline std::vector<double> sorted_by_point(const HeldOutPoints& points,
                                            FunctionRef<double(const Separation&)> measure) {
   std::vector<double> values;

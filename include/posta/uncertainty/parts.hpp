@@ -5,6 +5,7 @@
 #include <span>
 #include <vector>
 
+#include "posta/tensor/compute.hpp"
 #include "posta/tensor/ranks.hpp"
 #include "posta/uncertainty/prediction.hpp"
 
@@ -29,6 +30,18 @@ Prediction map_parts(const Prediction& prediction, const Function& function) {
 /// What a part has for each element: [], or such as [199].
 inline Shape element_shape(const Prediction& prediction, Tensor<double> Prediction::* part) {
   return axes_of((prediction.*part).shape(), prediction.mean.rank());
+}
+
+/// Of a prediction [rows, channels], those from `first` on, as [rows, shape...].
+inline Prediction channels_from(const Prediction& prediction, Index first, const Shape& shape) {
+  const Index end = first + shape.size();
+  Prediction some = map_parts(prediction, [&](auto part) {
+    return view(read_part(prediction.*part, 1, first, end),
+                Shape{prediction.mean.shape(0)} + shape + element_shape(prediction, part));
+  });
+  const auto& shapes = prediction.error_shapes;
+  if (!shapes.empty()) some.error_shapes.assign(shapes.begin() + first, shapes.begin() + end);
+  return some;
 }
 
 /// Each rank must bring a prediction of the same model, whose shapes it keeps.

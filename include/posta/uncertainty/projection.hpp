@@ -84,11 +84,11 @@ inline Tensor<float> plain_projection(Index features) {
 
 /// For the Mahalanobis distance: a step counts for more in a direction in which the rows vary little, as
 /// noise does among smooth images.
-inline Tensor<float> whitening_projection(const Tensor<float>& rows) {
+inline Tensor<float> whitening_projection(const Tensor<float>& rows, double ridge = 1e-3) {
   Tensor<float> projection = plain_projection(rows.shape(1));
   const Index axes = projection.shape(1);
   std::vector<double> covariance = covariance_of(project(projection, rows));
-  add_ridge(covariance, axes, 1e-3);
+  add_ridge(covariance, axes, ridge);
   const Cholesky root(std::move(covariance), axes);
   for (float* weights = projection.data(); weights < projection.data() + projection.size(); weights += axes) {
     std::vector<double> row(weights, weights + axes);

@@ -1,0 +1,165 @@
+#pragma once
+
+#include <filesystem>
+#include <vector>
+
+#include "posta/methods/from_file.hpp"
+#include "posta/potential/potential_calibration.hpp"
+
+namespace posta {
+
+/// Each value is the mean of a Gaussian. A sigma is infinite if the training data had none of its kind.
+struct PotentialPrediction {
+  double energy = 0;
+  double energy_sigma = 0;
+  std::vector<Vector3> forces{};
+  std::vector<Vector3> forces_sigma{};
+  /// As `Structure::stress`; 0 without a periodic cell that has a volume.
+  Matrix3 stress{};
+  Matrix3 stress_sigma{};
+  /// From 0 to 1: the share of held-out structures whose atoms were nearer to the training data. NaN if the
+  /// potential was trained without novelty.
+  double novelty = 0;
+};
+
+/// An interatomic potential: what `fit_potential` and `load_potential` return. Any number of threads may use
+/// its const functions at once.
+template <class T = float>
+class Potential {
+ public:
+  explicit Potential(Model<T> model)
+      : model_(std::move(model)),
+        network_(detail::read_setting<Equivariant>(fitted().recipe, "posta.architecture")) {}
+
+  [[gnu::noinline]] PotentialPrediction predict(const Structure& structure) const {
+    using detail::Quantity;
+    std::vector<double> lines = detail::about("predict: the structure", [&] {
+      return detail::lines_of(structure, network_.elements, network_.cutoff);
+    });
+    const detail::RawPotential raw = detail::predict_lines(fitted(), lines);
+    detail::require_finite("predict: the predicted energy and forces", raw.prediction.mean);
+    const detail::Novelty& novelty = calibration().novelty;
+    const detail::AtomSeparations apart(novelty.summary, raw.features, lines);
+    const std::array was_taught{network_.has_energies, network_.has_forces, network_.has_stress};
+    const auto read = [&](Quantity quantity, Index slot, double factor, double& mean, double& sigma) {
+      const Index place = detail::RawPotential::place(quantity, slot);
+      detail::calibrate_element(raw.prediction, place, calibration().outputs[quantity],
+                                apart.at(quantity, slot).reach(novelty.onset), 0);
+      mean += factor * raw.prediction.mean.data()[place];
+      sigma = was_taught[quantity] ? factor * raw.prediction.sigma.data()[place] : detail::infinity;
+    };
+
+    const std::vector<Vector3> zeros(structure.elements.size());
+    PotentialPrediction result{
+        .energy = detail::reference_energy(structure, network_),
+        .forces = zeros,
+        .forces_sigma = zeros,
+        .novelty = novelty.is_on() ? novelty.share_nearer(apart.of_whole()) : std::nan("")};
+    const double root = detail::root_of_atoms(structure);
+    read(detail::energy_channel, 0, root, result.energy, result.energy_sigma);
+    for (Index i = 0; i < 3 * std::ssize(zeros); ++i)
+      read(detail::force_channel, i, 1, result.forces[i / 3][i % 3], result.forces_sigma[i / 3][i % 3]);
+    const double volume = structure.cell.is_periodic() ? structure.cell.volume() : 0;
+    for (Index i = 0; i < 9 && volume > 0; ++i)
+      read(detail::virial_channel, i, root / volume, result.stress[i / 3][i % 3],
+           result.stress_sigma[i / 3][i % 3]);
+    return result;
+  }
+
+  /// With what `fit_potential` found in the training data.
+  const Equivariant& network() const { return network_; }
+  /// For its history, method and metadata. Only the potential can make its inputs.
+  const Model<T>& model() const { return model_; }
+  Model<T>& model() { return model_; }
+
+  void to(Device device) { model_.to(device); }
+  void save(const std::filesystem::path& path) const { model_.save(path); }
+
+ private:
+  const detail::Fitted<T>& fitted() const { return detail::ModelAccess::fitted(model_); }
+
+  /// A checkpoint has none.
+  const detail::Calibration& calibration() const {
+    static const detail::Calibration none{.outputs =
+                                              std::vector<detail::OutputCalibration>(detail::quantity_count)};
+    return fitted().calibration ? *fitted().calibration : none;
+  }
+
+  Model<T> model_;
+  Equivariant network_;
+};
+
+/// Copies of the structures, in three parts. Give the frames of a trajectory `times` or `groups`.
+inline Splits<std::vector<Structure>> split(const std::vector<Structure>& structures,
+                                            const SplitOptions& options = {}) {
+  const Index count = std::ssize(structures);
+  const auto rows = detail::split_rows(count, options,
+                                       detail::dependence_of("split", count, options.groups, options.times));
+  const auto copy = [&](const std::vector<Index>& part) {
+    std::vector<Structure> some(part.size());
+    std::ranges::transform(part, some.begin(), [&](Index row) { return structures[row]; });
+    return some;
+  };
+  return {copy(rows.train), copy(rows.validation), copy(rows.test)};
+}
+
+/// Trains on whichever of its energy, forces and stress each structure has.
+template <class T = float>
+Potential<T> fit_potential(const Equivariant& network, const std::vector<Structure>& train,
+                           const std::vector<Structure>& validation, const FitOptions& options = {},
+                           const std::type_identity_t<Method<T>>& method = {}) {
+  return detail::made_together("fit_potential", [&] {
+    detail::require_sound_labels("training", train);
+    detail::require_sound_labels("validation", validation);
+    const detail::Resumption resumption(options, detail::current_ranks());
+    Equivariant form = network;
+    resumption.complete_architecture(form);
+    form = detail::fitted_to(train, form);
+    const detail::StructureDataset training("training", train, form);
+    const detail::StructureDataset held_out("validation", validation, form);
+    FitOptions own = options;
+    own.standardize_inputs = false;
+    own.standardize_targets = true;
+    own.input_units = {};
+    own.target_units = training.units();
+    const auto describe = [&](const detail::Resumption& /*same*/) {
+      detail::Settings settings = detail::describe_architecture(form);
+      detail::require_latest_version(settings);
+      return settings;
+    };
+    Model<T> model = detail::fit_new<T>(describe, detail::factory_of<T>(form), training, held_out, own,
+                                        method, {.caller_calibrates = true});
+    auto& fitted = detail::ModelAccess::fitted(model);
+    if (const FitOptions settled = resumption.options(); settled.calibrate)
+      fitted.calibration = std::make_shared<const detail::Calibration>(
+          detail::calibrate_potential(fitted, training, held_out, settled.novelty));
+    return Potential<T>(std::move(model));
+  });
+}
+
+/// Holds out `options.validation` of the structures.
+template <class T = float>
+Potential<T> fit_potential(const Equivariant& network, const std::vector<Structure>& structures,
+                           const FitOptions& options = {},
+                           const std::type_identity_t<Method<T>>& method = {}) {
+  const Index count = std::ssize(structures);
+  detail::require_sound_labels("given", structures);
+  const auto parts = split(structures, detail::Resumption(options, detail::current_ranks()).hold_out(count));
+  FitOptions rest = options;
+  rest.groups = rest.times = {};
+  return fit_potential<T>(network, parts.train, parts.validation, rest, method);
+}
+
+/// Opens a saved potential, or a checkpoint of one, in precision `T`.
+template <class T = float>
+Potential<T> load_potential(const std::filesystem::path& path, const detail::GivenMethod<T>& method = {}) {
+  const SafeTensors file = detail::open_model_file(path);
+  return detail::reading(file, [&] {
+    if (detail::find_setting(file.metadata, "posta.architecture") != detail::Fields<Equivariant>::name)
+      detail::fail("this model is not a potential");
+    auto network = detail::read_setting<Equivariant>(file.metadata, "posta.architecture");
+    return Potential<T>(Model<T>(detail::fitted_from<T>(file, network, method)));
+  });
+}
+
+}  // namespace posta
