@@ -3,6 +3,7 @@
 
 #include <iostream>
 #include <posta/potential.hpp>
+#include <ranges>
 
 #include "../tools/tasks/potential/copper.hpp"
 
@@ -56,13 +57,14 @@ class Simulation {
     return largest;
   }
 
-  /// Only a demonstration knows this.
-  double largest_error() const {
-    const std::vector<posta::Vector3> truth = task::with_labels(atoms_).forces;
-    double largest = 0;
-    for (std::size_t i = 0; i < 3 * truth.size(); ++i)
-      largest = std::max(largest, std::abs(now_.forces[i / 3][i % 3] - truth[i / 3][i % 3]));
-    return largest;
+  /// Against the true forces, which only a demonstration has.
+  posta::Metrics metrics() const {
+    const auto flat = [](const std::vector<posta::Vector3>& vectors) {
+      const auto values = std::views::join(vectors);
+      return posta::Values(std::vector(values.begin(), values.end())).tensor();
+    };
+    return evaluate(posta::Prediction{flat(now_.forces), flat(now_.forces_sigma)},
+                    flat(task::with_labels(atoms_).forces));
   }
 
  private:
@@ -75,21 +77,21 @@ class Simulation {
 }  // namespace
 
 int main() {
-  const auto potential =
-      posta::fit_potential({.channels = 16, .layers = 1}, task::generated_copper(200, posta::Random(0)),
-                           {.epochs = 40, .batch_size = 4, .keep_best = false, .progress = true});
+  const auto potential = posta::fit_potential(
+      {.channels = 16, .layers = 1}, task::generated_copper(80, posta::Random(0)),
+      {.epochs = 30, .batch_size = 1, .weight_decay = 0, .keep_best = false, .progress = true});
 
-  Simulation simulation(potential, task::copper_crystal(3), 400);
+  Simulation simulation(potential, task::copper_crystal(4), 400);
   const double first_energy = simulation.total_energy();
   double drift = 0;
-  for (int step = 0; step < 1000; ++step) {
+  for (int step = 0; step < 500; ++step) {
     simulation.step();
     drift = std::max(drift, std::abs(simulation.total_energy() - first_energy));
   }
   const auto tell = [&](const char* when) {
     std::cout << when << ": " << std::lround(simulation.temperature()) << " K, largest sigma "
-              << simulation.largest_sigma() << " eV/Å, largest true error " << simulation.largest_error()
-              << " eV/Å\n";
+              << simulation.largest_sigma() << " eV/Å, RMSE " << simulation.metrics().rmse
+              << " eV/Å, intervals hold " << simulation.metrics().coverage << '\n';
   };
   std::cout << "The total energy strayed by at most " << drift << " eV, beside a kinetic energy of "
             << simulation.kinetic_energy() << " eV\n";

@@ -40,7 +40,7 @@ void train(const task::Program& program, const NetworkFlags& flags,
                                    .cutoff = flags.cutoff.value_or(5)};
   task::introduce(splits);
   const posta::FitOptions usual =
-      options_for(splits.train, network.cutoff, program.by_preset(1.4e6, 1e7, 1e7));
+      options_for(splits.train, network.cutoff, program.by_preset(1.4e6, 5e6, 5e6));
   auto model =
       program.fit_by<T>(network, usual, {}, [&](const auto& chosen, const auto& options, const auto& method) {
         return std::move(
@@ -80,7 +80,7 @@ int main(int argc, char** argv) {
                                            flags.seed);
       const task::Structures test =
           flags.test.empty() ? task::Structures() : task::read_labelled(flags.test, keys);
-      return task::with_missing_held_out({task::generated_copper(500, posta::Random(0)), {}, test},
+      return task::with_missing_held_out({task::generated_copper(300, posta::Random(0)), {}, test},
                                          flags.seed);
     };
     if (flags.model.empty()) return train<T>(program, network, read_splits());

@@ -57,7 +57,7 @@ if(POSTA_SANITIZE)
 endif()
 
 # A folder of C++ files is one executable, and one test.
-foreach(folder io engine train uncertainty methods tabular images molecules)
+foreach(folder io engine train uncertainty methods tabular images molecules potential)
   file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
   posta_test_objects(test_${folder}_objects ${sources})
   target_link_libraries(test_${folder}_objects PUBLIC posta_formats)

@@ -1,4 +1,5 @@
-posta_test_objects(test_cuda_objects main.cpp ops.cpp training.cpp)
+posta_test_objects(test_cuda_objects main.cpp derivatives.cpp ops.cpp training.cpp)
+target_link_libraries(test_cuda_objects PUBLIC ZLIB::ZLIB)
 
 posta_link_test(test_cuda test_cuda_objects posta_test_tasks posta::cuda)
 posta_add_test(cuda test_cuda)

@@ -4,7 +4,7 @@
 #include <cstdlib>
 #include <fstream>
 #include <map>
-#include <posta/chemistry/xyz.hpp>
+#include <posta/chemistry/extended_xyz.hpp>
 #include <posta/imaging/nifti.hpp>
 #include <posta/io/npy.hpp>
 #include <posta/io/safetensors.hpp>
@@ -37,7 +37,15 @@ void npy(const Path& file) {
   posta::read_npy<posta::Index>(file);
 }
 
-void xyz(const Path& file) { posta::to_tensor(posta::read_xyz(file)); }
+void xyz(const Path& file) {
+  posta::to_tensor(posta::read_xyz(file));
+  for (const posta::Structure& structure : posta::read_structures(file)) {
+    posta::detail::xyz_record(structure);
+    if (structure.positions.size() < 4)
+      posta::detail::for_periodic_pairs(structure.positions, structure.cell, 2,
+                                        [](const auto&... /*edge*/) {});
+  }
+}
 
 void nifti(const Path& file) { posta::read_nifti(file); }
 

@@ -36,6 +36,8 @@ def full_pipe():
 class TaskContract:
     program = ""
     weight = "head.weight"
+    plots = 9
+    keeps_best = True
     # Of the metrics, from the saved predictions.
     tolerance = 1e-9
 
@@ -121,7 +123,7 @@ class TaskContract:
         self.assertTrue(0 < run.metrics["fit_seconds"] < run.metrics["seconds"])
         self.assertEqual(run.column("epoch"), [1, 2, 3])
         self.assertEqual(run.metrics["steps"], run.history[-1]["step"])
-        best = min(run.history, key=lambda row: row["validation_nll"])
+        best = min(run.history, key=lambda row: row["validation_nll"]) if self.keeps_best else run.history[-1]
         self.assertEqual(run.metrics["sigma_scale"], best["sigma_scale"])
         self.assertIn(f"{run.metrics['mae']:#.4g}", run.stdout)
 
@@ -184,7 +186,7 @@ class TaskContract:
         plots = [ElementTree.fromstring(svg) for svg in re.findall(r"<svg.*?</svg>", page, re.DOTALL)]
         titles = {plot[0].text for plot in plots}
         self.assertLessEqual({"Calibration", "Coverage against novelty", "Validation error", "Temperatures"}, titles)
-        self.assertEqual(len(plots) + page.count("<img"), 9)
+        self.assertEqual(len(plots) + page.count("<img"), self.plots)
         self.assertEqual(re.findall(r'(?:src|href)="(?!data:)|<script|\bnan\b', re.sub('base64,[^"]*', "", page)), [])
         self.assertIn(f"<dt>mae</dt><dd>{run.metrics['mae']:.4g}</dd>", page)
 

@@ -48,6 +48,22 @@ class Examples(ProgramTest):
         self.assertEqual(len(rounds), 10)
         self.assertLess(min(by_sigma for _, by_sigma, _ in rounds[:5]), min(at_random for _, _, at_random in rounds))
 
+    def test_gradients_make_a_better_surrogate(self):
+        plain, informed, _, coverage = numbers_in(self.execute("surrogate").stdout)
+        self.assertLess(informed, plain / 2)
+        self.assertGreater(coverage, 0.8)
+
+    def test_the_residual_alone_solves_poissons_equation(self):
+        self.assertLess(numbers_in(self.execute("poisson").stdout)[0], 2e-3)
+
+    def test_dynamics_keeps_its_energy_and_is_stopped_by_sigma(self):
+        lines = self.execute("dynamics").stdout.splitlines()
+        (drift, kinetic), (_, _, cool_error, _), (_, _, hot_error, hot_coverage) = map(numbers_in, lines)
+        self.assertLess(drift, kinetic / 100)
+        self.assertTrue(lines[2].startswith("Stopped by sigma"), lines)
+        self.assertTrue(cool_error < hot_error < 0.2, lines)
+        self.assertGreater(hot_coverage, 0.7)
+
 
 if __name__ == "__main__":
     unittest.main()

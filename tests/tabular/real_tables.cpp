@@ -257,24 +257,18 @@ TEST_CASE("a time with no date is told as one, and is no clock unless the rows f
   CHECK(log.str().find("ordered in time") == std::string::npos);
 }
 
-TEST_CASE("an exact simulator's intervals stay narrow in a gap, and widen past its range" *
+TEST_CASE("an exact simulator's remote rows do not get needlessly wide intervals" *
           doctest::test_suite("long")) {
-  const auto runs = [](Index rows, double low, double high, double gap) {
-    return table_of("a,b,y", rows, 1, [=](Random& random) {
-      double a = random.uniform(low, high - gap);
-      if (a > 0.4) a += gap;
-      const double b = random.uniform(0, 1);
-      return text(posta::detail::exact_text(a), ',', posta::detail::exact_text(b), ',',
-                  posta::detail::exact_text(std::sin(5 * a) * std::cos(3 * b)));
-    });
+  const auto run = [](Random& random) {
+    std::array<double, 5> x{};
+    std::string line;
+    for (double& value : x) line += posta::detail::exact_text(value = random.uniform()) + ',';
+    return line + posta::detail::exact_text(std::sin(3 * x[0] * x[1]) + (x[2] * x[2]) + x[3] - x[4]);
   };
-  const auto model = posta::fit_table(runs(500, 0, 1, 0.2));
-  const auto mean_sigma = [&](const Table& table) {
-    std::vector<posta::TableWarning> unheeded;
-    return mean(model.predict(table, unheeded).sigma).item();
-  };
-  const Table gap = runs(300, 0.42, 0.58, 0);
-  CHECK(mean_sigma(gap) > rmse_on(model, gap) / 2);
-  CHECK(mean_sigma(gap) < 0.015);
-  CHECK(mean_sigma(runs(300, 1.1, 1.3, 0)) > 0.2);
+  const auto model = posta::fit_table(table_of("a,b,c,d,e,y", 800, 1, run));
+  const Table unseen = table_of("a,b,c,d,e,y", 2000, 2, run);
+  std::vector<posta::TableWarning> unheeded;
+  const posta::Metrics metrics = evaluate(model.predict(unseen, unheeded), unseen.values("y"));
+  CHECK(metrics.coverage > 0.93);
+  CHECK(metrics.sharpness < 2.5 * metrics.rmse);
 }

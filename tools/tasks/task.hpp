@@ -278,7 +278,7 @@ class Program {
 
   std::string source_of_weights(const posta::History& history) const {
     return history.epochs.empty() ? options_.model
-                                  : cli::text("epoch ", history.best_epoch, " of ", history.epochs.size());
+                                  : cli::text("epoch ", history.result.number, " of ", history.epochs.size());
   }
 
   /// `fit` compares only a sample of data that is made on demand, and sees neither test data nor a model.

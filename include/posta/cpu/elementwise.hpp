@@ -72,17 +72,21 @@ struct Lanes {
   void store(T* row, Value value) const { value.store(row + first, std::get<Count>(count)...); }
 };
 
+/// The task is a copy, which its own writes cannot alias.
+template <class T, class Task>
+[[gnu::flatten, gnu::noinline]] void run_on_rows(const Task task, Index begin, Index end, Index columns) {
+  constexpr Index lanes = Simd<T>::lanes;
+  for (Index row = begin; row < end; ++row) {
+    Index at = 0;
+    for (; at + lanes <= columns; at += lanes) task(row, Lanes<T>{at, {}});
+    if (at < columns) task(row, Lanes<T, Index>{at, {columns - at}});
+  }
+}
+
 template <class T, class Task>
 void run(const ForEachVector<T, Task>& each) {
   for_ranges(each.rows, grain_for(element_grain, each.columns * each.cost),
-             [&](Index begin, Index end) __attribute__((flatten)) {
-               const Task task = each.task;
-               for (Index row = begin; row < end; ++row) {
-                 for_vectors<T>(each.columns, [&]<class... Count>(Index at, Count... count) {
-                   task(row, Lanes<T, Count...>{at, {count...}});
-                 });
-               }
-             });
+             [&](Index begin, Index end) { run_on_rows<T>(each.task, begin, end, each.columns); });
 }
 
 template <class Task>

@@ -6,8 +6,8 @@
 
 #include "posta/core/config.hpp"
 
-// Element functors are templates on a value `V`: a scalar, the CPU's vector of scalars, or a whole tensor. This
-// is their vocabulary for scalars; cpu/simd.hpp and ops/recorded_map.hpp have the others'.
+// Element functors are templates on a value `V`: a scalar, the CPU's vector of scalars, or a whole tensor.
+// This is their vocabulary for scalars; cpu/simd.hpp and ops/recorded_map.hpp have the others'.
 
 namespace posta::detail::math {
 
@@ -42,7 +42,7 @@ POSTA_HOST_DEVICE T normal_cdf(T x) {
 }
 
 template <class V>
-POSTA_HOST_DEVICE V logistic(V x) {
+[[gnu::always_inline]] inline POSTA_HOST_DEVICE V logistic(V x) {
   return V(1) / (V(1) + bounded_exp(-x));
 }
 

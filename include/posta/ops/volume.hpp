@@ -61,6 +61,22 @@ inline Mixing unfolding(const ConvAxis& axis) {
   return mixing;
 }
 
+/// The slices under a kernel become channels of one image: [batch, z.output, pixels × groups, z.taps, width].
+template <class T>
+Tensor<T> stacked_slices(const Tensor<T>& x, const ConvAxis& z, Index width) {
+  const Tensor<T> padded = z.padding == 0 ? x : pad(x.detach(), 1, z.padding, z.padding);
+  const Index slice_size = axes_of(x.shape(), 2).size();
+  const Strides strides{padded.shape(1) * slice_size, z.stride * slice_size, width, z.dilation * slice_size,
+                        1};
+  const Tensor<T> stacked =
+      read_strided(padded, {x.shape(0), z.output, slice_size / width, z.taps, width}, strides);
+  return record("conv3d", stacked, {x}, [z, shape = x.shape()](const Tensor<T>& gradient, auto& to) {
+    const Tensor<T> slices =
+        reshape(permute(gradient, {0, 1, 3, 2, 4}), with_extent(shape, 1, z.output * z.taps));
+    to.give(0, mix("conv3d", slices, 1, unfolding(z).transposed()));
+  });
+}
+
 template <class T>
 Tensor<T> as_images(const Tensor<T>& volumes) {
   return reshape(volumes, Shape{volumes.shape(0) * volumes.shape(1)} + axes_of(volumes.shape(), 2));
@@ -101,14 +117,12 @@ Tensor<T> conv3d(const Tensor<T>& x, const Tensor<T>& weight, const Tensor<T>& b
       detail::image_geometry(name, images, {weight.shape(1), weight.shape(2)}, weight.shape(4),
                              {in_slice(stride), in_slice(padding), in_slice(dilation), groups});
   const Shape shape{x.shape(0), z.output, geometry.y.output, geometry.x.output, geometry.out_channels};
-  // The slices under the kernel become channels of one image.
-  const Tensor<T> slices = reshape(detail::mix(name, x, 1, detail::unfolding(z)),
-                                   {images[0], z.taps, images[1] * images[2] * groups, weight.shape(3)});
   const Tensor<T> flat_weight =
       reshape(permute(weight, {1, 2, 0, 3, 4}),
               {weight.shape(1), weight.shape(2), geometry.in_channels, weight.shape(4)});
-  return detail::convolution(name, geometry, shape, reshape(permute(slices, {0, 2, 1, 3}), images),
-                             flat_weight, bias, fusion, groups);
+  return detail::convolution(name, geometry, shape,
+                             reshape(detail::stacked_slices(x, z, weight.shape(3)), images), flat_weight,
+                             bias, fusion, groups);
 }
 
 /// The transpose of `conv3d` with these options; shapes are as there.

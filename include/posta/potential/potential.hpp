@@ -104,9 +104,10 @@ inline Splits<std::vector<Structure>> split(const std::vector<Structure>& struct
 }
 
 /// Trains on whichever of its energy, forces and stress each structure has.
-template <class T = float>
+/// `Structures` is deduced only so that braces in its place mean options.
+template <class T = float, std::same_as<std::vector<Structure>> Structures>
 Potential<T> fit_potential(const Equivariant& network, const std::vector<Structure>& train,
-                           const std::vector<Structure>& validation, const FitOptions& options = {},
+                           const Structures& validation, const FitOptions& options = {},
                            const std::type_identity_t<Method<T>>& method = {}) {
   return detail::made_together("fit_potential", [&] {
     detail::require_sound_labels("training", train);

@@ -60,7 +60,7 @@ inline std::vector<Candidate> usual_candidates(TableEffort effort, bool has_cloc
 
   std::vector<Candidate> all{sparse, binned, smooth, brief, additive, linear};
   if (effort == TableEffort::low)
-    all = {binned.times(0.2), smooth.times(0.05), brief.times(0.3), additive.times(0.6), linear.times(0.3)};
+    all = {binned.times(0.12), smooth.times(0.025), brief.times(0.2), additive.times(0.4), linear.times(0.2)};
   if (effort == TableEffort::high) {
     for (Candidate longer : {smooth.times(3, 2), binned.times(2, 2), sparse.times(2, 2)}) {
       longer.name += " and wide";

@@ -122,7 +122,7 @@ void load_checkpoint(const Path& path, Index steps_per_epoch, Fitted<T>& model, 
       require_same_run(file.metadata, model.recipe, key);
     if (const Index members = saved_members(file.metadata); members != model.members())
       refuse_other_run({"members", text(members), text(model.members())});
-    require_same_data(file, model.input, model.target, run.data_moments);
+    require_same_data(file, model.input, model.given_target(), run.data_moments);
     run.step = read_setting<Index>(file.metadata, "posta.run.step");
     if (run.step < 0) fail("its step is negative");
     run.history = read_history(file, steps_per_epoch, run.step);

@@ -193,7 +193,7 @@ class CalibrationFitter {
     }
     // Noise in an image does as much harm where sigma is small.
     if (result_.novelty.summary.features != Features::patches) output.usual_sigma = std::exp(logarithms);
-    // A network that is nearly exact has learnt how its function bends, and so bridges a gap well.
+    // A network that is nearly exact has learnt how its function bends, and so bridges a small gap well.
     if (output.growth > 0) output.growth_within = std::min(60 * std::sqrt(squares) / output.growth, 1.0);
     if (output.growth == 0) output.growth = std::sqrt(squares) / std::max(usual_distance, 0.05);
   }

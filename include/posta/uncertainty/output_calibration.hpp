@@ -15,8 +15,10 @@ struct Reach {
   double excess = 0;
   double overshoot = 0;
 
-  double length(double share_of_distance = 1) const {
-    return excess == 0 ? share_of_distance * distance : std::hypot(share_of_distance * distance, excess);
+  /// A short distance counts for only a share of itself, and a long one in full.
+  double length(double share = 1) const {
+    const double counted = distance * std::lerp(1, share, 0.01 / (0.01 + (distance * distance)));
+    return excess == 0 ? counted : std::hypot(counted, excess);
   }
 };
 
@@ -46,7 +48,7 @@ struct OutputCalibration {
   double scale = 1;
   /// The sigma that is added for each unit of `Reach::length`.
   double growth = 0;
-  /// The share of it that holds within the inputs' ranges.
+  /// The share of it that holds at short distances within the inputs' ranges.
   double growth_within = 1;
   /// Unless it is 0, sigma grows faster where it is above this, and slower where it is below.
   double usual_sigma = 0;

@@ -87,6 +87,9 @@ void report(const Program& program, const posta::Potential<T>& potential, const 
     const std::string prefix = name == first->first ? "" : name + '.';
     predictions.put(prefix + "mean", prediction.mean);
     predictions.put(prefix + "sigma", prediction.sigma);
+    const auto [lower, upper] = prediction.interval();
+    predictions.put(prefix + "lower", lower);
+    predictions.put(prefix + "upper", upper);
     predictions.put(prefix + "target", comparison.labels());
     if (prediction.novelty.defined()) predictions.put(prefix + "novelty", prediction.novelty);
     plots.emplace_back("The " + name, parity_plot(prediction, comparison.labels()));
@@ -104,11 +107,14 @@ void predict_file(const Program& program, const posta::Potential<T>& potential,
   using posta::detail::exact_text;
   Structures all;
   posta::Index unusual = 0;
+  std::vector<double> seconds;
   const molecule_folder::Contents contents(program.options().predict);
   for (const molecule_folder::File& file : contents.files()) {
     const Structures frames = posta::read_structures(file.path, keys);
     for (std::size_t frame = 0; frame < frames.size(); ++frame) {
+      const auto began = std::chrono::steady_clock::now();
       const posta::PotentialPrediction said = predict_frame(potential, frames, frame, file.path.string());
+      seconds.push_back(seconds_since(began));
       posta::Structure& written = all.emplace_back(frames[frame]);
       // What another model left would pass for this one's.
       for (const char* key : {"free_energy", "stress", "stress_sigma", "virial", "novelty"})
@@ -131,6 +137,9 @@ void predict_file(const Program& program, const posta::Potential<T>& potential,
   posta::write_structures(path, all);
   std::cout << "Wrote " << all.size() << " structures, with energies, forces and their sigmas, to "
             << path.string() << '\n';
+  std::ranges::sort(seconds);
+  std::cout << cli::text(std::setprecision(3), "A structure took ", 1e3 * seconds[seconds.size() / 2],
+                         " ms at the median\n");
   if (20 * unusual > std::ssize(all))
     cli::warn(cli::text(unusual, " of ", all.size(),
                         " structures are unlike the training data: their novelty is above 0.99"));

@@ -55,9 +55,9 @@ inline posta::Structure with_labels(posta::Structure structure) {
   return structure;
 }
 
-/// Of eight atoms each, which stray about as far as they would at up to 600 K.
+/// Of 27 atoms each, which stray about as far as they would at up to 600 K.
 inline std::vector<posta::Structure> generated_copper(posta::Index count, posta::Random random) {
-  std::vector<posta::Structure> crystals(count, copper_crystal(2));
+  std::vector<posta::Structure> crystals(count, copper_crystal(3));
   for (posta::Structure& crystal : crystals) {
     posta::Matrix3 strain{};
     for (int i = 0; i < 9; ++i) strain[i / 3][i % 3] = random.uniform(-0.03, 0.03);
