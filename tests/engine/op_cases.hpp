@@ -178,7 +178,7 @@ void add_sequence_ops(Ops<T>& ops) {
   OP("gru", hidden(recur<posta::detail::GruCell>(x[0], x[1], x[2], x[3])));
   OP("lstm", hidden(recur<posta::detail::LstmCell>(x[0], x[1], x[2], x[3])));
   OP("attention",
-     scaled_dot_product_attention(x[0], x[1], x[2], {.attn_mask = x.size() > 3 ? x[3] : posta::Tensor<T>()}));
+     scaled_dot_product_attention(x[0], x[1], x[2], {.attn_bias = x.size() > 3 ? x[3] : posta::Tensor<T>()}));
   const posta::Tensor<T> padding({2, 4}, {0, 0, 0, 0, 0, 1, 0, 1});
   OP("attention_masked",
      scaled_dot_product_attention(x[0], x[1], x[2],

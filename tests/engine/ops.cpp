@@ -96,6 +96,17 @@ TEST_CASE("under a SecondOrderGuard, each op's value and gradients are still PyT
       });
 }
 
+TEST_CASE("a polynomial's derivatives end in zeros, even at 0") {
+  const SecondOrderGuard second_order;
+  const auto x = Tensor<double>({2}, {0, 2}).set_requires_grad();
+  Tensor<double> y = pow(x, 3) + pow(x, 1);
+  for (const auto& expected : {std::vector{1.0, 13.0}, {0, 12}, {6, 6}, {0, 0}, {0, 0}}) {
+    y = grad(sum(y), {x}).front();
+    CHECK(test::to_vector(y) == expected);
+  }
+  CHECK(sum(grad(sum(grad(sum(3 * x), {x}).front()), {x}).front()).item() == 0);
+}
+
 TEST_CASE("what has no second derivative is refused by name") {
   const auto x = Tensor<double>::ones({2, 2}).set_requires_grad();
   const auto fused = linear(x, x, {}, {.activation = Activation::gelu});

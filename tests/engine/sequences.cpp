@@ -72,7 +72,11 @@ TEST_CASE_TEMPLATE("with PyTorch's state_dict, sequence and volume layers give i
 TEST_CASE("a query whose keys are all hidden gives no NaN") {
   const auto x = Tensor<float>::ones({1, 1, 2, 3});
   const auto hidden = Tensor<float>::full({2}, -std::numeric_limits<float>::infinity());
-  CHECK(test::gap(scaled_dot_product_attention(x, x, x, {.attn_mask = hidden}), x) < 1e-6);
+  CHECK(test::gap(scaled_dot_product_attention(x, x, x, {.attn_bias = hidden}), x) < 1e-6);
+  const Tensor<float> rising({1, 1, 2, 1}, {1, 10});
+  const AttentionMask<float> padded_first{.key_padding_mask = Tensor<float>({1, 2}, {1, 0}),
+                                          .is_causal = true};
+  CHECK(test::gap(scaled_dot_product_attention(x, x, rising, padded_first), rising) == 0);
 }
 
 TEST_CASE("sequence and volume layers refuse what does not fit, by name") {

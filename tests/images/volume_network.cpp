@@ -3,7 +3,8 @@
 #include "support/checks.hpp"
 #include "support/scratch.hpp"
 
-TEST_CASE("a U-Net learns from neighbouring slices, and takes volumes of any size" * doctest::test_suite("long")) {
+TEST_CASE("a U-Net learns from neighbouring slices, and takes volumes of any size" *
+          doctest::test_suite("long")) {
   using Volumes = posta::Tensor<double>;
   posta::Random random;
   // Each voxel's target is the voxel of the slice before.

@@ -110,7 +110,8 @@ TEST_CASE("a pair's force fades to 0 at the cutoff, and a lone atom has none") {
 TEST_CASE("the training loss's gradient is that of finite differences") {
   std::vector<Structure> structures = alloys();
   structures.erase(structures.begin() + 2);
-  const detail::StructureDataset data("training", structures, alloy().network());
+  const detail::PotentialForm form = detail::form_for(structures, alloy().network());
+  const detail::StructureDataset data("training", structures, form);
   const Batch batch = data.batch(std::vector<Index>{0, 1, 2, 3, 4}, Random());
   const Network<double>& network = alloy().model().network();
   const auto loss = [&] {
@@ -181,6 +182,21 @@ TEST_CASE("what training had no labels of has an infinite sigma") {
   CHECK(std::isinf(said.forces_sigma[0][0]));
 }
 
+TEST_CASE("a repeated cell keeps its stress's sigma, and an undetermined composition has no energy") {
+  const auto potential = fit_potential(small_network(), task::generated_copper(2, Random(1)),
+                                       task::generated_copper(2, Random(2)), {.epochs = 1});
+  const PotentialPrediction small = potential.predict(task::copper_crystal(3));
+  const PotentialPrediction large = potential.predict(task::copper_crystal(4));
+  CHECK(large.stress_sigma[0][0] / small.stress_sigma[0][0] == Approx(1).epsilon(1e-3));
+  CHECK(large.energy_sigma / small.energy_sigma == Approx(64.0 / 27).epsilon(1e-3));
+
+  const auto of_monoxide = fit_potential(small_network(), dimers(20, 1, 2, Random()), {.epochs = 1});
+  Structure molecule{.elements = {6, 8, 8, 6}, .positions = {{0, 0, 0}, {1.2, 0, 0}, {0, 3, 0}, {1.2, 3, 0}}};
+  CHECK(std::isfinite(of_monoxide.predict(molecule).energy_sigma));
+  molecule.elements.back() = 8;
+  CHECK(std::isinf(of_monoxide.predict(molecule).energy_sigma));
+}
+
 TEST_CASE("structures that cannot be used are refused by number") {
   const auto refuses = [](const auto& damage, const std::string& cause) {
     std::vector<Structure> structures = dimers(4, 1, 2, Random());
@@ -195,6 +211,9 @@ TEST_CASE("structures that cannot be used are refused by number") {
   CHECK(refuses([](Structure& s) { s.energy = test::nan; }, "not finite"));
   CHECK(refuses([](Structure& s) { s.positions[0][0] = test::nan; }, "not finite"));
   CHECK(refuses([](Structure& s) { s.stress.emplace(); }, "no periodic cell"));
+  CHECK(test::throws(
+      [] { fit_potential(small_network(), dimers(20, 1, 2, Random()), FitOptions(), Faithful{}); },
+      {"'faithful'"}));
   CHECK(test::throws<DataError>([] { alloy().predict({}); }, {"0 atoms"}));
   CHECK(test::throws<FileError>([] { load_potential(test::fixture("format/mlp.safetensors")); },
                                 {"not a potential"}));

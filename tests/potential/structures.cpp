@@ -90,15 +90,27 @@ TEST_CASE("labels have the names that MACE, NequIP and QUIP give them") {
       read_text(frame(text(cube, "pbc=\"F F F\" stress=\"0 0 0 0 0 0\""))).front().stress.has_value());
 }
 
-TEST_CASE("a label or a cell that cannot be used is refused, with its line") {
+TEST_CASE("a file's label has one name, and a weight of 0 leaves it out") {
+  const auto mixed = read_text(frame("energy=1 REF_energy=-2") + frame("energy=3") +
+                               frame("REF_energy=0 config_energy_weight=0.0"));
+  CHECK(mixed[0].energy == -2);
+  CHECK_FALSE(mixed[1].energy.has_value());
+  CHECK_FALSE(mixed[2].energy.has_value());
+  CHECK(read_text(frame("E=1") + frame(""), {.energy = "E"}).size() == 2);
+  CHECK(test::throws<FileError>([] { read_text(frame("energy=1"), {.stress = "typo"}); },
+                                {"no frame has 'typo'", "energy"}));
+  CHECK(read_text(frame("", ":momenta:R:3", "1 2 3")).front().arrays.at("momenta")[0][2] == 3);
+}
+
+TEST_CASE("a label or a cell that cannot be used is refused, with its frame") {
   const auto refuses = [](const std::string& bytes, const std::string& cause) {
-    return test::throws<FileError>([&] { read_text(bytes); }, {"line 3", cause});
+    return test::throws<FileError>([&] { read_text(bytes); }, {"frame 1", cause});
   };
   CHECK(refuses(frame("energy=nan"), "'energy' must be 1 finite number"));
-  CHECK(refuses(frame("energy=1", ":forces:R:3", "0 inf 0"), "the force 'inf'"));
+  CHECK(refuses(frame("energy=1", ":forces:R:3", "0 inf 0"), "the force on atom 1"));
   CHECK(refuses(frame(text(cube, "stress=\"1 2 3\"")), "6 or 9"));
   CHECK(refuses(frame("pbc=\"T T T\""), "no Lattice"));
-  CHECK(refuses(frame("units=bohr", ":forces:R:3", "0 0 0"), "forces' unit"));
+  CHECK(refuses(frame("units=bohr", ":forces:R:3", "0 0 0"), "the unit of 'forces'"));
 
   const auto point = Tensor<double>::zeros({1, 3});
   CHECK(test::throws<DataError>([&] { periodic_radius_graph(point, 5, {.periodic = {true, false, false}}); },

@@ -49,12 +49,13 @@ class Potential(TaskContract, ProgramTest):
         out = self.run_task("--model", run.folder / "model.safetensors", "--predict", "new.xyz").folder
         _, comment, atom, *_ = (out / "new_predictions.xyz").read_text().splitlines()
         pairs = dict(word.split("=") for word in shlex.split(comment))
-        self.assertEqual(pairs["Properties"], "species:S:1:pos:R:3:forces:R:3:forces_sigma:R:3")
+        self.assertEqual(pairs["Properties"], "species:S:1:pos:R:3:forces:R:3:REF_forces:R:3:forces_sigma:R:3")
+        self.assertEqual(float(pairs["REF_energy"]), run.predictions.values("energy.target")[0])
         self.assertEqual(pairs["config_type"], "a dimer")
         self.assertEqual(float(pairs["energy"]), run.predictions.values("energy.mean")[0])
         self.assertEqual(float(pairs["energy_sigma"]), run.predictions.values("energy.sigma")[0])
         self.assertTrue(0 <= float(pairs["novelty"]) <= 1)
-        values = tuple(map(float, atom.split()[4:]))
+        values = tuple(map(float, atom.split()[4:7] + atom.split()[10:]))
         self.assertEqual(values, run.predictions.values("mean")[:3] + run.predictions.values("sigma")[:3])
 
     def test_its_own_data_has_a_stress(self):
@@ -63,8 +64,8 @@ class Potential(TaskContract, ProgramTest):
 
     def test_unknown_elements_and_keys_are_named(self):
         self.assert_fails(1, "the element S", "--test", self.xyz("s.xyz", [dimer(0, "S")]))
-        self.assert_fails(1, "frame 1 has no 'E'", "--energy-key", "E")
-        self.assert_fails(1, "frame 1 has no energy", "--data", self.xyz("bare.xyz", ["2\n\nC 0 0 0\nO 1 0 0\n"]))
+        self.assert_fails(1, "no frame has 'E'", "--energy-key", "E")
+        self.assert_fails(1, "no frame has an energy", "--data", self.xyz("bare.xyz", ["2\n\nC 0 0 0\nO 1 0 0\n"]))
         odd = self.xyz("odd.xyz", [dimer(i, energy_key="E") for i in range(20)])
         self.assertIn("16 have an energy", self.train("--data", odd, "--energy-key", "E").stdout)
 

@@ -102,7 +102,7 @@ class Program {
   posta::Model<T> fit(Architecture network, const posta::Dataset& train, const posta::Dataset& validation,
                       const posta::FitOptions& usual, const posta::Ttda& ttda = {}) const {
     return fit_by<T>(
-        network, usual, ttda,
+        std::move(network), usual, ttda,
         [&](const Architecture& chosen, const posta::FitOptions& options, const posta::Method<T>& method) {
           if (options_.exports && cli::leads()) export_data(output(""), train, validation, options);
           began_fit_ = std::chrono::steady_clock::now();

@@ -5,140 +5,56 @@
 #include <string>
 #include <vector>
 
-#include "posta/chemistry/structure.hpp"
+#include "posta/chemistry/labels.hpp"
 #include "posta/chemistry/xyz.hpp"
 
 // Structures with their energies, forces and stress, in the files of ASE, MACE and NequIP.
 namespace posta {
 
-/// What a file calls the labels, in any case. One that is left empty may have any usual name.
-struct LabelKeys {
-  std::string energy{};
-  std::string forces{};
-  /// If it mentions a virial, it is read as one.
-  std::string stress{};
-};
-
 namespace detail {
 
-/// The entry with the given name, or else with the first usual one that is there. Null if there is none.
-template <class Map>
-auto entry_named(const Map& entries, const std::string& given, std::vector<std::string> usual)
-    -> decltype(&*entries.begin()) {
-  if (!given.empty()) usual = {lowercase(given)};
-  for (const std::string& name : usual) {
-    const auto found =
-        std::ranges::find(entries, name, [](const auto& entry) { return lowercase(entry.first); });
-    if (found != entries.end()) return &*found;
-  }
-  return nullptr;
-}
-
-class StructureReader {
- public:
-  StructureReader(const Path& path, const LabelKeys& keys) : reader_(path), keys_(keys) {}
-
-  std::optional<Structure> next() {
-    Structure structure;
-    bool is_first_atom = true;
-    std::optional<std::size_t> forces;
-    auto molecule = reader_.next([&](const XyzComment& comment, const Words& words) {
-      if (std::exchange(is_first_atom, false)) {
-        read_comment(structure, comment);
-        forces = column_of_forces(comment.columns);
-      }
-      if (forces) structure.forces.push_back(reader_.vector_at(words, *forces, "force"));
-    });
-    if (!molecule) return std::nullopt;
-    structure.elements = std::move(molecule->elements);
-    structure.positions = std::move(molecule->positions);
-    return structure;
-  }
-
- private:
-  /// It is read with the first atom's line, which is the one that a message counts.
-  [[noreturn]] void refuse(const auto&... parts) const {
-    reader_.lines().fail("in the comment above, ", parts...);
-  }
-
-  /// MACE's names come first, since beside them `energy` and `forces` are some model's.
-  std::optional<std::size_t> column_of_forces(const XyzColumns& columns) const {
-    const auto* found =
-        entry_named(columns.vectors, keys_.forces,
-                    {"ref_forces", "ref_force", "dft_forces", "dft_force", "forces_dft", "forces", "force"});
-    if (found != nullptr) return found->second;
-    for (const auto& [name, column] : columns.vectors) {
-      if (lowercase(name).find("force") != std::string::npos)
-        warn("the column ", excerpt(name),
-             " is not read as the forces; if it holds them, give it as their key");
-    }
-    return std::nullopt;
-  }
-
-  std::vector<double> numbers_of(const std::pair<const std::string, std::string>& pair,
-                                 std::initializer_list<std::size_t> counts) const {
-    std::vector<double> numbers = parse_numbers(pair.second);
-    if (std::ranges::count(counts, numbers.size()) == 0 ||
-        !std::ranges::all_of(numbers, [](double x) { return std::isfinite(x); }))
-      refuse(excerpt(pair.first), " must be ", join(counts, " or "), " finite number",
-             *counts.begin() > 1 ? "s" : "", ", not ", excerpt(pair.second));
-    return numbers;
-  }
-
-  void read_comment(Structure& structure, const XyzComment& comment) const {
-    structure.info = comment.pairs;
-    std::erase_if(structure.info, [](const auto& pair) {
-      const std::string key = lowercase(pair.first);
-      return key == "properties" || key == "lattice" || key == "cell" || key == "pbc";
-    });
-    structure.cell = cell_of(comment);
-    if (const auto* energy = entry_named(comment.pairs, keys_.energy,
-                                         {"ref_energy", "dft_energy", "energy_dft", "energy", "total_energy",
-                                          "totenergy", "free_energy"})) {
-      structure.energy = numbers_of(*energy, {1}).front();
-      structure.info.erase(energy->first);
-    }
-    if (comment.angstroms_per_unit != 1 && column_of_forces(comment.columns))
-      refuse("the lengths are not in ångström, which leaves the forces' unit in doubt; convert the file");
-    const auto* stress = entry_named(comment.pairs, keys_.stress,
-                                     {"ref_stress", "ref_virials", "ref_virial", "dft_stress", "stress_dft",
-                                      "dft_virial", "stress", "virial", "virials"});
-    // A molecule in a box has no volume to speak of.
-    if (stress == nullptr || !structure.cell.is_periodic() || structure.cell.volume() == 0) return;
-    const bool is_virial = lowercase(stress->first).find("virial") != std::string::npos;
-    structure.stress = symmetric(numbers_of(*stress, {6, 9}), is_virial ? -1 / structure.cell.volume() : 1);
-    structure.info.erase(stress->first);
-  }
-
-  Cell cell_of(const XyzComment& comment) const {
-    Cell cell;
-    if (const auto* lattice = entry_named(comment.pairs, "", {"lattice", "cell"})) {
-      const std::vector<double> numbers = numbers_of(*lattice, {9});
-      for (std::size_t i = 0; i < 9; ++i)
-        cell.vectors[i / 3][i % 3] = numbers[i] * comment.angstroms_per_unit;
-      cell.periodic = comment.repeats;
-    } else if (entry_named(comment.pairs, "pbc", {}) != nullptr && comment.repeats != cell.periodic) {
-      refuse("pbc says that the atoms repeat, and there is no Lattice");
-    }
+inline Cell cell_of(const XyzComment& comment) {
+  for (const char* name : {"lattice", "cell"}) {
+    const auto lattice = entry_named(comment.pairs, name);
+    if (lattice == comment.pairs.end()) continue;
+    const std::vector<double> numbers = finite_numbers(*lattice, {9});
+    Cell cell{.periodic = comment.repeats};
+    for (std::size_t i = 0; i < 9; ++i) cell.vectors[i / 3][i % 3] = numbers[i] * comment.angstroms_per_unit;
     return cell;
   }
+  if (entry_named(comment.pairs, "pbc") != comment.pairs.end() && comment.repeats != Cell().periodic)
+    fail<DataError>("pbc says that the atoms repeat, and there is no Lattice");
+  return {};
+}
 
-  /// From nine numbers, or from Voigt's xx, yy, zz, yz, xz and xy.
-  static Matrix3 symmetric(const std::vector<double>& numbers, double factor) {
-    Matrix3 matrix{};
-    for (std::size_t a = 0; a < 3; ++a) {
-      for (std::size_t b = 0; b < 3; ++b) {
-        const double value = numbers.size() == 9 ? (numbers[(3 * a) + b] + numbers[(3 * b) + a]) / 2
-                                                 : numbers[a == b ? a : 6 - a - b];
-        matrix[a][b] = factor * value;
-      }
+/// With its labels still among its `info` and `arrays`. Empty at the end of the file.
+inline std::optional<Structure> next_frame(XyzReader& reader) {
+  Structure frame;
+  bool is_first_atom = true;
+  auto molecule = reader.next([&](const XyzComment& comment, const Words& words) {
+    if (std::exchange(is_first_atom, false)) {
+      frame.cell = cell_of(comment);
+      frame.info = comment.pairs;
     }
-    return matrix;
-  }
-
-  XyzReader reader_;
-  const LabelKeys& keys_;
-};
+    for (const auto& [name, column] : comment.columns.vectors) {
+      if (column == comment.columns.position) continue;
+      if (comment.angstroms_per_unit != 1)
+        fail<DataError>("its lengths are not in ångström, which leaves the unit of ", excerpt(name),
+                        " in doubt");
+      Vector3& vector = frame.arrays[name].emplace_back();
+      for (std::size_t axis = 0; axis < 3; ++axis)
+        vector[axis] = parse_scientific(words[column + axis]).value_or(std::nan(""));
+    }
+  });
+  if (!molecule) return std::nullopt;
+  std::erase_if(frame.info, [](const auto& pair) {
+    constexpr std::array used{"properties", "lattice", "cell", "pbc", "unit", "units", "length_unit"};
+    return std::ranges::count(used, lowercase(pair.first)) > 0;
+  });
+  frame.elements = std::move(molecule->elements);
+  frame.positions = std::move(molecule->positions);
+  return frame;
+}
 
 inline std::string numbers_text(std::span<const Vector3> vectors) {
   std::string words;
@@ -161,8 +77,11 @@ inline std::string xyz_token(std::string_view words) {
 }
 
 inline std::string xyz_record(const Structure& structure) {
-  auto columns = structure.arrays;
-  if (!structure.forces.empty()) columns["forces"] = structure.forces;
+  std::vector<std::pair<std::string, std::vector<Vector3>>> columns;
+  if (!structure.forces.empty()) columns.emplace_back("forces", structure.forces);
+  for (const auto& [name, vectors] : structure.arrays) {
+    if (name != "forces" || structure.forces.empty()) columns.emplace_back(name, vectors);
+  }
   std::string properties = "species:S:1:pos:R:3";
   const auto require_one_for_each = [&](const std::string& name, const std::vector<Vector3>& vectors) {
     if (vectors.size() != structure.elements.size())
@@ -203,11 +122,20 @@ inline std::string xyz_record(const Structure& structure) {
 
 /// Every frame of a plain or extended XYZ file, which may be gzipped.
 inline std::vector<Structure> read_structures(const std::filesystem::path& path, const LabelKeys& keys = {}) {
-  detail::StructureReader reader(path, keys);
-  std::vector<Structure> structures;
-  while (auto structure = reader.next()) structures.push_back(std::move(*structure));
-  if (structures.empty()) detail::fail_in(path, "the file is empty");
-  return structures;
+  detail::XyzReader reader(path);
+  std::vector<Structure> frames;
+  // Counted from 1; 0 while a fault would be the whole file's.
+  std::size_t number = 1;
+  try {
+    for (; auto frame = detail::next_frame(reader); ++number) frames.push_back(std::move(*frame));
+    number = 0;
+    if (frames.empty()) detail::fail_in(path, "the file is empty");
+    const detail::LabelNames names(frames, keys);
+    while (number < frames.size()) names.take_labels(frames[number++]);
+  } catch (const DataError& error) {
+    detail::fail_in(path, number > 0 ? detail::text("frame ", number, ": ") : "", error.what());
+  }
+  return frames;
 }
 
 /// As extended XYZ, with ASE's names. If it fails, a file already there is untouched.

@@ -23,7 +23,7 @@ struct Structure {
   std::optional<Matrix3> stress{};
   /// The other keys of its comment line in a file.
   std::map<std::string, std::string> info{};
-  /// More columns for `write_structures`, with a vector for each atom.
+  /// Its other columns that have a vector for each atom.
   std::map<std::string, std::vector<Vector3>> arrays{};
 };
 

@@ -89,21 +89,6 @@ class XyzReader {
     return next([](const XyzComment& /*comment*/, const Words& /*words*/) {});
   }
 
-  const LineReader& lines() const { return lines_; }
-
-  /// From `words[first]` on. `what` names a component, for a message.
-  std::array<double, 3> vector_at(const Words& words, std::size_t first, const char* what) const {
-    std::array<double, 3> vector{};
-    for (double& component : vector) {
-      const auto value = parse_scientific(words[first]);
-      if (!value || !std::isfinite(*value))
-        lines_.fail("the ", what, ' ', excerpt(words[first]), " is not a finite number");
-      component = *value;
-      ++first;
-    }
-    return vector;
-  }
-
  private:
   static constexpr Index most_atoms = 10'000'000;
 
@@ -142,7 +127,16 @@ class XyzReader {
     const auto element = parse_element(words[columns.element]);
     if (!element) lines_.fail("unknown element ", excerpt(words[columns.element]));
     molecule.elements.push_back(*element);
-    molecule.positions.push_back(vector_at(words, columns.position, "coordinate"));
+    molecule.positions.push_back({coordinate(words[columns.position]),
+                                  coordinate(words[columns.position + 1]),
+                                  coordinate(words[columns.position + 2])});
+  }
+
+  double coordinate(std::string_view word) const {
+    const auto value = parse_scientific(word);
+    if (!value || !std::isfinite(*value))
+      lines_.fail("the coordinate ", excerpt(word), " is not a finite number");
+    return *value;
   }
 
   void skip_qm9_ending() {

@@ -37,9 +37,8 @@ void add_terms(const TensorProduct<T>& product, const PlacedTerm<T>* terms, Inde
         const auto load = [&](const T* factor, int which) {
           return V::load(factor + term->offsets[which] + (i * V::lanes), count...);
         };
-        V pair = load(b, 1) * load(c, 2);
-        if constexpr (!NarrowFactor) pair = pair * load(a, 0);
-        sums[i] = multiply_add(scale, pair, sums[i]);
+        const V pair = load(b, 1) * load(c, 2);
+        sums[i] = multiply_add(scale, NarrowFactor ? pair : pair * load(a, 0), sums[i]);
       });
     }
     if (!NarrowFactor && output.is_narrow) {

@@ -39,7 +39,7 @@ struct Where {
 // At 0 the next two formulas give 0 times infinity where the limit is 0.
 struct PowerSlopeInBase {
   template <class V> POSTA_HOST_DEVICE V operator()(V base, V exponent) const {
-    return Where{}(exponent, exponent * pow(base, exponent - V(1)), V(0));
+    return exponent * pow(base, Where{}(exponent, exponent - V(1), V(0)));
   }
 };
 

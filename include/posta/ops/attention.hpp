@@ -11,7 +11,7 @@ namespace posta {
 template <class T = float>
 struct AttentionMask {
   /// Added to the scores [batch, heads, queries, keys], with which it broadcasts. Minus infinity hides a key.
-  Tensor<T> attn_mask{};
+  Tensor<T> attn_bias{};
   /// [batch, keys]: not 0 where a key is padding.
   Tensor<T> key_padding_mask{};
   /// Query i sees only the keys up to i.
@@ -27,11 +27,11 @@ Tensor<T> score_offsets(const char* operation, const AttentionMask<T>& mask, con
   constexpr double hidden = -1e30;
   Tensor<T> total;
   const auto add = [&](const Tensor<T>& offsets) { total = total.defined() ? total + offsets : offsets; };
-  if (mask.attn_mask.defined()) {
-    if (broadcast(operation, mask.attn_mask.shape(), scores) != scores)
-      fail<ShapeError>(operation, ": attn_mask ", mask.attn_mask.shape(), " does not fit the scores ",
+  if (mask.attn_bias.defined()) {
+    if (broadcast(operation, mask.attn_bias.shape(), scores) != scores)
+      fail<ShapeError>(operation, ": attn_bias ", mask.attn_bias.shape(), " does not fit the scores ",
                        scores);
-    add(clamp(mask.attn_mask, hidden, -hidden));
+    add(clamp(mask.attn_bias, hidden, -hidden));
   }
   if (const Tensor<T>& padding = mask.key_padding_mask; padding.defined()) {
     require_same_shape(operation, "key_padding_mask", padding.shape(), "[batch, keys]",
@@ -41,7 +41,8 @@ Tensor<T> score_offsets(const char* operation, const AttentionMask<T>& mask, con
   if (mask.is_causal) {
     const auto later = Tensor<T>::empty({scores[2], scores[3]});
     for (Index i = 0; T & offset : later.values()) {
-      offset = i % scores[3] > i / scores[3] ? static_cast<T>(hidden) : 0;
+      // Lower than both other masks together, so that the future never wins a tie with them.
+      offset = i % scores[3] > i / scores[3] ? static_cast<T>(4 * hidden) : 0;
       ++i;
     }
     add(later.to(device));

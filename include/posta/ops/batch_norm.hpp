@@ -109,7 +109,8 @@ Tensor<T> batch_norm(const Tensor<T>& x, const Tensor<T>& weight, const Tensor<T
   const math::Rescale rescale{relu ? 0 : -std::numeric_limits<double>::infinity()};
   const auto statistics = channel_statistics(x, weight, running);
   if (is_recorded_twice(x, weight, bias))
-    return activate(unfused_batch_norm(x, weight, bias, running, statistics), relu ? Activation::relu : Activation::none);
+    return activate(unfused_batch_norm(x, weight, bias, running, statistics),
+                    relu ? Activation::relu : Activation::none);
   const std::array coefficients{statistics.mean, statistics.scale, bias.detach()};
   const T per_row = running.training ? 1 / static_cast<T>(running.rows) : 0;
 

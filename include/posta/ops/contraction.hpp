@@ -37,7 +37,8 @@ using Triple = std::array<Tensor<T>, 3>;
 
 /// Uninitialised values for the open operand, on the others' device.
 template <class T, std::size_t N>
-Tensor<T> empty_operand(const std::array<Shape, N>& shapes, std::size_t open, const std::array<Tensor<T>, N>& operands) {
+Tensor<T> empty_operand(const std::array<Shape, N>& shapes, std::size_t open,
+                        const std::array<Tensor<T>, N>& operands) {
   return Tensor<T>::empty(shapes[open], operands[open == 0 ? 1 : 0].device());
 }
 

@@ -96,9 +96,11 @@ struct FusedProductRule {
     if (saved.defined()) to.refuse_to_record();
     const FusableProduct<Kernels> form{kernels, {x.shape(), w.shape(), gradient.shape()}};
     if (to.wants(input))
-      to.give(input, contract(operation, form, input_operand, Triple<T>{{{}, to.input(weight, w), gradient}}));
+      to.give(input,
+              contract(operation, form, input_operand, Triple<T>{{{}, to.input(weight, w), gradient}}));
     if (to.wants(weight))
-      to.give(weight, contract(operation, form, weight_operand, Triple<T>{{to.input(input, x), {}, gradient}}));
+      to.give(weight,
+              contract(operation, form, weight_operand, Triple<T>{{to.input(input, x), {}, gradient}}));
     if (to.wants(bias)) to.give_summed(bias, gradient);
   }
 };
@@ -120,7 +122,8 @@ Tensor<T> fused_product(const char* operation, const Kernels& kernels, const Sha
   kernels.forward(x, weight.data(), output.data(),
                   Epilogue<T>{data_or_null(bias), activation, data_or_null(residual), data_or_null(slope)});
   if (!is_recorded(x, weight, bias, residual)) return output;
-  FusedProductRule<T, Kernels> rule{operation, kernels, x.detach(), weight.detach(), saves_relu ? output : slope, saves_relu};
+  FusedProductRule<T, Kernels> rule{
+      operation, kernels, x.detach(), weight.detach(), saves_relu ? output : slope, saves_relu};
   return record(operation, std::move(output), {x, weight, bias, residual}, std::move(rule));
 }
 

@@ -60,7 +60,8 @@ struct Propagation {
     const auto& [sent, weights, received] = operands;
     if (open == weight_operand) {
       auto result = Tensor<T>::empty({graph.edges(), sent.shape(-1)}, sent.device());
-      launch(sent.device(), MultiplyEnds<T>{edges_of(graph, sent.shape()), sent.data(), received.data(), result.data()});
+      launch(sent.device(),
+             MultiplyEnds<T>{edges_of(graph, sent.shape()), sent.data(), received.data(), result.data()});
       return result;
     }
     const Tensor<T>& known = open == output_operand ? sent : received;
@@ -110,7 +111,8 @@ Tensor<T> propagate(const Tensor<T>& x, const Tensor<T>& weights, const Graph& g
                              " do not fit ", graph.nodes(), " nodes and ", graph.edges(), " edges");
   }
   detail::common_device("propagate", x, weights, graph.sources, graph.destinations);
-  return detail::contract("propagate", detail::Propagation{graph}, detail::output_operand, detail::Triple<T>{{x, weights, {}}});
+  return detail::contract("propagate", detail::Propagation{graph}, detail::output_operand,
+                          detail::Triple<T>{{x, weights, {}}});
 }
 
 /// Sums x [nodes, ...] within each segment, in order of the nodes: [segment_count, ...].

@@ -31,10 +31,12 @@ Tensor<T> scatter_into(const Shape& shape, int axis, const Tensor<Index>& indice
 
 /// `scatter_into` with a history.
 template <class T>
-Tensor<T> scattered(const char* operation, const Shape& shape, int axis, const Tensor<Index>& indices, const Tensor<T>& picked) {
-  return record(operation, scatter_into(shape, axis, indices, picked), {picked}, [axis, indices](const Tensor<T>& gradient, auto& to) {
-    to.give(0, index_select(gradient, axis, indices));
-  });
+Tensor<T> scattered(const char* operation, const Shape& shape, int axis, const Tensor<Index>& indices,
+                    const Tensor<T>& picked) {
+  return record(operation, scatter_into(shape, axis, indices, picked), {picked},
+                [axis, indices](const Tensor<T>& gradient, auto& to) {
+                  to.give(0, index_select(gradient, axis, indices));
+                });
 }
 
 }  // namespace detail

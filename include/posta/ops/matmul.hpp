@@ -17,13 +17,16 @@ struct StackProduct {
   template <class T>
   Tensor<T> operator()(std::size_t open, const Triple<T>& operands) const {
     const auto& [a, b, c] = operands;
-    const auto multiply = [&](Device device, Factor<T> left, Factor<T> right, Index height, Index width, Index inner) {
+    const auto multiply = [&](Device device, Factor<T> left, Factor<T> right, Index height, Index width,
+                              Index inner) {
       auto result = Tensor<T>::empty(stack + Shape{height, width}, device);
       launch(device, Gemm<T>{left, right, result.data(), height, width, inner, stack.size()});
       return result;
     };
-    if (open == input_operand) return multiply(c.device(), {c.data()}, {b.data(), true}, rows, depth, columns);
-    if (open == weight_operand) return multiply(c.device(), {a.data(), true}, {c.data()}, depth, columns, rows);
+    if (open == input_operand)
+      return multiply(c.device(), {c.data()}, {b.data(), true}, rows, depth, columns);
+    if (open == weight_operand)
+      return multiply(c.device(), {a.data(), true}, {c.data()}, depth, columns, rows);
     return multiply(a.device(), {a.data()}, {b.data()}, rows, columns, depth);
   }
 };
@@ -44,7 +47,8 @@ struct LinearKernels {
     launch(x.device(), Gemm<T>{{x.data()}, {weight}, output, rows, out, in, 1, epilogue});
   }
   void backward_input(const Tensor<T>& weight, const T* gradient, const T* addend, T* of_input) const {
-    launch(weight.device(), Gemm<T>{{gradient}, {weight.data(), true}, of_input, rows, in, out, 1, {.residual = addend}});
+    launch(weight.device(),
+           Gemm<T>{{gradient}, {weight.data(), true}, of_input, rows, in, out, 1, {.residual = addend}});
   }
   void backward_weight(const Tensor<T>& x, const ProloguePass<T>& gradient, T* of_weight) const {
     launch(x.device(), LinearBackwardWeight<T>{gradient, x.data(), in, of_weight});
@@ -62,7 +66,8 @@ Tensor<T> linear(const Tensor<T>& x, const Tensor<T>& weight, const Tensor<T>& b
                              "; they must be [..., in] and [in, out]");
   }
   const detail::LinearKernels<T> kernels{detail::row_count(x.shape()), weight.shape(0), weight.shape(1)};
-  return detail::fused_product("linear", kernels, detail::with_extent(x.shape(), -1, kernels.out), x, weight, bias, fusion);
+  return detail::fused_product("linear", kernels, detail::with_extent(x.shape(), -1, kernels.out), x, weight,
+                               bias, fusion);
 }
 
 /// As NumPy's: the last two axes are matrices, the others broadcast, and one axis is a vector.

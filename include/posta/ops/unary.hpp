@@ -9,8 +9,8 @@ namespace detail {
 
 /// `saved` is what the function's slope takes.
 template <class T, class Function>
-Tensor<T> chain(const char* operation, const Function& function, const Tensor<T>& gradient, const Tensor<T>& saved,
-                const InputGradients<T>& to) {
+Tensor<T> chain(const char* operation, const Function& function, const Tensor<T>& gradient,
+                const Tensor<T>& saved, const InputGradients<T>& to) {
   return recorded_map(operation, math::Chain<Function>{function}, gradient,
                       math::slope_from_output<Function> ? to.output(saved) : to.input(0, saved));
 }
@@ -74,7 +74,9 @@ Tensor<T> activate(const Tensor<T>& x, Activation activation) {
   // One rule for all activations is less to compile than one for each.
   return detail::record("activate", y, {x}, [=](const Tensor<T>& gradient, auto& to) {
     Tensor<T> slopes;
-    detail::with_activation(activation, [&](auto function) { slopes = detail::chain("activate", function, gradient, saved, to); });
+    detail::with_activation(activation, [&](auto function) {
+      slopes = detail::chain("activate", function, gradient, saved, to);
+    });
     to.give(0, std::move(slopes));
   });
 }

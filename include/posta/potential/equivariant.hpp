@@ -5,66 +5,15 @@
 #include <optional>
 #include <vector>
 
-#include "posta/core/settings.hpp"
 #include "posta/nn/embedding.hpp"
 #include "posta/nn/network.hpp"
 #include "posta/ops/reduce.hpp"
+#include "posta/potential/form.hpp"
 #include "posta/potential/neighbours.hpp"
 #include "posta/potential/products.hpp"
 
-namespace posta {
-namespace detail {
-template <class T>
-class EquivariantNetwork;
-}  // namespace detail
-
-/// A potential's network, after MACE (Batatia et al., 2022). Its energy is the same under rotation,
-/// reflection, translation and any order of the atoms, and its forces and stress are that energy's
-/// derivatives.
-struct Equivariant {
-  Index channels = 32;
-  /// Each carries word of an atom one `cutoff` further.
-  Index layers = 2;
-  /// Of the spherical harmonics in which an atom sees its neighbours, from 1 to 3.
-  Index degree = 2;
-  /// In ångström.
-  double cutoff = 5;
-  /// The number of functions of distance.
-  Index basis = 16;
-
-  // `fit_potential` finds these in the training data.
-  std::vector<Index> elements{};
-  /// For each of the elements, the energy that an atom adds before the network.
-  std::vector<double> references{};
-  /// How many an atom usually has.
-  double neighbours = 1;
-  bool has_energies = false;
-  bool has_forces = false;
-  bool has_stress = false;
-
-  template <class T = float>
-  [[gnu::noinline]] detail::EquivariantNetwork<T> build(NetworkSpec spec) const {
-    check();
-    if (elements.empty() || references.size() != elements.size() || spec.input_shape.rank() != 2 ||
-        spec.input_shape[1] != detail::line_width || spec.target_shape[-1] != 3)
-      detail::fail("Equivariant: fit_potential trains it, and load_potential opens it");
-    return {*this, spec.random};
-  }
-
-  void check() const {
-    const auto require = [](const char* name, auto value, double low, double end) {
-      detail::require_within("Equivariant", name, static_cast<double>(value), low, end);
-    };
-    require("channels", channels, 1, 1e4);
-    require("layers", layers, 1, 100);
-    require("degree", degree, 1, detail::highest_degree + 1);
-    require("cutoff", cutoff, 1, 100);
-    require("basis", basis, 2, 1e4);
-    require("neighbours", neighbours, 1, 1e4);
-  }
-};
-
-namespace detail {
+// A potential's network.
+namespace posta::detail {
 
 /// A potential's targets are [structures, slots, 3], in which each quantity has a channel, and the first few
 /// of the slots. Errors add up over the atoms, so the energy and the virial are divided by the root of their
@@ -86,7 +35,7 @@ template <class T>
 class EquivariantLayer : public Module<T> {
  public:
   /// The features that it takes and gives have the degrees `in` and `out`.
-  EquivariantLayer(const Equivariant& form, Index radial, Index in, Index out, Random& random)
+  EquivariantLayer(const PotentialForm& form, Index radial, Index in, Index out, Random& random)
       : along_edges_(coupling({form.degree, in, form.degree}, 1 / std::sqrt(form.neighbours))),
         squaring_(coupling({form.degree, form.degree, form.degree}, 0.3)),
         cubing_(coupling({form.degree, form.degree, out}, 0.3)),
@@ -104,7 +53,7 @@ class EquivariantLayer : public Module<T> {
   /// Summing over the neighbours first, and multiplying the sums, gives terms in up to four atoms at the cost
   /// of pairs.
   Tensor<T> operator()(const Tensor<T>& features, const PairFeatures<T>& pairs,
-                       const Neighbours<T>& atoms) const {
+                       const AtomGraph<T>& atoms) const {
     const Graph& graph = atoms.graph;
     const Tensor<T> density = coupled(along_edges_, pairs.harmonics, send_(features), filter_(pairs.radial),
                                       {{{}, graph.sources, graph.destinations, atoms.pair_of_edge}});
@@ -165,7 +114,7 @@ class AtomTap {
 template <class T>
 class EquivariantNetwork : public Network<T> {
  public:
-  EquivariantNetwork(const Equivariant& form, Random& random)
+  EquivariantNetwork(const PotentialForm& form, Random& random)
       : form_(form),
         embedding_(
             this->add_module("embedding", Embedding<T>(std::ssize(form.elements), form.channels, random))),
@@ -184,7 +133,7 @@ class EquivariantNetwork : public Network<T> {
   }
 
   Gaussian<T> forward(const Tensor<T>& x, const Context& /*context*/) const override {
-    const Neighbours<T> atoms(x, std::ssize(form_.elements), embedding_.weight().device());
+    const AtomGraph<T> atoms(x, std::ssize(form_.elements), embedding_.weight().device());
     const Graph& graph = atoms.graph;
     const auto [invariants, energies, slopes] = differentiated(atoms);
     AtomTap<T>::offer(invariants);
@@ -214,7 +163,7 @@ class EquivariantNetwork : public Network<T> {
   static constexpr Index radial_width = 16;
 
   /// The atoms' invariant features and energies, and the total's gradient in each pair's vector.
-  std::array<Tensor<T>, 3> differentiated(const Neighbours<T>& atoms) const {
+  std::array<Tensor<T>, 3> differentiated(const AtomGraph<T>& atoms) const {
     std::optional<SecondOrderGuard> for_training;
     if (recording) for_training.emplace();
     const RecordingScope record_gradients(true);
@@ -257,7 +206,7 @@ class EquivariantNetwork : public Network<T> {
   }
 
   /// [structures, 9]: the energy's derivative in the strain.
-  static Tensor<T> virials(const Neighbours<T>& atoms, const Tensor<T>& slopes) {
+  static Tensor<T> virials(const AtomGraph<T>& atoms, const Tensor<T>& slopes) {
     const Graph& graph = atoms.graph;
     if (!atoms.has_cells) return Tensor<T>::zeros({graph.segment_count, 9}, slopes.device());
     const Index pairs = slopes.shape(0);
@@ -288,7 +237,7 @@ class EquivariantNetwork : public Network<T> {
     return index_select(concat(quantities, 0), 0, places);
   }
 
-  Equivariant form_;
+  PotentialForm form_;
   const Embedding<T>& embedding_;
   const Linear<T>& radial_;
   const Linear<T>& hidden_;
@@ -298,24 +247,4 @@ class EquivariantNetwork : public Network<T> {
   std::vector<const EquivariantLayer<T>*> layers_;
 };
 
-template <>
-struct Fields<Equivariant> {
-  static constexpr const char* name = "equivariant";
-
-  static void each(auto& self, const auto& visit) {
-    visit("channels", self.channels);
-    visit("layers", self.layers);
-    visit("degree", self.degree);
-    visit("cutoff", self.cutoff);
-    visit("basis", self.basis);
-    visit("elements", self.elements);
-    visit("references", self.references);
-    visit("neighbours", self.neighbours);
-    visit("has_energies", self.has_energies);
-    visit("has_forces", self.has_forces);
-    visit("has_stress", self.has_stress);
-  }
-};
-
-}  // namespace detail
-}  // namespace posta
+}  // namespace posta::detail

@@ -55,7 +55,7 @@ inline std::vector<double> lines_of(const Structure& structure, const std::vecto
 
 /// A batch of such inputs, as one graph. Each pair is an edge there and, next to it, one back.
 template <class T>
-struct Neighbours {
+struct AtomGraph {
   Graph graph;
   /// [atoms].
   Tensor<Index> kinds;
@@ -70,11 +70,12 @@ struct Neighbours {
   std::vector<Index> sizes;
   bool has_cells = false;
 
-  Neighbours(const Tensor<T>& batch, Index elements, Device device) {
+  AtomGraph(const Tensor<T>& batch, Index elements, Device device) {
     std::vector<Index> host_kinds;
     std::vector<Index> segments;
     std::array<std::vector<Index>, 2> ends;
     std::vector<T> host_vectors;
+    if (batch.rank() != 3 || batch.shape(2) != line_width) refuse();
     const T* line = batch.values().data();
     for (Index row = 0; row < batch.shape(0); ++row) {
       const Index offset = std::ssize(segments);
@@ -111,7 +112,11 @@ struct Neighbours {
  private:
   static Index checked(T value, Index limit) {
     if (value >= 0 && value < static_cast<T>(limit)) return static_cast<Index>(value);
-    fail<DataError>("Equivariant: its inputs are not a Potential's");
+    refuse();
+  }
+
+  [[noreturn]] static void refuse() {
+    fail<DataError>("a potential's network takes only the inputs that Potential::predict makes");
   }
 };
 

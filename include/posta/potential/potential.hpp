@@ -7,8 +7,30 @@
 #include "posta/potential/potential_calibration.hpp"
 
 namespace posta {
+namespace detail {
 
-/// Each value is the mean of a Gaussian. A sigma is infinite if the training data had none of its kind.
+inline void require_method_for_potentials(const std::string& name) {
+  const auto refuse = [&](const char* reason) { fail("fit_potential: the method '", name, "' ", reason); };
+  if (name.ends_with("dropout")) refuse("needs dropout, under which no energy would be conserved");
+  if (name == "quantile" || name == "collaborating")
+    refuse("takes one number a sample, and a structure has many");
+  if (name == "faithful") refuse("would change nothing: a potential's sigma never moves its features");
+}
+
+inline void warn_of_uncalibrated_labels(const PotentialForm& form, const std::vector<Structure>& validation) {
+  const auto check = [&](bool is_trained, const char* label, const auto& has) {
+    if (is_trained && std::ranges::none_of(validation, has))
+      warn("no validation structure has ", label, ", so that sigma is not calibrated");
+  };
+  check(form.has_energies, "an energy", [](const Structure& one) { return one.energy.has_value(); });
+  check(form.has_forces, "forces", [](const Structure& one) { return !one.forces.empty(); });
+  check(form.has_stress, "a stress", [](const Structure& one) { return one.stress.has_value(); });
+}
+
+}  // namespace detail
+
+/// Each value is the mean of a Gaussian. A sigma is infinite if the training data had no label of its kind,
+/// as is the energy's for a composition that those in training do not add up to.
 struct PotentialPrediction {
   double energy = 0;
   double energy_sigma = 0;
@@ -29,7 +51,7 @@ class Potential {
  public:
   explicit Potential(Model<T> model)
       : model_(std::move(model)),
-        network_(detail::read_setting<Equivariant>(fitted().recipe, "posta.architecture")) {}
+        network_(detail::read_setting<detail::PotentialForm>(fitted().recipe, "posta.architecture")) {}
 
   [[gnu::noinline]] PotentialPrediction predict(const Structure& structure) const {
     using detail::Quantity;
@@ -40,13 +62,19 @@ class Potential {
     detail::require_finite("predict: the predicted energy and forces", raw.prediction.mean);
     const detail::Novelty& novelty = calibration().novelty;
     const detail::AtomSeparations apart(novelty.summary, raw.features, lines);
-    const std::array was_taught{network_.has_energies, network_.has_forces, network_.has_stress};
+    const std::array is_known{network_.has_energies && !detail::has_open_composition(structure, network_),
+                              network_.has_forces, network_.has_stress};
+    // Beyond the training structures' size, all the atoms may well err alike.
+    const double repeats = std::max(
+        static_cast<double>(structure.elements.size()) / static_cast<double>(network_.most_atoms), 1.0);
     const auto read = [&](Quantity quantity, Index slot, double factor, double& mean, double& sigma) {
       const Index place = detail::RawPotential::place(quantity, slot);
       detail::calibrate_element(raw.prediction, place, calibration().outputs[quantity],
                                 apart.at(quantity, slot).reach(novelty.onset), 0);
       mean += factor * raw.prediction.mean.data()[place];
-      sigma = was_taught[quantity] ? factor * raw.prediction.sigma.data()[place] : detail::infinity;
+      sigma = factor * raw.prediction.sigma.data()[place] *
+              (quantity == detail::force_channel ? 1 : std::sqrt(repeats));
+      if (!is_known[quantity]) sigma = detail::infinity;
     };
 
     const std::vector<Vector3> zeros(structure.elements.size());
@@ -66,8 +94,9 @@ class Potential {
     return result;
   }
 
-  /// With what `fit_potential` found in the training data.
   const Equivariant& network() const { return network_; }
+  /// The atomic numbers that it knows.
+  const std::vector<Index>& elements() const { return network_.elements; }
   /// For its history, method and metadata. Only the potential can make its inputs.
   const Model<T>& model() const { return model_; }
   Model<T>& model() { return model_; }
@@ -86,7 +115,7 @@ class Potential {
   }
 
   Model<T> model_;
-  Equivariant network_;
+  detail::PotentialForm network_;
 };
 
 /// Copies of the structures, in three parts. Give the frames of a trajectory `times` or `groups`.
@@ -110,12 +139,14 @@ Potential<T> fit_potential(const Equivariant& network, const std::vector<Structu
                            const Structures& validation, const FitOptions& options = {},
                            const std::type_identity_t<Method<T>>& method = {}) {
   return detail::made_together("fit_potential", [&] {
+    detail::require_method_for_potentials(method.name());
     detail::require_sound_labels("training", train);
     detail::require_sound_labels("validation", validation);
     const detail::Resumption resumption(options, detail::current_ranks());
-    Equivariant form = network;
-    resumption.complete_architecture(form);
-    form = detail::fitted_to(train, form);
+    Equivariant given = network;
+    resumption.complete_architecture(given);
+    detail::PotentialForm form = detail::form_for(train, given);
+    detail::warn_of_uncalibrated_labels(form, validation);
     const detail::StructureDataset training("training", train, form);
     const detail::StructureDataset held_out("validation", validation, form);
     FitOptions own = options;
@@ -131,9 +162,12 @@ Potential<T> fit_potential(const Equivariant& network, const std::vector<Structu
     Model<T> model = detail::fit_new<T>(describe, detail::factory_of<T>(form), training, held_out, own,
                                         method, {.caller_calibrates = true});
     auto& fitted = detail::ModelAccess::fitted(model);
-    if (const FitOptions settled = resumption.options(); settled.calibrate)
+    if (const FitOptions settled = resumption.options(); settled.calibrate) {
+      form.references = detail::references_without_bias(fitted, training, form);
+      detail::overlay(fitted.recipe, describe(resumption));
       fitted.calibration = std::make_shared<const detail::Calibration>(
           detail::calibrate_potential(fitted, training, held_out, settled.novelty));
+    }
     return Potential<T>(std::move(model));
   });
 }
@@ -158,7 +192,7 @@ Potential<T> load_potential(const std::filesystem::path& path, const detail::Giv
   return detail::reading(file, [&] {
     if (detail::find_setting(file.metadata, "posta.architecture") != detail::Fields<Equivariant>::name)
       detail::fail("this model is not a potential");
-    auto network = detail::read_setting<Equivariant>(file.metadata, "posta.architecture");
+    auto network = detail::read_setting<detail::PotentialForm>(file.metadata, "posta.architecture");
     return Potential<T>(Model<T>(detail::fitted_from<T>(file, network, method)));
   });
 }

@@ -74,13 +74,32 @@ DataSummary summary_of_atoms(const Fitted<T>& model, const StructureDataset& tra
   for (const Index row : Random().permutation(train.size())) {
     std::vector<double> lines = train.lines(row);
     features.push_back(predict_lines(model, lines).features);
-    if ((atoms += features.back().shape(0)) >= most_summarised_rows) break;
+    atoms += features.back().shape(0);
+    if (atoms >= most_summarised_rows) break;
   }
   const Tensor<float> rows = concat(features, 0);
   // The elements differ far more than one element's surroundings do, so the usual ridge would hide those.
   DataSummary summary{.features = Features::network, .projection = whitening_projection(rows, 1e-6)};
   summary.set_unit(rows);
   return summary.of(rows);
+}
+
+/// Forces outnumber the energies in training, and leave those a bias that the references can take up.
+template <class T>
+std::vector<double> references_without_bias(const Fitted<T>& model, const StructureDataset& train,
+                                            const PotentialForm& form) {
+  CompositionFit biases(form.elements);
+  for (const Index row : spread_over(train.size(), 500)) {
+    const Structure& structure = train.structure(row);
+    if (!structure.energy) continue;
+    std::vector<double> lines = train.lines(row);
+    const double own =
+        root_of_atoms(structure) * predict_lines(model, lines).prediction.mean.data()[energy_channel];
+    biases.add(structure, *structure.energy - reference_energy(structure, form) - own);
+  }
+  std::vector<double> references = biases.references();
+  std::ranges::transform(references, form.references, references.begin(), std::plus());
+  return references;
 }
 
 /// Errors grow by so many times their own size with each usual distance. Potentials that were trained on the

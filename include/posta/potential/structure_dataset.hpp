@@ -6,7 +6,7 @@
 
 #include "posta/data/dataset.hpp"
 #include "posta/potential/equivariant.hpp"
-#include "posta/uncertainty/cholesky.hpp"
+#include "posta/potential/references.hpp"
 
 // Labelled structures, as `fit` and an `EquivariantNetwork` take them.
 namespace posta::detail {
@@ -27,14 +27,6 @@ inline std::string structure_name(const char* split, Index row) {
 /// What the network's share of a structure's energy and virial are multiplied by.
 inline double root_of_atoms(const Structure& structure) {
   return std::sqrt(static_cast<double>(structure.elements.size()));
-}
-
-/// It stays in double, so that an energy of thousands of eV keeps its meV.
-inline double reference_energy(const Structure& structure, const Equivariant& network) {
-  double total = 0;
-  for (const int element : structure.elements)
-    total += network.references[std::ranges::find(network.elements, element) - network.elements.begin()];
-  return total;
 }
 
 inline void require_sound_labels(const Structure& structure) {
@@ -62,7 +54,7 @@ inline void require_sound_labels(const char* split, const std::vector<Structure>
 class StructureDataset : public Dataset {
  public:
   /// It keeps references to the last two.
-  StructureDataset(const char* split, const std::vector<Structure>& structures, const Equivariant& network)
+  StructureDataset(const char* split, const std::vector<Structure>& structures, const PotentialForm& network)
       : split_(split), structures_(structures), network_(network) {}
 
   Index size() const override { return std::ssize(structures_); }
@@ -132,38 +124,16 @@ class StructureDataset : public Dataset {
  private:
   const char* split_;
   const std::vector<Structure>& structures_;
-  const Equivariant& network_;
+  const PotentialForm& network_;
 };
 
-/// By least squares on the energy for each atom. What the compositions leave open stays near the mean.
-inline std::vector<double> references_for(const std::vector<Structure>& structures,
-                                          const std::vector<Index>& elements) {
-  const Index count = std::ssize(elements);
-  std::vector<double> gram(count * count);
-  std::vector<double> moments(count);
-  std::optional<double> usual;
-  for (const Structure& structure : structures) {
-    if (!structure.energy) continue;
-    const auto atoms = static_cast<double>(structure.elements.size());
-    if (!usual) usual = *structure.energy / atoms;
-    std::vector<double> shares(count);
-    for (const int element : structure.elements)
-      shares[std::ranges::find(elements, element) - elements.begin()] += 1 / atoms;
-    for (Index i = 0; i < count * count; ++i) gram[i] += shares[i / count] * shares[i % count];
-    for (Index i = 0; i < count; ++i) moments[i] += shares[i] * ((*structure.energy / atoms) - *usual);
-  }
-  for (Index i = 0; i < count; ++i) gram[i * (count + 1)] += 1e-9;
-  Cholesky(gram, count).solve(moments);
-  for (double& reference : moments) reference += usual.value_or(0);
-  return moments;
-}
-
-inline Equivariant fitted_to(const std::vector<Structure>& train, Equivariant network) {
-  network.check();
+inline PotentialForm form_for(const std::vector<Structure>& train, const Equivariant& given) {
+  check(given);
+  PotentialForm network{given};
   std::set<Index> elements;
-  network.has_energies = network.has_forces = network.has_stress = false;
   for (const Structure& structure : train) {
     elements.insert(structure.elements.begin(), structure.elements.end());
+    network.most_atoms = std::max(network.most_atoms, std::ssize(structure.elements));
     network.has_energies |= structure.energy.has_value();
     network.has_forces |= !structure.forces.empty();
     network.has_stress |= structure.stress.has_value();
@@ -177,7 +147,12 @@ inline Equivariant fitted_to(const std::vector<Structure>& train, Equivariant ne
     lines += static_cast<double>(data.lines(row).size()) / line_width;
   }
   network.neighbours = std::max(2 * (lines - atoms) / atoms, 1.0);
-  network.references = references_for(train, network.elements);
+  CompositionFit energies(network.elements);
+  for (const Structure& structure : train) {
+    if (structure.energy) energies.add(structure, *structure.energy);
+  }
+  network.references = energies.references();
+  network.open_compositions = energies.open_compositions();
   return network;
 }
 

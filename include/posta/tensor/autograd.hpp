@@ -76,7 +76,7 @@ class BackwardPass {
     if (!result.requires_grad()) {
       fail(
           "backward: the tensor has no history: nothing in it requires a gradient, or a NoGradGuard was "
-          "alive");
+          "alive, or it comes from a grad with no SecondOrderGuard");
     }
     if (!gradient.defined() && result.size() != 1) {
       fail<ShapeError>("backward: shape ", result.shape(),
@@ -135,7 +135,7 @@ class BackwardPass {
   void pass_through(const NodePointer& node, const Tensor<T>& gradient) {
     if (!node->rule) {
       fail("backward: an earlier backward freed the history of this ", node->operation,
-           "; compute it again, or detach it");
+           "; compute it again, or detach it. To train on what grad gives, make a SecondOrderGuard first");
     }
     InputGradients<T> inputs(*this, node);
     (*node->rule)(gradient, inputs);
@@ -244,6 +244,10 @@ std::vector<Tensor<T>> grad(const Tensor<T>& result, const std::vector<Tensor<T>
     const Tensor<T>& found = collected[detail::TensorAccess::node(input).get()];
     gradients.push_back(found.defined() ? found.clone() : Tensor<T>::zeros(input.shape(), input.device()));
     detail::TensorAccess::node(gradients.back()) = detail::TensorAccess::node(found);
+    // A constant gradient must still have a derivative, of 0.
+    if (!found.requires_grad() && detail::is_recorded_twice(input))
+      detail::attach_rule("grad", gradients.back(), std::array{input},
+                          [](const Tensor<T>& /*gradient*/, auto& /*to*/) {});
   }
   return gradients;
 }

@@ -46,15 +46,15 @@ Tensor<T> annealed_loss(const Tensor<T>& mean, const Tensor<T>& sigma, const Ten
   auto rule = [name, m = mean.detach(), s = sigma.detach(), y = target.detach(), t2, t3, weights,
                detach_residual = options.detach_residual](const Tensor<T>& gradient, auto& to) {
     const auto chained = [&](const auto& slope) {
-      return recorded_map(name, slope, to.input(mean_input, m), to.input(sigma_input, s), to.input(target_input, y), t2, t3, weights, gradient);
+      return recorded_map(name, slope, to.input(mean_input, m), to.input(sigma_input, s),
+                          to.input(target_input, y), t2, t3, weights, gradient);
     };
     if (to.wants(mean_input) || to.wants(target_input)) {
       Tensor<T> of_mean = chained(math::AnnealedLossSlopeInMean{detach_residual});
       if (to.wants(target_input)) to.give(target_input, -of_mean);
       to.give(mean_input, std::move(of_mean));
     }
-    if (to.wants(sigma_input))
-      to.give(sigma_input, chained(math::AnnealedLossSlopeInSigma{}));
+    if (to.wants(sigma_input)) to.give(sigma_input, chained(math::AnnealedLossSlopeInSigma{}));
   };
   return record(name, loss, {mean, sigma, target}, std::move(rule));
 }

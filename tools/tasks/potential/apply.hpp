@@ -14,7 +14,7 @@ namespace task {
 class Comparison {
  public:
   void add(double mean, double sigma, double novelty, double label) {
-    // A kind of label that training lacked has no sigma to score.
+    // What training left undetermined has no sigma to score.
     if (std::isinf(sigma)) return;
     for (std::size_t i = 0; const double value : {mean, sigma, novelty, label})
       columns_[i++].push_back(value);
@@ -100,11 +100,37 @@ void report(const Program& program, const posta::Potential<T>& potential, const 
   });
 }
 
+/// The frame's own labels stay, under MACE's names.
+inline posta::Structure with_prediction(posta::Structure frame, const posta::PotentialPrediction& said) {
+  using posta::detail::exact_text;
+  const auto nine_numbers = [](const posta::Matrix3& matrix) {
+    std::string words;
+    for (int i = 0; i < 9; ++i) words.append(i > 0 ? " " : "").append(exact_text(matrix[i / 3][i % 3]));
+    return words;
+  };
+  // What another model left would pass for this one's.
+  for (const char* key : {"free_energy", "stress", "stress_sigma", "virial", "virials", "novelty"})
+    frame.info.erase(key);
+  if (frame.energy) frame.info["REF_energy"] = exact_text(*frame.energy);
+  if (!frame.forces.empty()) frame.arrays["REF_forces"] = frame.forces;
+  if (frame.stress) frame.info["REF_stress"] = nine_numbers(*frame.stress);
+  frame.energy = said.energy;
+  frame.info["energy_sigma"] = exact_text(said.energy_sigma);
+  frame.forces = said.forces;
+  frame.arrays["forces_sigma"] = said.forces_sigma;
+  if (!std::isnan(said.novelty)) frame.info["novelty"] = exact_text(said.novelty);
+  frame.stress.reset();
+  if (std::isnormal(said.stress_sigma[0][0])) {
+    frame.stress = said.stress;
+    frame.info["stress_sigma"] = nine_numbers(said.stress_sigma);
+  }
+  return frame;
+}
+
 /// For --predict: writes NAME_predictions.xyz.
 template <class T>
 void predict_file(const Program& program, const posta::Potential<T>& potential,
                   const posta::LabelKeys& keys) {
-  using posta::detail::exact_text;
   Structures all;
   posta::Index unusual = 0;
   std::vector<double> seconds;
@@ -115,22 +141,8 @@ void predict_file(const Program& program, const posta::Potential<T>& potential,
       const auto began = std::chrono::steady_clock::now();
       const posta::PotentialPrediction said = predict_frame(potential, frames, frame, file.path.string());
       seconds.push_back(seconds_since(began));
-      posta::Structure& written = all.emplace_back(frames[frame]);
-      // What another model left would pass for this one's.
-      for (const char* key : {"free_energy", "stress", "stress_sigma", "virial", "novelty"})
-        written.info.erase(key);
-      written.energy = said.energy;
-      written.info["energy_sigma"] = exact_text(said.energy_sigma);
-      written.forces = said.forces;
-      written.arrays["forces_sigma"] = said.forces_sigma;
-      if (!std::isnan(said.novelty)) written.info["novelty"] = exact_text(said.novelty);
+      all.push_back(with_prediction(frames[frame], said));
       unusual += said.novelty > 0.99 ? 1 : 0;
-      written.stress.reset();
-      if (said.stress_sigma[0][0] == 0) continue;
-      written.stress = said.stress;
-      std::string& sigmas = written.info["stress_sigma"];
-      for (int i = 0; i < 9; ++i)
-        sigmas.append(i > 0 ? " " : "").append(exact_text(said.stress_sigma[i / 3][i % 3]));
     }
   }
   const auto path = program.prediction_output("_predictions.xyz");

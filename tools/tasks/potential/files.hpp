@@ -24,28 +24,21 @@ inline bool is_lone_atom(const posta::Structure& structure) {
 
 inline void append_labelled(Structures& all, const std::filesystem::path& path,
                             const posta::LabelKeys& keys) {
-  posta::Index lone = 0;
-  posta::Index frame = 0;
-  for (posta::Structure& structure : posta::read_structures(path, keys)) {
-    ++frame;
-    const bool lacks_energy = !structure.energy && !keys.energy.empty();
-    const bool lacks_forces = structure.forces.empty() && !keys.forces.empty();
-    if (is_lone_atom(structure)) {
-      ++lone;
-    } else if (lacks_energy || lacks_forces) {
-      posta::detail::fail_in(path, "frame ", frame, " has no '", lacks_energy ? keys.energy : keys.forces,
-                             '\'');
-    } else if (!structure.energy && structure.forces.empty() && !structure.stress) {
-      posta::detail::fail_in(
-          path, "frame ", frame,
-          " has no energy, forces or stress under a usual name; give --energy-key and --forces-key");
-    } else {
-      all.push_back(std::move(structure));
-    }
-  }
-  if (lone > 0)
-    posta::detail::tell(cli::text("note: ", path.string(), ": left out lone atoms (", lone,
-                                  "); the elements' energies are fitted to the other frames"));
+  Structures frames = posta::read_structures(path, keys);
+  const auto bare = std::erase_if(frames, [](const posta::Structure& frame) {
+    return !frame.energy && frame.forces.empty() && !frame.stress;
+  });
+  if (frames.empty())
+    posta::detail::fail_in(
+        path,
+        "no frame has an energy, forces or stress under a usual name; give --energy-key and --forces-key");
+  const auto lone = std::erase_if(frames, is_lone_atom);
+  const auto note = [&](std::size_t count, const char* what) {
+    if (count > 0) posta::detail::tell(cli::text("note: ", path.string(), ": left out ", count, what));
+  };
+  note(bare, " of the frames, which have no label");
+  note(lone, " of the frames, which are lone atoms; the elements' energies are fitted to the others");
+  std::ranges::move(frames, std::back_inserter(all));
 }
 
 inline Structures read_labelled(const std::string& path, const posta::LabelKeys& keys) {
