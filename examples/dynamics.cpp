@@ -78,10 +78,10 @@ class Simulation {
 
 int main() {
   const auto potential = posta::fit_potential(
-      {.channels = 16, .layers = 1}, task::generated_copper(80, posta::Random(0)),
+      {.channels = 16, .layers = 1}, task::generated_copper(60, posta::Random(0)),
       {.epochs = 30, .batch_size = 1, .weight_decay = 0, .keep_best = false, .progress = true});
 
-  Simulation simulation(potential, task::copper_crystal(4), 400);
+  Simulation simulation(potential, task::copper_crystal(5), 400);
   const double first_energy = simulation.total_energy();
   double drift = 0;
   for (int step = 0; step < 500; ++step) {

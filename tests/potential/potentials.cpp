@@ -92,7 +92,7 @@ TEST_CASE("a turn with a reflection turns the forces, and a new order or a far p
     PotentialPrediction turned = alloy().predict(other);
     std::ranges::reverse(turned.forces);
     CHECK(turned.energy == Approx(said.energy).epsilon(1e-10));
-    CHECK(turned.energy_sigma == Approx(said.energy_sigma).epsilon(1e-4));
+    CHECK(turned.forces_sigma.back()[0] == Approx(said.forces_sigma.front()[0]).epsilon(1e-4));
     CHECK(test::gap(tensor_of(turned.forces), matmul(tensor_of(said.forces), tensor_of(turn))) < 1e-9);
   }
 }
@@ -161,7 +161,7 @@ TEST_CASE("a float network keeps the meV of large energies, and its sigma grows 
 }
 
 TEST_CASE("stress is learnt, and a saved ensemble predicts as it did" * doctest::test_suite("long")) {
-  const std::vector<Structure> crystals = task::generated_copper(31, Random());
+  const std::vector<Structure> crystals = task::generated_copper(31, Random(), 3);
   const auto potential = fit_potential(small_network(), {crystals.begin() + 1, crystals.end()},
                                        {.epochs = 40, .batch_size = 1, .members = 2});
   const PotentialPrediction said = potential.predict(crystals[0]);
@@ -183,8 +183,8 @@ TEST_CASE("what training had no labels of has an infinite sigma") {
 }
 
 TEST_CASE("a repeated cell keeps its stress's sigma, and an undetermined composition has no energy") {
-  const auto potential = fit_potential(small_network(), task::generated_copper(2, Random(1)),
-                                       task::generated_copper(2, Random(2)), {.epochs = 1});
+  const auto potential = fit_potential(small_network(), task::generated_copper(2, Random(1), 3),
+                                       task::generated_copper(2, Random(2), 3), {.epochs = 1});
   const PotentialPrediction small = potential.predict(task::copper_crystal(3));
   const PotentialPrediction large = potential.predict(task::copper_crystal(4));
   CHECK(large.stress_sigma[0][0] / small.stress_sigma[0][0] == Approx(1).epsilon(1e-3));

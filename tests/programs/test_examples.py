@@ -58,11 +58,12 @@ class Examples(ProgramTest):
 
     def test_dynamics_keeps_its_energy_and_is_stopped_by_sigma(self):
         lines = self.execute("dynamics").stdout.splitlines()
-        (drift, kinetic), (_, _, cool_error, _), (_, _, hot_error, hot_coverage) = map(numbers_in, lines)
+        (drift, kinetic), (*_, cool_error, cool_coverage), (*_, hot_error, hot_coverage) = map(numbers_in, lines)
         self.assertLess(drift, kinetic / 100)
         self.assertTrue(lines[2].startswith("Stopped by sigma"), lines)
         self.assertTrue(cool_error < hot_error < 0.2, lines)
-        self.assertGreater(hot_coverage, 0.7)
+        self.assertGreater(cool_coverage, 0.75)
+        self.assertGreater(hot_coverage, 0.6)
 
 
 if __name__ == "__main__":

@@ -257,8 +257,7 @@ TEST_CASE("a time with no date is told as one, and is no clock unless the rows f
   CHECK(log.str().find("ordered in time") == std::string::npos);
 }
 
-TEST_CASE("an exact simulator's remote rows do not get needlessly wide intervals" *
-          doctest::test_suite("long")) {
+TEST_CASE("an exact simulator's sigma grows little in small gaps" * doctest::test_suite("long")) {
   const auto run = [](Random& random) {
     std::array<double, 5> x{};
     std::string line;
@@ -268,7 +267,9 @@ TEST_CASE("an exact simulator's remote rows do not get needlessly wide intervals
   const auto model = posta::fit_table(table_of("a,b,c,d,e,y", 800, 1, run));
   const Table unseen = table_of("a,b,c,d,e,y", 2000, 2, run);
   std::vector<posta::TableWarning> unheeded;
-  const posta::Metrics metrics = evaluate(model.predict(unseen, unheeded), unseen.values("y"));
+  const posta::Prediction prediction = model.predict(unseen, unheeded);
+  const posta::Metrics metrics = evaluate(prediction, unseen.values("y"));
   CHECK(metrics.coverage > 0.93);
-  CHECK(metrics.sharpness < 2.5 * metrics.rmse);
+  // With the full growth it would be 1.4 to 1.7.
+  CHECK(mean(prediction.sigma).item() < 1.3 * metrics.rmse);
 }

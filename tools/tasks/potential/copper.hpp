@@ -55,9 +55,11 @@ inline posta::Structure with_labels(posta::Structure structure) {
   return structure;
 }
 
-/// Of 27 atoms each, which stray about as far as they would at up to 600 K.
-inline std::vector<posta::Structure> generated_copper(posta::Index count, posta::Random random) {
-  std::vector<posta::Structure> crystals(count, copper_crystal(3));
+/// Their atoms stray about as far as they would at up to 600 K. With a side below 4, some of an atom's
+/// neighbours are images of each other, and a potential cannot learn what each does alone.
+inline std::vector<posta::Structure> generated_copper(posta::Index count, posta::Random random,
+                                                      int side = 4) {
+  std::vector<posta::Structure> crystals(count, copper_crystal(side));
   for (posta::Structure& crystal : crystals) {
     posta::Matrix3 strain{};
     for (int i = 0; i < 9; ++i) strain[i / 3][i % 3] = random.uniform(-0.03, 0.03);
