@@ -80,7 +80,8 @@ class Runner:
                     if len(active) == self.jobs:
                         break
                     if log := claim(run):
-                        print(f"[{runs.index(run) + 1}/{len(runs)}] {run.folder}", file=sys.stderr, flush=True)
+                        # print would write the line's end apart, and another rank's line could come between.
+                        sys.stderr.write(f"[{runs.index(run) + 1}/{len(runs)}] {run.folder}\n")
                         active[run] = (self.start(programs, run, log), log)
                     if log or run.ended:
                         waiting.remove(run)
