@@ -51,8 +51,8 @@ class Routes(unittest.TestCase):
         self.call("cmake", "--install", BUILD, "--prefix", "first")
         return (self.folder / "first").rename(self.folder / "moved")
 
-    def assert_learns(self, program):
-        self.assertLess(float(re.search(r"mae\s+(\S+)", self.call(self.folder / program), re.IGNORECASE)[1]), 3.2)
+    def assert_learns(self, program, most_mae=3.2):
+        self.assertLess(float(re.search(r"mae\s+(\S+)", self.call(self.folder / program), re.IGNORECASE)[1]), most_mae)
         self.assertTrue((self.folder / "houses.safetensors").exists())
 
     def build(self, *options, flags=(), added=()):
@@ -82,14 +82,17 @@ class Routes(unittest.TestCase):
         return commands["ops_float.cpp"]
 
     def test_compiled_from_an_install(self):
-        (self.folder / "main.cpp").write_text(PROGRAM)
+        # Unoptimised, the usual 5,000 steps would take minutes.
+        brief = PROGRAM.replace("train, validation);", "train, validation, {.epochs = 15});")
+        self.assertNotEqual(brief, PROGRAM)
+        (self.folder / "main.cpp").write_text(brief)
         prefixes = f"-DCMAKE_PREFIX_PATH={self.installed()};{EIGEN_5}"
         flags = ";".join(["-O0", "-march=native", *STRICT])
         self.configure_compiled(
             "-DROUTE=find_package", prefixes, "-DCOMPONENTS=compiled", f"-DMAIN_FLAGS={flags}", CLANG
         )
         self.call("cmake", "--build", "b", "--parallel", 2)
-        self.assert_learns("b/main")
+        self.assert_learns("b/main", most_mae=4.5)
         self.assertNotIn(
             "instruction sets", subprocess.run("b/main", cwd=self.folder, capture_output=True, text=True).stderr
         )
