@@ -13,7 +13,8 @@ from pathlib import Path
 
 import ase.io
 import torch
-from bench_torch import milliseconds_a_call, print_heading, print_row
+from bench_torch import print_heading, print_row
+from peers import milliseconds_a_call
 from torch_potential import Potential
 
 
