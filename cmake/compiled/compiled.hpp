@@ -25,9 +25,7 @@
   PREFIX Tensor<T> linear(const Tensor<T>&, const Tensor<T>&, const Tensor<T>&, const Fusion<T>&);           \
   PREFIX Tensor<T> reshape(const Tensor<T>&, const Shape&);                                                  \
   PREFIX Tensor<T> broadcast_to(const Tensor<T>&, const Shape&);                                             \
-  PREFIX Tensor<T> permute(const Tensor<T>&, std::vector<int>);                                              \
   PREFIX Tensor<T> slice(const Tensor<T>&, int, Index, Index);                                               \
-  PREFIX Tensor<T> concat(const std::vector<Tensor<T>>&, int);                                               \
   PREFIX Tensor<T> index_select(const Tensor<T>&, int, const Tensor<Index>&);                                \
   PREFIX std::vector<Tensor<T>> grad(const Tensor<T>&, const std::vector<Tensor<T>>&);                       \
   PREFIX Gaussian<T> to_gaussian(const Tensor<T>&, double);                                                  \
@@ -49,6 +47,8 @@
   PREFIX class AffineLayer<T>;                                                                               \
   PREFIX class FlatNetwork<T>;                                                                               \
   PREFIX std::shared_ptr<T> allocate<T>(Index, Device);                                                      \
+  PREFIX Tensor<T> permute_axes(const Tensor<T>&, std::span<const int>);                                     \
+  PREFIX Tensor<T> concatenated(std::span<const Tensor<T>>, int);                                            \
   PREFIX Tensor<T> gather_from(const Tensor<T>&, int, const Tensor<Index>&);                                 \
   PREFIX Tensor<T> annealed_loss(const Tensor<T>&, const Tensor<T>&, const Tensor<T>&, const Tensor<T>&,     \
                                  const Tensor<T>&, const LossOptions<T>&);                                   \
@@ -75,6 +75,8 @@
   PREFIX Method<T> built_in_method<T>(const std::string&, const Settings&, const Settings*);                 \
   PREFIX Fitted<T> from_model_file(const SafeTensors&, const Settings&, const NetworkFactory<T>&,            \
                                    const Method<T>&);                                                        \
+  PREFIX void predict_in_parts(const Fitted<T>&, const Tensor<double>&,                                      \
+                               FunctionRef<void(Index, Index, Prediction&)>);                                \
   PREFIX SafeTensors to_model_file(const Fitted<T>&);                                                        \
   PREFIX class Trainer<T>;                                                                                   \
   PREFIX class NetworkLearner<T>;                                                                            \

@@ -201,6 +201,21 @@ TEST_CASE("sampling leaves batch norm as it is in prediction") {
   CHECK(gap(network(sampling, slice(tokens, 0, 0, 1)).mean, slice(network(sampling).mean, 0, 0, 1)) < 1e-6);
 }
 
+TEST_CASE("a batch norm that is folded into the layer before it gives what the two give apart") {
+  Random random(5);
+  const Sequential<double> network(Conv2d<double>(2, 5, 3, random), BatchNorm<double>(5), Activation::silu,
+                                   Conv2d<double>(5, 4, 1, random, {.bias = false}), BatchNorm<double>(4),
+                                   Linear<double>(4, 3, random), Activation::relu, BatchNorm<double>(3));
+  for (const auto& weight : network.state_dict())
+    weight.tensor.copy_from(
+        Tensor<double>::uniform(weight.tensor.shape(), random, weight.name.ends_with("var") ? 0.1 : -1, 1));
+  const auto x = Tensor<double>::normal({2, 9, 9, 2}, random);
+  // What is recorded is never folded.
+  const auto apart = network(x, Context());
+  const NoGradGuard no_grad;
+  CHECK(test::gap(network(x, Context()), apart) < 1e-12);
+}
+
 TEST_CASE("dropout keeps the mean, and its masks follow the seed and step") {
   const Dropout dropout(0.25);
   const auto ones = Tensor<float>::ones({20'000}).set_requires_grad();

@@ -2,6 +2,7 @@
 #include <atomic>
 #include <cstdlib>
 #include <new>
+#include <thread>
 
 #include "posta/nn/conv2d.hpp"
 #include "posta/nn/network.hpp"
@@ -11,18 +12,28 @@
 #include "posta/optim/adam.hpp"
 #include "posta/uncertainty/loss.hpp"
 #include "support/checks.hpp"
+#include "support/saved_models.hpp"
 
 using namespace posta;
 
 namespace {
 std::atomic<Index> live_allocations{0};
+std::atomic<Index> all_allocations{0};
+
+void* counted(void* block) {
+  if (block == nullptr) throw std::bad_alloc();
+  ++live_allocations;
+  ++all_allocations;
+  return block;
+}
 }  // namespace
 
 [[gnu::noinline]] void* operator new(std::size_t bytes) {
-  void* block = std::malloc(std::max<std::size_t>(bytes, 1));
-  if (block == nullptr) throw std::bad_alloc();
-  ++live_allocations;
-  return block;
+  return counted(std::malloc(std::max<std::size_t>(bytes, 1)));
+}
+
+[[gnu::noinline]] void* operator new(std::size_t bytes, std::align_val_t alignment) {
+  return counted(detail::allocate_aligned(bytes, static_cast<std::size_t>(alignment)));
 }
 
 [[gnu::noinline]] void operator delete(void* block) noexcept {
@@ -31,8 +42,12 @@ std::atomic<Index> live_allocations{0};
 }
 
 void operator delete(void* block, std::size_t /*bytes*/) noexcept { operator delete(block); }
+void operator delete(void* block, std::align_val_t /*alignment*/) noexcept { operator delete(block); }
+void operator delete(void* block, std::size_t /*bytes*/, std::align_val_t /*alignment*/) noexcept {
+  operator delete(block);
+}
 
-TEST_CASE("memory stays flat over 10,000 steps") {
+TEST_CASE("after the first steps, training allocates nothing") {
   Random random(1);
   const Sequential network(Conv2d(2, 8, 3, random), BatchNorm(8), Activation::relu, Linear(8, 8, random),
                            Activation::silu, Linear(8, 2, random));
@@ -49,11 +64,46 @@ TEST_CASE("memory stays flat over 10,000 steps") {
     }
     // First, since this may be what makes the cache.
     const std::size_t idle = detail::block_cache(Device::cpu).idle_bytes();
-    return std::pair(live_allocations.load(), idle);
+    return std::pair(all_allocations.load(), idle);
   };
   const auto early = held_after(3);
-  const auto late = held_after(10'000);
+  const auto late = held_after(1000);
   CHECK(late == early);
+}
+
+TEST_CASE("after the first call, a model of any architecture or method predicts with nothing allocated") {
+  auto models = test::saved_models();
+  Random random(3);
+  for (const Shape& shape : {Shape{60, 3}, Shape{20, 300, 1}}) {
+    const auto x = Tensor<double>::normal(shape, random);
+    const FitOptions brief{.epochs = 1};
+    models.push_back({"with novelty",
+                      shape.rank() == 2 ? fit(Mlp{}, x, x, brief) : fit(DilatedCnn{}, x, x, brief),
+                      x,
+                      {.mean = x}});
+  }
+  for (const test::SavedModel& saved : models) {
+    std::vector<double> means(saved.expected.mean.size());
+    std::vector<double> sigmas(means.size());
+    const auto held_after_call = [&] {
+      saved.model.predict_into(saved.inputs, means, sigmas);
+      const std::size_t idle = detail::block_cache(Device::cpu).idle_bytes();
+      return std::pair(all_allocations.load(), idle);
+    };
+    const auto first = held_after_call();
+    const auto second = held_after_call();
+    CHECK_MESSAGE(second == first, saved.name);
+  }
+}
+
+TEST_CASE("a thread's idle blocks go with it, and what it made may outlive it") {
+  Tensor<float> kept;
+  std::thread([&] { kept = exp(Tensor<float>::zeros({100})) * 2; }).join();
+  const Index before = live_allocations;
+  std::thread([] { exp(Tensor<float>::zeros({100})); }).join();
+  const Index after = live_allocations;
+  CHECK(after == before);
+  CHECK(sum(kept).item() == 200);
 }
 
 TEST_CASE("backward leaves the gradient that it was given, and one that two inputs share, as they were") {

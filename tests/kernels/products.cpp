@@ -23,18 +23,18 @@ Tensor<double> naive_product(const Gemm<T>& gemm) {
   return product;
 }
 
-/// A random choice of bias, SiLU and residual.
+/// A random choice of bias, activation, slope and residual.
 template <class T>
 struct RandomEpilogue {
-  RandomEpilogue(const Shape& shape, Random& random) {
+  RandomEpilogue(const Shape& shape, Random& random)
+      : activation(std::array{Activation::none, Activation::relu, Activation::silu}[random.index(3)]) {
     if (random.index(2) == 0) bias = Tensor<T>::normal({shape[-1]}, random);
     if (random.index(2) == 0) residual = Tensor<T>::normal(shape, random);
-    if (random.index(2) == 0) slope = unwritten<T>(shape);
+    if (activation != Activation::none && random.index(2) == 0) slope = unwritten<T>(shape);
   }
 
   Epilogue<T> get() const {
-    return {data_or_null(bias), slope.defined() ? Activation::silu : Activation::none, data_or_null(residual),
-            data_or_null(slope)};
+    return {data_or_null(bias), activation, data_or_null(residual), data_or_null(slope)};
   }
 
   void check(const Tensor<T>& found, const Tensor<double>& product) const {
@@ -43,15 +43,21 @@ struct RandomEpilogue {
     double largest = 1;
     for (Index i = 0; i < product.size(); ++i) {
       const double x = product.data()[i] + (bias.defined() ? bias.data()[i % bias.size()] : 0);
-      const double gate = 1 / (1 + std::exp(-x));
-      output.data()[i] = (slope.defined() ? x * gate : x) + (residual.defined() ? residual.data()[i] : 0);
+      const double sigmoid = 1 / (1 + std::exp(-x));
+      const double gate =
+          activation == Activation::silu ? sigmoid : double(activation == Activation::none || x > 0);
+      output.data()[i] = (x * gate) + (residual.defined() ? residual.data()[i] : 0);
       slopes.data()[i] = gate + (x * gate * (1 - gate));
+      // Rounding may put it on either side of a ReLU's kink.
+      if (slope.defined() && activation == Activation::relu && std::abs(x) < 1e-3)
+        slopes.data()[i] = slope.data()[i];
       largest = std::max(largest, std::abs(x));
     }
     CHECK(test::gap(found, output) < test::rounding<T>);
     if (slope.defined()) CHECK(test::gap(slope, slopes) < test::rounding<T> * largest);
   }
 
+  Activation activation;
   Tensor<T> bias;
   Tensor<T> residual;
   Tensor<T> slope;
@@ -224,11 +230,26 @@ TEST_CASE_TEMPLATE("so do they where the weights dwarf the images", T, float, do
   for (int trial = 0; trial < 6; ++trial) {
     const test::Threads threads(1 + (trial % 3));
     const bool series = trial % 2 == 0;
-    const ConvGeometry geometry{1, 70 + random.index(80), 16 + random.index(130),
+    const ConvGeometry geometry{1, 70 + (trial * 16), 16 + random.index(130),
                                 series ? ConvAxis{} : three_taps(11, 1, random),
                                 three_taps(series ? 131 : 13, 1, random)};
     REQUIRE(cpu::winograd::useful_axes(geometry) > 0);
     REQUIRE(cpu::winograd::weights_dominate(series ? 33 : 12, geometry.in_channels, geometry.out_channels));
     check_convolution<T>(geometry, random);
+  }
+}
+
+TEST_CASE("a fused ReLU passes NaN on") {
+  const ConvAxis side{.input = 12, .output = 12, .taps = 3, .padding = 1};
+  for (const ConvAxis& axis : {side, ConvAxis{.input = 12, .output = 12}}) {
+    const auto input = Tensor<float>::full({12, 12, 19}, test::nan);
+    const auto weight = Tensor<float>::ones({axis.taps, axis.taps, 19, 83});
+    const auto output = Tensor<float>::zeros({12, 12, 83});
+    cpu::run(ConvForward<float>{{1, 19, 83, axis, axis},
+                                input.data(),
+                                weight.data(),
+                                output.data(),
+                                {.activation = Activation::relu}});
+    CHECK(std::ranges::all_of(output.values(), [](float value) { return std::isnan(value); }));
   }
 }

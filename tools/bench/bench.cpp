@@ -20,6 +20,7 @@ struct Options {
   int threads = 0;
   double seconds = 2;
   Index steps = 5;
+  bool novelty = false;
   bool json = false;
   std::string device = "cpu";
   bool tf32 = false;
@@ -39,9 +40,11 @@ double measure(const bench::Recipe& recipe, const Options& options) {
   const double idle = options.measure == "memory" ? bench::peak_megabytes() : 0;
   posta::Random random;
   const posta::Device device = options.sizes.device;
+  if (options.measure == "forward") {
+    bench::Predictor predictor(recipe.make(options.sizes, random), device, options.novelty);
+    return bench::milliseconds_a_call([&] { predictor.predict(); }, options.seconds, device);
+  }
   bench::Runner runner(recipe.make(options.sizes, random), device);
-  if (options.measure == "forward")
-    return bench::milliseconds_a_call([&] { runner.predict(); }, options.seconds, device);
   if (options.measure == "memory") {
     for (Index step = 0; step < options.steps; ++step) runner.step();
     return bench::peak_megabytes() - idle;
@@ -100,7 +103,7 @@ int main(int argc, char** argv) {
       "bench", "[WORKLOAD...] [FLAGS]",
       "Prints the milliseconds that a training step takes. Workloads: mlp, cnn1d, gnn, sr, unet,\n"
       "and only if they are named: gru, lstm, attention, grouped, depthwise, conv3d.\n"
-      "It also measures a forward pass, the peak memory of training above the idle process's,\n"
+      "It also measures a model's prediction, the peak memory of training above the idle process's,\n"
       "one row through a saved model, without novelty and with it, and the core's peak of arithmetic.\n"
       "Under mpirun, ranks share the batch.");
   flags.positionals(options.workloads);
@@ -116,6 +119,7 @@ int main(int argc, char** argv) {
   flags.value("--side", "N", "a series' length, an image's side or a molecule's atoms",
               cli::number<Index>(options.sizes.side, 1, 4096));
   flags.value("--batch", "N", "samples in the batch", cli::number<Index>(options.sizes.batch, 1, 1'000'000));
+  flags.toggle("--novelty", "let a forward pass measure novelty too", options.novelty);
   flags.choice("--device", {"cpu", "cuda"}, "where to compute", options.device);
   flags.toggle("--tf32", "let a GPU round the factors of products to 10 bits", options.tf32);
   flags.toggle("--no-replay", "start each of a GPU's kernels, instead of replaying the step",

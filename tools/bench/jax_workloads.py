@@ -5,7 +5,6 @@ Each network is read off its PyTorch twin, whose weights it starts from, and mus
 
 import math
 from collections.abc import Callable
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -16,6 +15,7 @@ from torch_workloads import GraphNetwork, Residual, ULevel, Workload, annealed_l
 
 # By the identity of the twin's parameter.
 Weights = dict[int, Array]
+State = tuple[Weights, optax.OptState]
 
 
 def array(tensor: Tensor) -> Array:
@@ -98,8 +98,8 @@ def training_steps(workload: Workload, count: int) -> Callable[[], object]:
         residual, sigma = mean - targets, jax.nn.softplus(raw_scale) + 1e-3
         return jnp.mean(jnp.log(sigma) + 0.5 * (residual / sigma) ** 2 + residual**2 + (sigma - abs(residual)) ** 2)
 
-    def steps(state: Any, inputs: Array, targets: Array) -> tuple[Any, Array]:
-        def step(state: Any, _: None) -> tuple[Any, Array]:
+    def steps(state: State, inputs: Array, targets: Array) -> tuple[State, Array]:
+        def step(state: State, _: None) -> tuple[State, Array]:
             weights, moments = state
             value, gradients = jax.value_and_grad(loss)(weights, inputs, targets)
             updates, moments = adam.update(gradients, moments)

@@ -79,8 +79,10 @@ inline double milliseconds_a_row(double seconds, bool novelty) {
       .save(path);
   const auto model = posta::load<float, posta::Mlp>(path);
   std::filesystem::remove(path);
-  const auto row = slice(inputs, 0, 0, 1);
-  return milliseconds_a_call([&] { model.predict(row); }, seconds);
+  const posta::Values row = slice(inputs, 0, 0, 1);
+  std::array<double, 1> mean{};
+  std::array<double, 1> sigma{};
+  return milliseconds_a_call([&] { model.predict_into(row, mean, sigma); }, seconds);
 }
 
 }  // namespace bench

@@ -76,12 +76,13 @@ class Interaction : public posta::Module<float> {
   const Linear& update_;
 };
 
-/// From the features of one batch's edges to two numbers a molecule.
+/// From [molecules, edges, features] to two numbers a molecule. All molecules have one graph and elements.
 class GraphNetwork : public Layer {
  public:
   static constexpr Index elements = 10;
   static constexpr Index edge_features = 32;
 
+  /// `graph` and `kinds` are those of the largest batch.
   GraphNetwork(posta::Graph graph, posta::Tensor<Index> kinds, Index width, Random& random)
       : graph_(std::move(graph)),
         kinds_(std::move(kinds)),
@@ -91,10 +92,17 @@ class GraphNetwork : public Layer {
       layers_.push_back(&add_module(std::to_string(i), Interaction(edge_features, width, random)));
   }
 
-  Tensor forward(const Tensor& edges, const Context& context) const override {
-    Tensor h = embedding_(kinds_);
-    for (const Interaction* layer : layers_) h = (*layer)(h, edges, graph_, context);
-    return segment_sum(head_(h), graph_);
+  Tensor forward(const Tensor& x, const Context& context) const override {
+    const Index molecules = x.shape(0);
+    const auto first = [&](const posta::Tensor<Index>& all) {
+      return slice(all, 0, 0, all.size() / graph_.segment_count * molecules);
+    };
+    const posta::Graph graph{first(graph_.sources), first(graph_.destinations), first(graph_.segments),
+                             molecules};
+    const Tensor edges = reshape(x, {-1, edge_features});
+    Tensor h = embedding_(first(kinds_));
+    for (const Interaction* layer : layers_) h = (*layer)(h, edges, graph, context);
+    return segment_sum(head_(h), graph);
   }
 
  private:

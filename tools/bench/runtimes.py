@@ -1,4 +1,4 @@
-"""A workload's prediction in ONNX Runtime and OpenVINO: PyTorch's export, with their default optimisations, in float."""
+"""A workload's prediction in ONNX Runtime and OpenVINO: PyTorch's export, optimised as by default, in float."""
 
 import logging
 from collections.abc import Callable
@@ -21,14 +21,18 @@ class Prediction(nn.Module):
 
 def exported(workload: Workload) -> bytes:
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
-    program = torch.onnx.export(Prediction(workload.network).eval(), (workload.inputs,), input_names=["x"], verbose=False)
+    program = torch.onnx.export(
+        Prediction(workload.network).eval(), (workload.inputs,), input_names=["x"], verbose=False
+    )
     return program.model_proto.SerializeToString()
 
 
 def checked(call: Callable[[], Any], workload: Workload) -> Callable[[], object]:
     outputs = call()
     for i, expected in enumerate(predict(workload)):
-        torch.testing.assert_close(torch.tensor(outputs[i]), expected, rtol=1e-3, atol=1e-3 * expected.abs().max().item())
+        torch.testing.assert_close(
+            torch.tensor(outputs[i]), expected, rtol=1e-3, atol=1e-3 * expected.abs().max().item()
+        )
     return call
 
 

@@ -71,10 +71,10 @@ inline Workload gnn(const Sizes& sizes, Random& random) {
   const Index batch = sizes.rows(32);
   const posta::Graph graph = batch_graphs(std::vector(batch, complete_graph(sizes.side.value_or(18))));
   const auto kinds = posta::Tensor<Index>::empty({graph.nodes()});
-  for (Index& kind : kinds.values()) kind = random.index(GraphNetwork::elements);
+  for (Index i = 0; i < kinds.size(); ++i) kinds(i) = i % (kinds.size() / batch) % GraphNetwork::elements;
   return {Sequential(GraphNetwork(graph.to(sizes.device), kinds.to(sizes.device), sizes.channels.value_or(64),
                                   random)),
-          Tensor::normal({graph.edges(), GraphNetwork::edge_features}, random),
+          Tensor::normal({batch, graph.edges() / batch, GraphNetwork::edge_features}, random),
           Tensor::normal({batch, 1}, random)};
 }
 
@@ -106,6 +106,45 @@ struct Recipe {
 inline constexpr std::array recipes{Recipe{"mlp", mlp}, Recipe{"cnn1d", cnn1d}, Recipe{"gnn", gnn},
                                     Recipe{"sr", sr}, Recipe{"unet", unet}};
 
+/// A workload's network, as `fit` takes it.
+class GaussianNetwork : public posta::Network<float> {
+ public:
+  explicit GaussianNetwork(Sequential layers) : layers_(add_module("layers", std::move(layers))) {}
+
+  posta::Gaussian<float> forward(const Tensor& x, const Context& context) const override {
+    return to_gaussian(layers_(x, context));
+  }
+
+  bool is_replayable() const override { return true; }
+
+ private:
+  const Sequential& layers_;
+};
+
+/// Predicts a workload's batch through a calibrated model, in the data's units.
+class Predictor {
+ public:
+  Predictor(Workload workload, posta::Device device, bool novelty)
+      : inputs_(workload.inputs),
+        means_(workload.targets.size()),
+        sigmas_(means_.size()),
+        model_(calibrated(std::move(workload), {.epochs = 0, .device = device, .novelty = novelty})) {}
+
+  void predict() { model_.predict_into(inputs_, means_, sigmas_); }
+
+ private:
+  static posta::Model<float> calibrated(Workload workload, posta::FitOptions options) {
+    const posta::TensorDataset data(workload.inputs, workload.targets);
+    options.batch_size = data.size();
+    return fit(GaussianNetwork(std::move(workload.network)), data, data, options);
+  }
+
+  posta::Values inputs_;
+  std::vector<double> means_;
+  std::vector<double> sigmas_;
+  posta::Model<float> model_;
+};
+
 /// Trains a workload's network on its batch.
 class Runner {
  public:
@@ -114,11 +153,6 @@ class Runner {
 
   void step() { train_on(workload_.inputs, workload_.targets); }
   void replayed_step() { replay_({workload_.inputs, workload_.targets}); }
-
-  posta::Gaussian<float> predict() const {
-    const posta::NoGradGuard no_grad;
-    return to_gaussian(workload_.network(workload_.inputs, Context()));
-  }
 
   /// A skipped step is faster than a real one, so its time would mislead.
   bool diverged() const { return adam_.skipped_steps() > 0; }

@@ -4,7 +4,6 @@
 #include <atomic>
 #include <exception>
 #include <functional>
-#include <vector>
 
 #ifdef _OPENMP
 #include <omp.h>
@@ -12,6 +11,7 @@
 
 #include "posta/core/config.hpp"
 #include "posta/core/function_ref.hpp"
+#include "posta/core/recycling.hpp"
 #include "posta/core/shape.hpp"
 
 namespace posta {
@@ -50,7 +50,7 @@ inline Index part_count(Index count, Index grain) {
 }
 
 inline void run_parts(Index count, Index parts, FunctionRef<void(Index, Index)> body) {
-  std::vector<std::exception_ptr> errors(parts);
+  Scratch<std::exception_ptr> errors(parts);
 #ifdef _OPENMP
 #pragma omp parallel for num_threads(parts) schedule(static, 1)
 #endif

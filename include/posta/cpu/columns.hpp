@@ -26,18 +26,18 @@ void for_column_strips(const ColumnExpression<T, Function, N, P>& whole, const T
                                                                    std::index_sequence<J...>) {
     const auto local = whole;  // A copy, which writes cannot alias.
     const Index first = chunk * chunk_rows;
-    // The processor's own prefetching does not follow columns.
-    Lookahead ahead(ceil_div(local.columns, V::lanes));
-    for (const T* matrix : {local.matrices[I]..., output})
-      ahead.add(matrix, (first + (2 * chunk_rows)) * local.columns,
-                std::min(first + (3 * chunk_rows), local.rows) * local.columns);
     for_vectors<T>(local.columns, [&](Index column, auto... count) {
       const auto load = [&](const T* row) { return V::load(row + column, count...); };
       const std::array<V, P> vectors{load(local.vectors[J])...};
       const auto value = [&](Index row) {
         return local.function(load(local.matrices[I] + ((first + row) * local.columns))..., vectors[J]...);
       };
-      ahead.advance();
+      // The processor's own prefetching does not follow columns.
+      const Index ahead = ((first + (2 * chunk_rows)) * local.columns) + (column * chunk_rows);
+      for (const T* matrix : {local.matrices[I]..., output}) {
+        if (matrix != nullptr)
+          prefetch(matrix + ahead, std::min(chunk_rows * V::lanes, (local.rows * local.columns) - ahead));
+      }
       use(chunk, std::min(chunk_rows, local.rows - first), column, value, count...);
     });
   };

@@ -19,6 +19,11 @@ bool needs_finishing(const Epilogue<T>& epilogue) {
   return epilogue.activation != Activation::none || epilogue.residual != nullptr;
 }
 
+template <class T>
+bool only_rectifies(const Epilogue<T>& epilogue) {
+  return epilogue.activation == Activation::relu && epilogue.residual == nullptr && epilogue.slope == nullptr;
+}
+
 template <class T, class Function>
 [[gnu::flatten, gnu::noinline]] void finish_with(Function function, const Epilogue<T> epilogue,
                                                  const T* product, T* output, std::span<const Index> offsets,

@@ -21,17 +21,19 @@ void multiply_tall(const MakeReader& make_reader, const TapMatrices<T>& right, T
   const Index columns = right.columns;
   PanelPacker<T> packer;
   const Panels<T> panels = packer.pack(right, rows);
+  const bool rectifies = only_rectifies(epilogue);
   for_ranges(rows, grain_for(product_grain, right.taps * right.depth * columns), [&](Index begin, Index end) {
     auto read_left = make_reader();
     for (Index first = begin; first < end; first += block_rows) {
       const Index count = std::min(block_rows, end - first);
       const std::array offset{first * columns};
-      Lookahead ahead(tile_count<T>(count, columns));
+      Lookahead ahead(step_count<T>(count, right.taps * right.depth, columns));
       look_ahead_to_output(ahead, epilogue, output, (first + count) * columns,
                            std::min(first + (2 * count), end) * columns);
-      multiply_rows(read_left(first, count, ahead), panels, {output + offset[0], columns, epilogue.bias},
-                    ahead);
-      if (needs_finishing(epilogue)) finish(epilogue, output + offset[0], output, offset, count * columns);
+      multiply_rows(read_left(first, count, ahead), panels,
+                    {output + offset[0], columns, epilogue.bias, 0, rectifies}, ahead);
+      if (needs_finishing(epilogue) && !rectifies)
+        finish(epilogue, output + offset[0], output, offset, count * columns);
     }
   });
 }
@@ -50,7 +52,7 @@ void multiply_deep(const MakeReader& make_reader, Index rows, const ProloguePass
     auto read_left = make_reader();
     PanelPacker<T> packer;
     apply_prologue_in_chunks(right, begin, end, of_bias[part], [&](Index first, Index count) {
-      Lookahead ahead(tile_count<T>(rows, columns));
+      Lookahead ahead(step_count<T>(rows, count, columns));
       look_ahead_to_rows(ahead, right, first + count, std::min(first + (2 * count), end));
       const LeftRows<T> left = read_left(first, count, ahead);
       multiply_rows<T>({left.data, rows, count, left.step, left.stride},
@@ -85,7 +87,7 @@ template <class T>
   Index done = 0;
   for (; done + width <= columns; done += width)
     multiply_tile<1, vectors, T>({gemm.left.data, 1, gemm.depth, 0}, {gemm.right.data + done, width, columns},
-                                 to.at(0, done));
+                                 to.at(0, done), {});
   for_vectors<T>(columns - done, [&](Index at, auto... count) {
     const T* weights = gemm.right.data + done + at;
     const V sum = fold<math::Add>(gemm.depth, [&](Index k) {

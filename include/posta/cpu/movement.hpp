@@ -53,24 +53,36 @@ void copy_short_runs(const Copy<T>& copy) {
       grain_for(element_grain, copy.layout.extents[0]));
 }
 
-/// Where the innermost axis is as short as a pixel's colours, the loops go round the next one instead.
+/// Where the innermost axes are as short as a pixel's colours, the loops go round the next one instead.
 template <class T>
 void copy_short_stretches(const Copy<T>& copy) {
-  const Index count = copy.layout.extents[0];
-  const auto steps = copy.layout.strides[0];
-  const Layout<2> outer = without_innermost(copy.layout);
-  for_stretches(outer, [&](Index /*position*/, const std::array<Index, 2>& offsets, Index length) {
-    const auto [input_step, output_step] = outer.strides[0];
-    // A few at a time, so that all of a cache line is used before it is evicted.
-    for (Index first = 0; first < length; first += 256) {
-      const Index last = std::min(first + 256, length);
-      for (Index inner = 0; inner < count; ++inner) {
-        const T* input = copy.input + offsets[0] + (inner * steps[0]);
-        T* output = copy.output + offsets[1] + (inner * steps[1]);
-        for (Index i = first; i < last; ++i) output[i * output_step] = input[i * input_step];
-      }
-    }
-  });
+  constexpr Index most = 64;
+  std::array<std::array<Index, 2>, most> within;
+  within[0] = {};
+  Index count = 1;
+  Layout<2> outer = copy.layout;
+  for (; outer.rank > 1 && outer.extents[0] <= 8 && count * outer.extents[0] <= most;
+       outer = without_innermost(outer)) {
+    for (Index i = count; i < count * outer.extents[0]; ++i)
+      within[i] = {within[i - count][0] + outer.strides[0][0], within[i - count][1] + outer.strides[0][1]};
+    count *= outer.extents[0];
+  }
+  for_stretches(
+      outer,
+      [&](Index /*position*/, const std::array<Index, 2>& offsets, Index length) {
+        const auto [input_step, output_step] = outer.strides[0];
+        // A few at a time, so that all of a cache line is used before it is evicted.
+        for (Index first = 0; first < length; first += 64) {
+          const Index rest = std::min<Index>(length - first, 64);
+          for (Index inner = 0; inner < count; ++inner) {
+            const T* input = copy.input + offsets[0] + within[inner][0] + (first * input_step);
+            T* output = copy.output + offsets[1] + within[inner][1] + (first * output_step);
+#pragma GCC unroll 4
+            for (Index i = 0; i < rest; ++i) output[i * output_step] = input[i * input_step];
+          }
+        }
+      },
+      grain_for(element_grain, count));
 }
 
 template <class T>

@@ -24,11 +24,14 @@ struct TapMatrices {
     const Index count = std::min(panel_width<T>, columns - column);
     const T* matrix = factor.data + ((factor.transposed ? taps - 1 - tap : tap) * depth * columns);
     if (factor.transposed) return copy_transposed(matrix + (column * depth) + row, rows, count, panel);
-    for_vectors<T>(count, [&, stride = columns](Index at, auto... lanes) {
-      const T* source = matrix + (row * stride) + column + at;
-      for (Index k = 0; k < rows; ++k)
-        V::load(source + (k * stride), lanes...).store(panel + (k * width) + at);
-    });
+    const Index stride = columns;
+    const T* source = matrix + (row * stride) + column;
+    for (Index k = 0; k < rows; ++k, source += stride, panel += width) {
+      // The processor's own prefetching lags behind so short a part of each row.
+      if (stride > width && row + k + 8 < depth) prefetch(source + (8 * stride), count);
+      for_vectors<T>(count,
+                     [&](Index at, auto... lanes) { V::load(source + at, lanes...).store(panel + at); });
+    }
   }
 
  private:

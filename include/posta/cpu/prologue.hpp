@@ -40,6 +40,30 @@ template <class T>
   });
 }
 
+/// The same for the few rows at `offsets`, but for those that are negative.
+template <class T, class Offsets>
+[[gnu::flatten, gnu::noinline]] void apply_prologue_at(const ProloguePass<T>& whole, const Offsets& offsets,
+                                                       T* bias_sum) {
+  using V = Simd<T>;
+  const Prologue<T> prologue = whole.prologue;
+  for_vectors<T>(whole.columns, [&](Index column, auto... count) {
+    V sum(0);
+#pragma GCC unroll 4
+    for (int place = 0; place < Offsets::size; ++place) {
+      const Index at = offsets[place] + column;
+      if (at < 0) continue;
+      V gradient = V::load(whole.gradient + at, count...);
+      if (prologue.saved != nullptr) {
+        const V saved = V::load(prologue.saved + at, count...);
+        gradient = prologue.saved_relu ? math::Chain<math::Relu>{}(gradient, saved) : gradient * saved;
+        gradient.store(prologue.of_product + at, count...);
+      }
+      sum = sum + gradient;
+    }
+    if (bias_sum != nullptr) (V::load(bias_sum + column, count...) + sum).store(bias_sum + column, count...);
+  });
+}
+
 /// Takes the rows from `begin` to `end` through the prologue, calling `use(first, count)` after each chunk.
 template <class T, class Use>
 void apply_prologue_in_chunks(const ProloguePass<T>& whole, Index begin, Index end, T* bias_sum,

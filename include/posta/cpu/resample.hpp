@@ -1,7 +1,6 @@
 #pragma once
 
 #include <algorithm>
-#include <vector>
 
 #include "posta/cpu/conv_pass.hpp"
 #include "posta/cpu/schedule.hpp"
@@ -15,13 +14,17 @@ template <class Use>
 void for_each_window(const ConvGeometry& geometry, Index first_image, Index last_image, const Use& use) {
   const AxisTaps y(geometry.y, false);
   const AxisTaps x(geometry.x, false);
-  std::vector<Index> inputs;
+  Scratch<Index> inputs;
   for (Index line = first_image * y.results; line < last_image * y.results; ++line) {
     const Index top = line / y.results * y.sources;
     const Index result_y = line % y.results;
     for (Index result_x = 0; result_x < x.results; ++result_x) {
-      inputs.clear();
-      for (Index tap_y = 0; tap_y < y.taps; ++tap_y) {
+      // Between the edges, a window is the last one moved along.
+      const bool follows =
+          result_x > 0 && x.source(result_x - 1, 0) != nowhere && x.source(result_x, x.taps - 1) != nowhere;
+      for (Index& input : inputs) input += x.stride * geometry.in_channels;
+      if (!follows) inputs.clear();
+      for (Index tap_y = 0; tap_y < y.taps && !follows; ++tap_y) {
         const Index row = y.source(result_y, tap_y);
         for (Index tap_x = 0; tap_x < x.taps && row != nowhere; ++tap_x) {
           const Index column = x.source(result_x, tap_x);
@@ -41,17 +44,17 @@ inline Index image_size(const ConvGeometry& geometry) {
 template <class T>
 void run(const MaxPool<T>& pool) {
   using V = Simd<T>;
-  for_ranges(
-      pool.geometry.batch, grain_for(element_grain, image_size(pool.geometry)), [&](Index begin, Index end) {
-        for_each_window(pool.geometry, begin, end, [&](Index output, const std::vector<Index>& inputs) {
-          for_vectors<T>(pool.geometry.in_channels, [&](Index at, auto... count) {
-            V largest(math::Maximum::identity);
-            for (const Index input : inputs)
-              largest = math::Maximum{}(largest, V::load(pool.input + input + at, count...));
-            largest.store(pool.output + output + at, count...);
-          });
-        });
-      });
+  for_ranges(pool.geometry.batch, grain_for(element_grain, image_size(pool.geometry)),
+             [&](Index begin, Index end) {
+               for_each_window(pool.geometry, begin, end, [&](Index output, const Scratch<Index>& inputs) {
+                 for_vectors<T>(pool.geometry.in_channels, [&](Index at, auto... count) {
+                   V largest(math::Maximum::identity);
+                   for (const Index input : inputs)
+                     largest = math::Maximum{}(largest, V::load(pool.input + input + at, count...));
+                   largest.store(pool.output + output + at, count...);
+                 });
+               });
+             });
 }
 
 template <class T>
@@ -60,7 +63,7 @@ void run(const MaxPoolBackward<T>& pool) {
   const Index size = image_size(pool.geometry);
   for_ranges(pool.geometry.batch, grain_for(element_grain, size), [&](Index begin, Index end) {
     std::fill(pool.input_gradient + (begin * size), pool.input_gradient + (end * size), T(0));
-    for_each_window(pool.geometry, begin, end, [&](Index output, const std::vector<Index>& inputs) {
+    for_each_window(pool.geometry, begin, end, [&](Index output, const Scratch<Index>& inputs) {
       for_vectors<T>(pool.geometry.in_channels, [&](Index at, auto... count) {
         const V largest = V::load(pool.output + output + at, count...);
         V unclaimed = V::load(pool.output_gradient + output + at, count...);

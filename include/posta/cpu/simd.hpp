@@ -154,6 +154,9 @@ class Simd {
     return wrap(packets::pselect(mask.bits, a.packet_, b.packet_));
   }
 
+  /// A NaN in `x` stays.
+  friend Simd at_least(Simd floor, Simd x) { return wrap(packets::pmax(x.packet_, floor.packet_)); }
+
   friend T sum_of_lanes(Simd x) { return packets::predux(x.packet_); }
 
   friend Simd abs(Simd x) { return wrap(packets::pabs(x.packet_)); }

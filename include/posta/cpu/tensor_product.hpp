@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <vector>
 
 #include "posta/cpu/schedule.hpp"
 #include "posta/cpu/simd.hpp"
@@ -90,7 +89,7 @@ template <bool NarrowFactor, class T>
 template <class T>
 void run(const TensorProduct<T>& product) {
   const Index rows = product.output.row_count;
-  std::vector<PlacedTerm<T>> terms(product.starts[product.output.components]);
+  Scratch<PlacedTerm<T>> terms(product.starts[product.output.components]);
   for (std::size_t term = 0; term < terms.size(); ++term) {
     for (std::size_t i = 0; i < 3; ++i)
       terms[term].offsets[i] = product.components[(3 * term) + i] * product.factors[i].component_stride;

@@ -52,10 +52,12 @@ struct Destination {
   Index stride;
   const T* addend = nullptr;
   Index addend_stride = 0;
+  /// Whether a ReLU follows.
+  bool rectifies = false;
 
   Destination at(Index row, Index column) const {
     const T* shifted = addend == nullptr ? nullptr : addend + (row * addend_stride) + column;
-    return {data + (row * stride) + column, stride, shifted, addend_stride};
+    return {data + (row * stride) + column, stride, shifted, addend_stride, rectifies};
   }
 };
 
@@ -65,6 +67,15 @@ Destination<T> summing_into(T* data, Index stride, bool first) {
   return {data, stride, first ? nullptr : data, stride};
 }
 
+/// Otherwise the compiler works out each of a tile's addresses beforehand, and has no registers for them.
+template <class T>
+[[gnu::always_inline]] inline T* opaque(T* pointer) {
+#ifdef __GNUC__
+  asm("" : "+r"(pointer));
+#endif
+  return pointer;
+}
+
 template <class T>
 [[gnu::noinline]] void store_ragged(const T* tile, Index stride, Index rows, Index columns,
                                     const Destination<T> to) {
@@ -72,15 +83,16 @@ template <class T>
   for_vectors<T>(columns, [&](Index column, auto... count) {
     for (Index row = 0; row < rows; ++row) {
       const Destination<T> place = to.at(row, column);
-      const V sum = V::load(tile + (row * stride) + column);
-      (to.addend == nullptr ? sum : sum + V::load(place.addend, count...)).store(place.data, count...);
+      V sum = V::load(tile + (row * stride) + column);
+      if (to.addend != nullptr) sum = sum + V::load(place.addend, count...);
+      (to.rectifies ? at_least(V(0), sum) : sum).store(place.data, count...);
     }
   });
 }
 
 template <int Rows, int Vectors, class T>
 [[gnu::always_inline]] inline void multiply_tile(const LeftRows<T>& left, const Panels<T>& right,
-                                                 const Destination<T>& to) {
+                                                 const Destination<T>& to, Lookahead::Stream ahead) {
   using V = Simd<T>;
   const auto each_sum = [](const auto& visit) __attribute__((always_inline)) {
     unrolled<Rows>([&](int row) { unrolled<Vectors>([&](int vector) { visit(row, vector); }); });
@@ -95,6 +107,7 @@ template <int Rows, int Vectors, class T>
   const T* panel = right.data;
 #pragma GCC unroll 2
   for (Index k = 0; k < left.depth; ++k, panel += right.row_stride) {
+    __builtin_prefetch(ahead.next + (k * ahead.pace), 0, 2);
     each_sum([&](int row, int vector) {
       const V value = V::broadcast(rows[row] + (k * left.step));
       sums[row][vector] = multiply_add(value, V::load(panel + (vector * V::lanes)), sums[row][vector]);
@@ -108,14 +121,18 @@ template <int Rows, int Vectors, class T>
     store_ragged(tile.data(), Vectors * V::lanes, left.rows, right.columns, to);
     return;
   }
-  if (to.addend != nullptr) {
-    each_sum([&](int row, int vector) {
-      sums[row][vector] =
-          sums[row][vector] + V::load(to.addend + (row * to.addend_stride) + (vector * V::lanes));
+  if (const T* addend = to.addend; addend != nullptr) {
+    unrolled<Rows>([&](int row) {
+      unrolled<Vectors>([&](int i) { sums[row][i] = sums[row][i] + V::load(addend + (i * V::lanes)); });
+      addend = opaque(addend + to.addend_stride);
     });
   }
-  each_sum([&](int row, int vector) {
-    sums[row][vector].store(to.data + (row * to.stride) + (vector * V::lanes));
+  if (to.rectifies)
+    each_sum([&](int row, int vector) { sums[row][vector] = at_least(V(0), sums[row][vector]); });
+  T* result = to.data;
+  unrolled<Rows>([&](int row) {
+    unrolled<Vectors>([&](int i) { sums[row][i].store(result + (i * V::lanes)); });
+    result = opaque(result + to.stride);
   });
 }
 
@@ -137,20 +154,19 @@ template <int Vectors, class T>
   // Tall tiles stop early where two short ones cover the rest better.
   for (; left.rows - row >= tall_rows && (left.rows - row > 2 * short_rows || left.rows - row == tall_rows);
        row += tall_rows) {
-    ahead.advance();
-    multiply_tile<tall_rows, Vectors>(left.part(row, tall_rows), panel, to.at(row, 0));
+    multiply_tile<tall_rows, Vectors>(left.part(row, tall_rows), panel, to.at(row, 0),
+                                      ahead.take(left.depth));
   }
   for (; row < left.rows; row += short_rows) {
-    ahead.advance();
     multiply_tile<short_rows, Vectors>(left.part(row, std::min<Index>(left.rows - row, short_rows)), panel,
-                                       to.at(row, 0));
+                                       to.at(row, 0), ahead.take(left.depth));
   }
 }
 
-/// The tiles in a product, for pacing a `Lookahead`.
+/// The steps of a product's tiles, for pacing a `Lookahead`.
 template <class T>
-constexpr Index tile_count(Index rows, Index columns) {
-  return rows / (columns > Simd<T>::lanes ? tile_rows : 8) * ceil_div(columns, panel_width<T>);
+constexpr Index step_count(Index rows, Index depth, Index columns) {
+  return depth * rows / (columns > Simd<T>::lanes ? tile_rows : 8) * ceil_div(columns, panel_width<T>);
 }
 
 template <class T>

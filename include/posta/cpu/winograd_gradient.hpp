@@ -14,28 +14,31 @@ class WeightGradient {
       : conv_(conv), input_(conv.geometry, false, conv.input), reader_(input_, std::max(in_, out_)) {}
 
   void run() const {
-    cpu::run(conv_.prologue_pass());
     const Index tiles = reader_.tiling.count();
     if (weights_dominate(tiles, in_, out_)) return by_pieces_of_weight();
     const Index parts =
         part_count(tiles, std::max<Index>(grain_for(product_grain, point_count * in_ * out_), 8));
     const PartialSums<T> sums(conv_.weight_gradient, places<Axes>(3) * in_ * out_, parts);
-    for_parts(tiles, parts,
-              [&](Index part, Index begin, Index end) { sum_blocks_of_tiles(begin, end, sums[part]); });
+    const PartialSums<T> of_bias(conv_.prologue.bias_gradient, out_, parts);
+    for_parts(tiles, parts, [&](Index part, Index begin, Index end) {
+      sum_blocks_of_tiles(begin, end, sums[part], of_bias[part]);
+    });
     sums.add_up();
+    of_bias.add_up();
   }
 
  private:
   static constexpr int point_count = places<Axes>(points);
 
-  void sum_blocks_of_tiles(Index begin, Index end, T* sum) const {
-    constexpr Index block = block_rows;
+  void sum_blocks_of_tiles(Index begin, Index end, T* sum, T* bias_sum) const {
+    const Index block = Axes == 2 && in_ + padded_ > 64 ? block_rows / 2 : block_rows;
+    if (bias_sum != nullptr) std::fill_n(bias_sum, out_, T(0));
     const MatrixStack<T> inputs(point_count, block * in_);
     const MatrixStack<T> gradients(point_count, block * padded_);
     const MatrixStack<T> sums(point_count, in_ * padded_);
     for (Index first = begin; first < end; first += block) {
       const Index count = std::min(block, end - first);
-      read_tiles(first, first + count, inputs.from(), gradients.from());
+      read_tiles(first, first + count, inputs.from(), gradients.from(), conv_.prologue_pass(), bias_sum);
       Lookahead ahead = look_ahead(first + count, count);
       for (int point = 0; point < point_count; ++point) {
         multiply_rows<T>({inputs.from()[point], in_, count, 1, in_},
@@ -48,11 +51,13 @@ class WeightGradient {
 
   void by_pieces_of_weight() const {
     constexpr Index piece_rows = 2 * tile_rows;
+    cpu::run(conv_.prologue_pass());
     const Index tiles = reader_.tiling.count();
     const MatrixStack<T> inputs(point_count, tiles * in_);
     const MatrixStack<T> gradients(point_count, tiles * padded_);
     for_ranges(tiles, grain_for(element_grain, point_count * (in_ + out_)), [&](Index begin, Index end) {
-      read_tiles(begin, end, inputs.from() + (begin * in_), gradients.from() + (begin * padded_));
+      read_tiles(begin, end, inputs.from() + (begin * in_), gradients.from() + (begin * padded_),
+                 {{}, gradient_, 0, out_}, nullptr);
     });
     for_ranges(in_, grain_for(product_grain, point_count * tiles * out_), [&](Index begin, Index end) {
       const MatrixStack<T> sums(point_count, piece_rows * padded_);
@@ -69,25 +74,30 @@ class WeightGradient {
     });
   }
 
-  void read_tiles(Index begin, Index end, Strided<T> inputs, Strided<T> gradients) const {
-    reader_.read_sources(conv_.input, in_, begin, end, inputs, in_);
-    reader_.read_results(gradient_, out_, begin, end, gradients, padded_);
+  /// Each pixel of the gradient lies in one tile, and goes through the prologue with it.
+  void read_tiles(Index begin, Index end, Strided<T> inputs, Strided<T> gradients,
+                  const ProloguePass<T>& pass, T* bias_sum) const {
+    reader_.read_sources(conv_.input, in_, begin, end, inputs);
+    reader_.tiling.for_results(begin, end, out_, [&](Index i, const auto& offsets) {
+      if (pass.prologue.saved != nullptr || bias_sum != nullptr) apply_prologue_at(pass, offsets, bias_sum);
+      reader_.template read<OutputToPoints>(gradient_, offsets, out_, gradients + (i * padded_));
+    });
   }
 
   Lookahead look_ahead(Index first, Index count) const {
-    Lookahead ahead(point_count * tile_count<T>(in_, padded_));
-    const auto add = [&](const T* images, Index size) {
-      ahead.add(images, reader_.tiling.reach(first, size), reader_.tiling.reach(first + count, size));
-    };
-    add(conv_.input, input_.size());
-    add(gradient_, input_.result_pixels() * out_);
+    Lookahead ahead(point_count * step_count<T>(in_, count, padded_));
+    const Tiling<Axes>& tiling = reader_.tiling;
+    ahead.add(conv_.input, tiling.reach(first, input_.size()), tiling.reach(first + count, input_.size()));
+    const Index rows = input_.result_pixels();
+    look_ahead_to_rows(ahead, conv_.prologue_pass(), tiling.reach(first, rows),
+                       tiling.reach(first + count, rows));
     return ahead;
   }
 
   void write_taps(Strided<T> sums, Index rows, T* first_tap) const {
     for (Index row = 0; row < rows; ++row)
-      transform_tile<PointsToTaps, Axes, T>(sums + (row * padded_),
-                                            Strided<T>{first_tap + (row * out_), in_ * out_}, out_);
+      transform_tile<PointsToTaps, Axes, T>(sums + (row * padded_), out_,
+                                            Strided<T>{first_tap + (row * out_), in_ * out_});
   }
 
   const ConvBackwardWeight<T>& conv_;

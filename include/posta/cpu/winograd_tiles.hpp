@@ -10,6 +10,17 @@
 // Where Winograd's tiles lie: in an image, and once transformed.
 namespace posta::detail::inline POSTA_FLAVOUR::cpu::winograd {
 
+/// The offsets of a tile's pixels. Those outside the image are negative.
+template <int Lines, int Side>
+struct Grid {
+  static constexpr int size = Lines * Side;
+
+  std::array<Index, Lines> down;
+  std::array<Index, Side> across;
+
+  Index operator[](int place) const { return down[place / Side] + across[place % Side]; }
+};
+
 /// Divides a convolution's result into tiles of four positions along each axis, one dilation apart.
 template <int Axes>
 class Tiling {
@@ -19,9 +30,14 @@ class Tiling {
 
   Index count() const { return count_; }
 
-  /// The offset of each pixel of the source that a tile reads, or `nowhere`.
-  auto sources(Index tile, Index channels) const { return pixels<points>(tile, &Axis::source, channels); }
-  auto results(Index tile, Index channels) const { return pixels<4>(tile, &Axis::result, channels); }
+  /// Calls `use(i, offsets)` for each tile from `begin`, with the `Grid` of the source's pixels that it
+  /// reads.
+  void for_sources(Index begin, Index end, Index channels, const auto& use) const {
+    walk<points>(begin, end, &Axis::source, channels, use);
+  }
+  void for_results(Index begin, Index end, Index channels, const auto& use) const {
+    walk<4>(begin, end, &Axis::result, channels, use);
+  }
 
   /// The tiles before `tile` touch little beyond this offset, in a source or result of `size` elements.
   Index reach(Index tile, Index size) const {
@@ -53,31 +69,37 @@ class Tiling {
     Index tiles;
   };
 
+  /// A tile's offsets are the sums of those of its lines and its columns.
   template <int Side>
-  [[gnu::flatten]] std::array<Index, places<Axes>(Side)> pixels(Index tile, Span Axis::* span,
-                                                                Index channels) const {
-    const Span rows = y_.*span;
-    const Span columns = x_.*span;
-    const Index line = tile / x_.tiles;
-    const Index top = y_.origin(line % y_.tiles) - rows.padding;
-    const Index left = x_.origin(tile % x_.tiles) - columns.padding;
+  void walk(Index begin, Index end, Span Axis::* span, Index channels, const auto& use) const {
+    constexpr int lines = Axes == 2 ? Side : 1;
     // So far below 0 that no offset along the other axis brings it back.
     constexpr Index outside = -(Index{1} << 60);
-    std::array<Index, Side> across;
-    unrolled<Side>([&](int column) {
-      const Index x = left + (column * x_.step);
-      across[column] = x >= 0 && x < columns.extent ? x * channels : outside;
-    });
-    std::array<Index, places<Axes>(Side)> found;
-    for (int row = 0; row < (Axes == 2 ? Side : 1); ++row) {
-      const Index y = top + (row * y_.step);
-      const Index start = y >= 0 && y < rows.extent
-                              ? ((line / y_.tiles * rows.extent) + y) * columns.extent * channels
-                              : outside;
-      unrolled<Side>(
-          [&](int column) { found[(row * Side) + column] = std::max(start + across[column], nowhere); });
+    const Span rows = y_.*span;
+    const Span columns = x_.*span;
+    for (Index line = begin / x_.tiles; line * x_.tiles < end; ++line) {
+      const Index top = y_.origin(line % y_.tiles) - rows.padding;
+      std::array<Index, lines> starts;
+      unrolled<lines>([&](int row) {
+        const Index y = top + (row * y_.step);
+        starts[row] = y >= 0 && y < rows.extent
+                          ? ((line / y_.tiles * rows.extent) + y) * columns.extent * channels
+                          : outside;
+      });
+      const Index first = std::max<Index>(begin - (line * x_.tiles), 0);
+      Index left = x_.origin(first) - columns.padding;
+      Index phase = first % x_.step;
+      for (Index tile = first; tile < std::min(x_.tiles, end - (line * x_.tiles)); ++tile) {
+        Grid<lines, Side> grid{starts, {}};
+        unrolled<Side>([&](int column) {
+          const Index x = left + (column * x_.step);
+          grid.across[column] = x >= 0 && x < columns.extent ? x * channels : outside;
+        });
+        use((line * x_.tiles) + tile - begin, grid);
+        phase = phase + 1 == x_.step ? 0 : phase + 1;
+        left += phase == 0 ? (3 * x_.step) + 1 : 1;
+      }
     }
-    return found;
   }
 
   Axis y_;
@@ -85,12 +107,15 @@ class Tiling {
   Index count_;
 };
 
-template <class T, std::size_t Count>
-std::array<T*, Count> point_at(const std::array<Index, Count>& offsets, T* data, T* outside) {
-  std::array<T*, Count> pointers;
-  for (std::size_t i = 0; i < Count; ++i) pointers[i] = offsets[i] == nowhere ? outside : data + offsets[i];
-  return pointers;
-}
+/// A tile's pixels, with zeros in place of those outside.
+template <class T, class Offsets>
+struct Pixels {
+  const T* images;
+  const T* zeros;
+  const Offsets& offsets;
+
+  const T* operator[](int place) const { return offsets[place] < 0 ? zeros : images + offsets[place]; }
+};
 
 /// Pointers that are `stride` elements apart.
 template <class T>
@@ -100,6 +125,14 @@ struct Strided {
 
   T* operator[](int place) const { return first + (place * stride); }
   Strided operator+(Index offset) const { return {first + offset, stride}; }
+
+  /// As the destination of a transform.
+  auto at(Index channel) const {
+    return [next = first + channel, step = stride](Simd<T> vector) mutable {
+      vector.store(next);
+      next = opaque(next + step);
+    };
+  }
 };
 
 /// Room for `count` matrices of `size` elements.
@@ -133,18 +166,15 @@ class TileReader {
     std::fill_n(zeros_.get(), most_channels, T(0));
   }
 
-  void read_sources(const T* images, Index channels, Index begin, Index end, Strided<T> rows,
-                    Index stride) const {
-    for (Index tile = begin; tile < end; ++tile, rows = rows + stride)
-      transform_tile<InputToPoints, Axes, T>(
-          point_at<const T>(tiling.sources(tile, channels), images, zeros_.get()), rows, channels);
+  void read_sources(const T* images, Index channels, Index begin, Index end, Strided<T> rows) const {
+    tiling.for_sources(begin, end, channels, [&](Index i, const auto& offsets) {
+      read<InputToPoints>(images, offsets, channels, rows + (i * channels));
+    });
   }
 
-  void read_results(const T* images, Index channels, Index begin, Index end, Strided<T> rows,
-                    Index stride) const {
-    for (Index tile = begin; tile < end; ++tile, rows = rows + stride)
-      transform_tile<OutputToPoints, Axes, T>(
-          point_at<const T>(tiling.results(tile, channels), images, zeros_.get()), rows, channels);
+  template <class Transform, class Offsets>
+  void read(const T* images, const Offsets& offsets, Index channels, Strided<T> row) const {
+    transform_tile<Transform, Axes, T>(Pixels<T, Offsets>{images, zeros_.get(), offsets}, channels, row);
   }
 
   Tiling<Axes> tiling;

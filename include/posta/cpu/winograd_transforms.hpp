@@ -2,6 +2,7 @@
 
 #include <array>
 #include <numbers>
+#include <type_traits>
 
 #include "posta/cpu/simd.hpp"
 
@@ -98,11 +99,10 @@ constexpr int places(int side) {
   return Axes == 2 ? side * side : side;
 }
 
-/// Transforms a tile along each axis. `from[place]` and `to[place]` point at `channels` values, at least a
-/// vector's worth. `bias` is null, or added to each result.
-template <class Transform, int Axes, class T, class From, class To>
-[[gnu::flatten, gnu::noinline]] void transform_tile(const From& from, const To& to, Index channels,
-                                                    const T* bias = nullptr) {
+/// Transforms a tile along each axis. `from[place]` points at `channels` values, at least a vector's worth.
+/// `store.at(channel)` gives a function that takes each result in turn.
+template <class Transform, int Axes, class T, class From, class Store>
+[[gnu::flatten, gnu::noinline]] void transform_tile(const From& from, Index channels, const Store& store) {
   using V = Simd<T>;
   constexpr int rows = Axes == 2 ? Transform::to : 1;
   for (Index next = 0; next < channels; next += V::lanes) {
@@ -120,14 +120,32 @@ template <class Transform, int Axes, class T, class From, class To>
         half[0][x] = V::load(from[x] + channel);
       }
     });
-    const V addend = bias == nullptr ? V(0) : V::load(bias + channel);
+    auto put = store.at(channel);
     unrolled<rows>([&](int y) {
-      auto done = Transform::apply(half[y]);
-      unrolled<Transform::to>([&](int x) {
-        if constexpr (std::same_as<Transform, PointsToOutput>) done[x] = done[x] + addend;
-        done[x].store(to[(y * Transform::to) + x] + channel);
-      });
+      const auto done = Transform::apply(half[y]);
+      unrolled<Transform::to>([&](int x) { put(done[x]); });
     });
+  }
+}
+
+/// One line of the points that `TapsToPoints` gives, for `count` values in whole vectors.
+template <int Axes, class Matrices>
+[[gnu::flatten, gnu::noinline]] void transform_line(int line, const Matrices taps, Index count,
+                                                    const Matrices to) {
+  using V = Simd<std::remove_pointer_t<decltype(taps[0])>>;
+  std::array<V, 3> shares;
+  for (int y = 0; y < 3; ++y)
+    shares[y] = TapsToPoints::apply<V>({V(y == 0 ? 1 : 0), V(y == 1 ? 1 : 0), V(y == 2 ? 1 : 0)})[line];
+  for (Index at = 0; at < count; at += V::lanes) {
+    std::array<V, 3> across;
+    unrolled<3>([&](int x) {
+      const auto tap = [&](int y) { return V::load(taps[(3 * y) + x] + at); };
+      across[x] = Axes == 2
+                      ? multiply_add(shares[2], tap(2), multiply_add(shares[1], tap(1), shares[0] * tap(0)))
+                      : tap(0);
+    });
+    const auto done = TapsToPoints::apply(across);
+    unrolled<points>([&](int x) { done[x].store(to[x] + at); });
   }
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <numeric>
 #include <span>
 #include <string_view>
 #include <vector>
@@ -28,17 +29,30 @@ void for_each_kept(const Shape& batch, const Tensor<double>& mask, const Use& us
   visit([&](Index element) { return kept.keeps(element); });
 }
 
+/// If so, every value is finite; and this is the quicker to find.
+inline bool has_finite_sum(const Tensor<double>& values) {
+  return std::isfinite(cpu::fold_contiguous<math::Add>(values.data(), values.size(), std::identity()));
+}
+
 /// Names the first value that is not finite. `rows` numbers the batch's rows, if they are not 0, 1, 2...
 inline void require_finite(std::string_view what, const Tensor<double>& values,
                            const Tensor<double>& mask = {}, std::span<const Index> rows = {}) {
+  if (has_finite_sum(values)) return;
   const double* data = values.data();
-  if (std::all_of(data, data + values.size(), [](double value) { return std::isfinite(value); })) return;
   for_each_kept(values.shape(), mask, [&](Index element, Index channel) {
     if (std::isfinite(data[element])) return;
     const Index row = element / (values.size() / values.shape(0));
     fail<DataError>(what, " hold ", std::isnan(data[element]) ? "NaN" : "an infinity", " in row ",
                     rows.empty() ? row : rows[row], ", channel ", channel, " (counting from 0)");
   });
+}
+
+/// For rows that are numbered from `first`.
+inline void require_finite_from(std::string_view what, const Tensor<double>& values, Index first) {
+  if (has_finite_sum(values)) return;
+  std::vector<Index> rows(values.shape(0));
+  std::iota(rows.begin(), rows.end(), first);
+  require_finite(what, values, {}, rows);
 }
 
 /// Maps each channel to (value - offset) / scale. It computes in double, so that a large offset costs a
@@ -59,31 +73,72 @@ struct Scaler {
   /// Elements that the mask drops become 0.
   template <class T>
   Tensor<T> standardize(const Tensor<double>& batch, const Tensor<double>& mask = {}) const {
-    return convert<T>(
-        batch, [&](double value, Index channel) { return (value - offset[channel]) / scale[channel]; }, mask);
+    Tensor<T> all = convert<T>(batch, [&](Index c) { return Line{offset[c], 1 / scale[c], 0}; });
+    if (!mask.defined()) return all;
+    auto kept = Tensor<T>::zeros(batch.shape());
+    for_each_kept(batch.shape(), mask,
+                  [from = all.data(), to = kept.data()](Index i, Index /*channel*/) { to[i] = from[i]; });
+    return kept;
   }
 
   template <class T>
   Tensor<double> restore_means(const Tensor<T>& batch) const {
-    return convert<double>(
-        batch, [&](double mean, Index channel) { return (mean * scale[channel]) + offset[channel]; });
+    return convert<double>(batch, [&](Index c) { return Line{0, scale[c], offset[c]}; });
   }
 
   /// A spread has no offset.
   template <class T>
   Tensor<double> restore_sigmas(const Tensor<T>& batch, double factor) const {
-    return convert<double>(batch,
-                           [&](double sigma, Index channel) { return sigma * (scale[channel] * factor); });
+    return convert<double>(batch, [&](Index c) { return Line{0, scale[c] * factor, 0}; });
   }
 
  private:
-  template <class To, class From, class Function>
-  static Tensor<To> convert(const Tensor<From>& batch, const Function& function,
-                            const Tensor<double>& mask = {}) {
-    auto result = mask.defined() ? Tensor<To>::zeros(batch.shape()) : Tensor<To>::empty(batch.shape());
-    for_each_kept(batch.shape(), mask, [&, from = batch.data(), to = result.data()](Index i, Index channel) {
-      to[i] = static_cast<To>(function(from[i], channel));
-    });
+  /// (x - origin) * slope + height.
+  struct Line {
+    double origin;
+    double slope;
+    double height;
+  };
+
+  template <class To, class From>
+  static Tensor<To> convert(const Tensor<From>& batch, const auto& line_of) {
+    auto result = Tensor<To>::empty(batch.shape());
+    const Index channels = channels_of(batch.shape());
+    const From* from = batch.data();
+    To* to = result.data();
+    const Index size = batch.size();
+    const auto along = [](double x, double origin, double slope, double height) {
+      return static_cast<To>(((x - origin) * slope) + height);
+    };
+    constexpr Index run = 8;
+    const Index whole = size < 8 * run ? 0 : size - (size % run);
+    if (whole > 0) {
+      // The lines repeat past the last channel, so that a run may start at any and still be one vector.
+      const Index count = channels + run;
+      const auto table = allocate<double>(3 * count);
+      double* origins = table.get();
+      double* slopes = origins + count;
+      double* heights = slopes + count;
+      for (Index i = 0, c = 0; i < count; ++i, c = c + 1 == channels ? 0 : c + 1) {
+        const Line line = line_of(c);
+        origins[i] = line.origin;
+        slopes[i] = line.slope;
+        heights[i] = line.height;
+      }
+      const Index step = run % channels;
+      for (Index i = 0, c = 0; i < whole; i += run, c += c + step < channels ? step : step - channels) {
+        std::array<To, run> values;
+#pragma GCC unroll 8
+        for (Index k = 0; k < run; ++k)
+          values[k] = along(from[i + k], origins[c + k], slopes[c + k], heights[c + k]);
+#pragma GCC unroll 8
+        for (Index k = 0; k < run; ++k) to[i + k] = values[k];
+      }
+    }
+    for (Index i = whole, c = i == 0 ? 0 : i % channels; i < size; ++i, c = c + 1 == channels ? 0 : c + 1) {
+      const Line line = line_of(c);
+      to[i] = along(from[i], line.origin, line.slope, line.height);
+    }
     return result;
   }
 };

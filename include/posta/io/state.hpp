@@ -24,6 +24,12 @@ struct LoadStateOptions {
 
 namespace detail {
 
+inline std::vector<int> inverse_permutation(const std::vector<int>& axes) {
+  std::vector<int> inverse(axes.size());
+  for (int i = 0; i < std::ssize(axes); ++i) inverse[axes[i]] = i;
+  return inverse;
+}
+
 template <class T>
 Tensor<T> permuted(const Tensor<T>& tensor, const std::vector<int>& axes) {
   return axes.empty() ? tensor.detach() : permute(tensor.detach(), axes);

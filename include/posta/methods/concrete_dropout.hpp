@@ -75,6 +75,8 @@ class ConcreteDropoutLearner final : public NetworkLearner<T> {
     require_sites("concrete-dropout", std::ssize(policy.channels));
   }
 
+  bool predicts_rows_apart() const override { return false; }
+
   Estimate<T> predict(const Tensor<T>& inputs, Effort effort) const override {
     return mix_draws<T>(passes_, effort, this->device(), [&](Index /*pass*/, Context& context) {
       DropSoftly<T> policy(logits_);

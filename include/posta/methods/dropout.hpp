@@ -57,6 +57,8 @@ class McDropoutLearner final : public PointLearner<T> {
     require_sites("dropout", policy.sites);
   }
 
+  bool predicts_rows_apart() const override { return false; }
+
   Estimate<T> predict(const Tensor<T>& inputs, Effort effort) const override {
     DropEverywhere<T> policy(method_.probability);
     return mix_draws<T>(method_.passes, effort, this->device(), [&](Index /*pass*/, Context& context) {

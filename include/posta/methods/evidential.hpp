@@ -61,10 +61,10 @@ class EvidentialMethod final : public CustomMethod<T> {
 
   /// The head sees the network's output, and for a table the row too.
   Evidence evidence(const Gaussian<T>& output, const Tensor<T>& inputs) const {
-    std::vector features{output.mean, log(output.sigma)};
+    Scratch<Tensor<T>> features{output.mean, log(output.sigma)};
     if (row_size_ > 0) features.push_back(inputs.to(output.mean.device()));
     const Tensor<T> positive =
-        softplus(last_(hidden_(concat(features, -1), {.activation = Activation::tanh}))) + floor;
+        softplus(last_(hidden_(concatenated<T>(features, -1), {.activation = Activation::tanh}))) + floor;
     return {output.mean, slice(positive, -1, 0, channels_), 1 + slice(positive, -1, channels_, 2 * channels_),
             square(output.sigma)};
   }

@@ -47,6 +47,8 @@ class NetworkLearner : public Learner<T> {
     return {network_->forward(inputs, Context())};
   }
 
+  bool predicts_rows_apart() const override { return network_->is_replayable(); }
+
   bool is_replayable() const override {
     return network_->is_replayable() && run_->optimizer->is_replayable();
   }

@@ -28,9 +28,9 @@ struct Placement {
 
   Placement(const Gaussian<T>& output, const Tensor<T>& inputs) : location(output.mean), scale(output.sigma) {
     require_same_shape("the network's output", "mean", location.shape(), "a column", {inputs.shape(0), 1});
-    std::vector parts{location, log(scale)};
+    Scratch<Tensor<T>> parts{location, log(scale)};
     if (inputs.rank() == 2) parts.push_back(moved(inputs, location.device()));
-    features = concat(parts, 1);
+    features = concatenated<T>(parts, 1);
   }
 
   static Index feature_count(const NetworkSpec& spec) {

@@ -49,6 +49,8 @@ class TtdaLearner final : public PointLearner<T> {
 
   bool noise_is_in_inputs() const override { return true; }
 
+  bool predicts_rows_apart() const override { return false; }
+
   Estimate<T> predict(const Tensor<T>& inputs, Effort effort) const override {
     // Between epochs no noise has been chosen yet, and a guess would choose the epoch that best withstands
     // it.

@@ -34,10 +34,10 @@ struct Atoms {
     if (padded.rank() != 3)
       fail<ShapeError>("MessagePassing: input ", padded.shape(), " is not [molecules, atoms, 4]");
     const auto host = moved(reshape(padded, {-1, 4}), Device::cpu);
-    std::vector<Index> rows;
-    std::vector<Index> molecules;
-    std::vector<Index> host_kinds;
-    std::vector<T> host_electronegativities;
+    Scratch<Index> rows;
+    Scratch<Index> molecules;
+    Scratch<Index> host_kinds;
+    Scratch<T> host_electronegativities;
     for (Index row = 0; row < host.shape(0); ++row) {
       const auto number = static_cast<int>(std::lround(host.data()[4 * row]));
       if (number == 0) continue;

@@ -27,8 +27,9 @@ class Conv1d : public detail::AffineLayer<T> {
                  .groups = options.groups} {}
 
  private:
-  Tensor<T> fused(const Tensor<T>& x, const Context& /*context*/, const Fusion<T>& fusion) const override {
-    return conv1d(x, this->weight(), this->bias(), options_, fusion);
+  Tensor<T> apply(const Tensor<T>& x, const Tensor<T>& weight, const Tensor<T>& bias,
+                  const Fusion<T>& fusion) const override {
+    return conv1d(x, weight, bias, options_, fusion);
   }
 
   Conv1dOptions options_;

@@ -29,8 +29,9 @@ class Conv2d : public detail::AffineLayer<T> {
                  .groups = options.groups} {}
 
  private:
-  Tensor<T> fused(const Tensor<T>& x, const Context& /*context*/, const Fusion<T>& fusion) const override {
-    return conv2d(x, this->weight(), this->bias(), options_, fusion);
+  Tensor<T> apply(const Tensor<T>& x, const Tensor<T>& weight, const Tensor<T>& bias,
+                  const Fusion<T>& fusion) const override {
+    return conv2d(x, weight, bias, options_, fusion);
   }
 
   Conv2dOptions options_;
@@ -57,9 +58,9 @@ class ConvTranspose2d : public detail::AffineLayer<T> {
                  .dilation = options.dilation} {}
 
  private:
-  Tensor<T> fused(const Tensor<T>& x, const Context& /*context*/, const Fusion<T>& fusion) const override {
-    return detail::finish("ConvTranspose2d", conv_transpose2d(x, this->weight(), this->bias(), options_),
-                          fusion);
+  Tensor<T> apply(const Tensor<T>& x, const Tensor<T>& weight, const Tensor<T>& bias,
+                  const Fusion<T>& fusion) const override {
+    return detail::finish("ConvTranspose2d", conv_transpose2d(x, weight, bias, options_), fusion);
   }
 
   ConvTranspose2dOptions options_;

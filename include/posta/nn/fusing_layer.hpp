@@ -55,6 +55,13 @@ class AffineLayer : public ModelessLayer<T> {
   /// Undefined if the layer has none.
   const Tensor<T>& bias() const { return bias_ != nullptr ? *bias_ : no_bias_; }
 
+  /// With each output channel multiplied by `scale`, and then `shift` added. It costs a pass over the weight.
+  Tensor<T> rescaled(const Tensor<T>& x, const Tensor<T>& scale, const Tensor<T>& shift,
+                     Activation activation) const {
+    return apply(x, weight() * scale, bias().defined() ? (bias() * scale) + shift : shift,
+                 {.activation = activation});
+  }
+
  protected:
   [[gnu::noinline]] AffineLayer(const char* layer, const Shape& shape, std::vector<int> file_axes,
                                 bool has_bias, Random& random) {
@@ -67,6 +74,13 @@ class AffineLayer : public ModelessLayer<T> {
   }
 
  private:
+  virtual Tensor<T> apply(const Tensor<T>& x, const Tensor<T>& weight, const Tensor<T>& bias,
+                          const Fusion<T>& fusion) const = 0;
+
+  Tensor<T> fused(const Tensor<T>& x, const Context& /*context*/, const Fusion<T>& fusion) const final {
+    return apply(x, weight(), bias(), fusion);
+  }
+
   Tensor<T>* weight_ = nullptr;
   Tensor<T>* bias_ = nullptr;
   Tensor<T> no_bias_;

@@ -17,8 +17,9 @@ class Linear : public detail::AffineLayer<T> {
       : detail::AffineLayer<T>("Linear", {in, out}, {1, 0}, options.bias, random) {}
 
  private:
-  Tensor<T> fused(const Tensor<T>& x, const Context& /*context*/, const Fusion<T>& fusion) const override {
-    return linear(x, this->weight(), this->bias(), fusion);
+  Tensor<T> apply(const Tensor<T>& x, const Tensor<T>& weight, const Tensor<T>& bias,
+                  const Fusion<T>& fusion) const override {
+    return linear(x, weight, bias, fusion);
   }
 };
 

@@ -163,6 +163,13 @@ class Layer : public Module<T> {
                                       Activation activation) const {
     return activation == Activation::none ? forward(x, context) : activate(forward(x, context), activation);
   }
+
+  /// What `before`, this layer and the activation give, if this layer can be folded into that one; otherwise
+  /// undefined.
+  virtual Tensor<T> forward_folded(const Layer& /*before*/, const Tensor<T>& /*x*/,
+                                   const Context& /*context*/, Activation /*activation*/) const {
+    return {};
+  }
 };
 
 }  // namespace posta

@@ -113,6 +113,17 @@ class BatchNorm : public detail::FusingLayer<T> {
         {.activation = relu ? Activation::none : fusion.activation, .residual = fusion.residual});
   }
 
+  Tensor<T> forward_folded(const Layer<T>& before, const Tensor<T>& x, const Context& context,
+                           Activation activation) const override {
+    if (context.mode() == Mode::train || detail::recording || x.device() != Device::cpu) return {};
+    const auto* affine = dynamic_cast<const detail::AffineLayer<T>*>(&before);
+    if (affine == nullptr || affine->weight().shape(-1) != weight_.size()) return {};
+    // A pass over the weight must be cheaper than one over the result.
+    if (2 * detail::row_count(affine->weight().shape()) > detail::row_count(x.shape())) return {};
+    const Tensor<T> scale = weight_ / sqrt(running_var_ + options_.eps);
+    return affine->rescaled(x, scale, bias_ - (running_mean_ * scale), activation);
+  }
+
   BatchNormOptions options_;
   const Tensor<T>& weight_;
   const Tensor<T>& bias_;

@@ -76,13 +76,13 @@ class Recurrent : public Layer<T> {
   /// [states, passes, batch, hidden].
   Tensor<T> stacked(const RecurrentState<T>& state, const Tensor<T>& x) const {
     const Shape shape{std::ssize(passes_), x.shape(0), hidden_};
-    std::vector parts{state.h, state.c};
+    Scratch<Tensor<T>> parts{state.h, state.c};
     parts.resize(Cell::states);
     for (Tensor<T>& part : parts) {
       if (!part.defined()) part = Tensor<T>::zeros(shape, x.device());
       require_same_shape(Cell::name, "a state", part.shape(), "[layers × directions, batch, hidden]", shape);
     }
-    return reshape(concat(parts, 0), Shape{Cell::states} + shape);
+    return reshape(concatenated<T>(parts, 0), Shape{Cell::states} + shape);
   }
 
   Tensor<T> run(const Tensor<T>& x, const RecurrentState<T>& state, std::vector<Tensor<T>>* ends) const {

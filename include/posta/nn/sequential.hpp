@@ -38,13 +38,16 @@ class Sequential : public Layer<T> {
   Tensor<T> forward(const Tensor<T>& x, const Context& context) const override {
     Tensor<T> y;
     const Tensor<T>* input = &x;
-    for (const auto& [layer, activation] : steps_) {
-      if (layer != nullptr) {
-        y = layer->forward_activated(*input, context, activation);
-      } else {
+    for (auto step = steps_.begin(); step != steps_.end(); ++step, input = &y) {
+      const auto& [layer, activation] = *step;
+      if (layer == nullptr) {
         y = activate(*input, activation);
+      } else if (Tensor<T> both = folded(step, *input, context); both.defined()) {
+        y = std::move(both);
+        ++step;
+      } else {
+        y = layer->forward_activated(*input, context, activation);
       }
-      input = &y;
     }
     if (steps_.empty()) return x;
     return y;
@@ -55,6 +58,13 @@ class Sequential : public Layer<T> {
     const Layer<T>* layer = nullptr;
     Activation activation = Activation::none;
   };
+
+  Tensor<T> folded(typename std::vector<Step>::const_iterator step, const Tensor<T>& x,
+                   const Context& context) const {
+    const auto next = step + 1;
+    if (step->activation != Activation::none || next == steps_.end() || next->layer == nullptr) return {};
+    return next->layer->forward_folded(*step->layer, x, context, next->activation);
+  }
 
   std::vector<Step> steps_;
   int items_ = 0;

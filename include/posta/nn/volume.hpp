@@ -25,8 +25,9 @@ class Conv3d : public detail::AffineLayer<T> {
         options_{options.stride, options.padding, options.dilation, options.groups} {}
 
  private:
-  Tensor<T> fused(const Tensor<T>& x, const Context& /*context*/, const Fusion<T>& fusion) const override {
-    return conv3d(x, this->weight(), this->bias(), options_, fusion);
+  Tensor<T> apply(const Tensor<T>& x, const Tensor<T>& weight, const Tensor<T>& bias,
+                  const Fusion<T>& fusion) const override {
+    return conv3d(x, weight, bias, options_, fusion);
   }
 
   Conv3dOptions options_;
@@ -51,9 +52,9 @@ class ConvTranspose3d : public detail::AffineLayer<T> {
         options_{options.stride, options.padding, options.output_padding, options.dilation} {}
 
  private:
-  Tensor<T> fused(const Tensor<T>& x, const Context& /*context*/, const Fusion<T>& fusion) const override {
-    return detail::finish("ConvTranspose3d", conv_transpose3d(x, this->weight(), this->bias(), options_),
-                          fusion);
+  Tensor<T> apply(const Tensor<T>& x, const Tensor<T>& weight, const Tensor<T>& bias,
+                  const Fusion<T>& fusion) const override {
+    return detail::finish("ConvTranspose3d", conv_transpose3d(x, weight, bias, options_), fusion);
   }
 
   ConvTranspose3dOptions options_;

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <vector>
-
 #include "posta/kernels/depthwise.hpp"
 #include "posta/ops/fusion.hpp"
 #include "posta/ops/indexing.hpp"
@@ -89,7 +87,7 @@ Tensor<T> convolution(const char* operation, ConvGeometry geometry, const Shape&
   const Tensor<T> blocks = merged > 1 ? block_diagonal(weight, groups, merged) : weight;
   const Index in = geometry.in_channels *= merged;
   const Index out = geometry.out_channels /= groups / merged;
-  std::vector<Tensor<T>> parts(groups / merged);
+  Scratch<Tensor<T>> parts(groups / merged);
   for (Index i = 0; i < std::ssize(parts); ++i) {
     const auto own = [&](const Tensor<T>& all, Index width) {
       return all.defined() ? slice(all, -1, i * width, (i + 1) * width) : all;
@@ -97,7 +95,7 @@ Tensor<T> convolution(const char* operation, ConvGeometry geometry, const Shape&
     parts[i] = fused_product<T>(operation, ConvKernels<T>{geometry}, with_extent(shape, -1, out), own(x, in),
                                 own(blocks, out), own(bias, out), {.activation = fusion.activation});
   }
-  return finish<T>(operation, concat(parts, -1), {.residual = fusion.residual});
+  return finish<T>(operation, concatenated<T>(parts, -1), {.residual = fusion.residual});
 }
 
 inline Index channels_in_group(const char* operation, Index in, Index out, Index groups) {

@@ -32,7 +32,7 @@ struct Graph {
 
 namespace detail {
 
-inline Tensor<Index> index_tensor(const std::vector<Index>& values) { return {{std::ssize(values)}, values}; }
+inline Tensor<Index> index_tensor(std::span<const Index> values) { return {{std::ssize(values)}, values}; }
 
 inline void check(const char* operation, const Graph& graph) {
   if (graph.segments.rank() != 1 || graph.sources.rank() != 1) {

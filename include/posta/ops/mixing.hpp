@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
-#include <vector>
 
 #include "posta/kernels/resample.hpp"
 #include "posta/tensor/autograd.hpp"
@@ -20,7 +19,7 @@ struct Mixing {
   };
   Index sources;
   Index results;
-  std::vector<Term> terms{};
+  Scratch<Term> terms{};
 
   Mixing transposed() const {
     Mixing other{.sources = results, .results = sources, .terms = terms};

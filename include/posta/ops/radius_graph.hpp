@@ -5,7 +5,6 @@
 #include <cmath>
 #include <limits>
 #include <tuple>
-#include <vector>
 
 #include "posta/ops/graph.hpp"
 
@@ -28,8 +27,8 @@ struct GridPoint {
 
 /// The points, placed in the grid by their first three coordinates and then sorted.
 template <class T>
-std::vector<GridPoint> on_grid(const Tensor<T>& points, const Tensor<Index>& segments, double side) {
-  std::vector<GridPoint> grid;
+Scratch<GridPoint> on_grid(const Tensor<T>& points, const Tensor<Index>& segments, double side) {
+  Scratch<GridPoint> grid;
   grid.reserve(points.shape(0));
   for (Index node = 0; node < points.shape(0); ++node) {
     const auto at = points.values().subspan(node * points.shape(1), points.shape(1));
@@ -43,7 +42,7 @@ std::vector<GridPoint> on_grid(const Tensor<T>& points, const Tensor<Index>& seg
 }
 
 /// Calls `visit(node, node)` once for each pair less than `side` apart, and for some others.
-void for_nearby_pairs(const std::vector<GridPoint>& grid, double side, const auto& visit) {
+void for_nearby_pairs(const Scratch<GridPoint>& grid, double side, const auto& visit) {
   // A point's own column, and the four beside it that are later in the order.
   constexpr std::array<std::array<Index, 2>, 5> offsets{{{0, 0}, {0, 1}, {1, -1}, {1, 0}, {1, 1}}};
   // Each run starts no earlier than it did for the point before.
@@ -82,8 +81,8 @@ Graph radius_graph(const Tensor<T>& points, double radius, const Tensor<Index>& 
   const auto grid = detail::on_grid(host, labels, side);
   if (nodes > 0 && grid.front().segment < 0)
     detail::fail<ShapeError>("radius_graph: a segment is ", grid.front().segment);
-  std::vector<Index> sources;
-  std::vector<Index> destinations;
+  detail::Scratch<Index> sources;
+  detail::Scratch<Index> destinations;
   detail::for_nearby_pairs(grid, side, [&, at = host.data()](Index from, Index to) {
     double squared = 0;
     for (Index axis = 0; axis < dimensions; ++axis) {

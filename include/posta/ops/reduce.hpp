@@ -17,9 +17,9 @@ struct Reduction;
 class Axes {
  public:
   Axes() = default;
-  Axes(int axis) : listed_(std::vector{axis}) {}
-  Axes(std::initializer_list<int> axes) : listed_(std::vector(axes)) {}
-  Axes(std::vector<int> axes) : listed_(std::move(axes)) {}
+  Axes(int axis) : Axes({axis}) {}
+  Axes(std::initializer_list<int> axes) : listed_(axes) {}
+  Axes(std::vector<int> axes) : listed_(std::in_place, axes.begin(), axes.end()) {}
 
   /// Refuses calls like `amax(x, 0.5)` and `var(x, false)`, whose second argument is not meant as an axis.
   Axes(std::floating_point auto) = delete;
@@ -28,7 +28,7 @@ class Axes {
  private:
   friend struct detail::Reduction;
 
-  std::optional<std::vector<int>> listed_;
+  std::optional<detail::Scratch<int>> listed_;
 };
 
 namespace detail {
@@ -44,7 +44,7 @@ struct Reduction {
     const auto& listed = axes.listed_;
     std::array<bool, Shape::max_rank> folded{};
     folded.fill(!listed);
-    for (const int axis : listed.value_or(std::vector<int>())) {
+    for (const int axis : listed.value_or(Scratch<int>())) {
       if (std::exchange(folded[shape.resolve(axis, operation)], true)) {
         fail<ShapeError>(operation, ": axis ", axis, " is listed twice");
       }

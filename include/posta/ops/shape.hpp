@@ -41,10 +41,26 @@ Tensor<T> moved(const Tensor<T>& x, Device device) {
   });
 }
 
-inline std::vector<int> inverse_permutation(const std::vector<int>& axes) {
-  std::vector<int> inverse(axes.size());
-  for (int i = 0; i < std::ssize(axes); ++i) inverse[axes[i]] = i;
-  return inverse;
+template <class T>
+Tensor<T> permute_axes(const Tensor<T>& x, std::span<const int> given) {
+  Scratch<int> axes(given.begin(), given.end());
+  for (int& axis : axes) axis = x.shape().resolve(axis, "permute");
+  constexpr std::array<int, Shape::max_rank> in_order{0, 1, 2, 3, 4, 5};
+  if (!std::is_permutation(axes.begin(), axes.end(), in_order.begin(), in_order.begin() + x.rank()))
+    fail<ShapeError>("permute: [", join(axes, ", "), "] does not list each axis of ", x.shape(), " once");
+  const Strides original = strides_of(x.shape());
+  Strides strides{};
+  std::array<int, Shape::max_rank> inverse{};
+  Shape shape;
+  for (const int axis : axes) {
+    inverse[axis] = shape.rank();
+    strides[shape.rank()] = original[axis];
+    shape.push_back(x.shape(axis));
+  }
+  return record("permute", read_strided(x, shape, strides), {x},
+                [inverse](const Tensor<T>& gradient, auto& to) {
+                  to.give(0, permute_axes(gradient, std::span(inverse).first(gradient.rank())));
+                });
 }
 
 /// The rule of a slice that starts at `begin`.
@@ -65,24 +81,12 @@ void give_part(InputGradients<T>& to, int axis, Index begin, const Tensor<T>& gr
 /// Axis i of the result is axis `axes[i]` of `x`.
 template <class T>
 Tensor<T> permute(const Tensor<T>& x, std::vector<int> axes) {
-  for (int& axis : axes) axis = x.shape().resolve(axis, "permute");
-  std::vector<int> in_order(x.rank());
-  std::iota(in_order.begin(), in_order.end(), 0);
-  if (!std::is_permutation(axes.begin(), axes.end(), in_order.begin(), in_order.end())) {
-    detail::fail<ShapeError>("permute: [", detail::join(axes, ", "), "] does not list each axis of ",
-                             x.shape(), " once");
-  }
-  const detail::Strides original = detail::strides_of(x.shape());
-  detail::Strides strides{};
-  Shape shape;
-  for (const int axis : axes) {
-    strides[shape.rank()] = original[axis];
-    shape.push_back(x.shape(axis));
-  }
-  return detail::record("permute", detail::read_strided(x, shape, strides), {x},
-                        [axes](const Tensor<T>& gradient, auto& to) {
-                          to.give(0, permute(gradient, detail::inverse_permutation(axes)));
-                        });
+  return detail::permute_axes(x, std::span<const int>(axes));
+}
+
+template <class T>
+Tensor<T> permute(const Tensor<T>& x, std::initializer_list<int> axes) {
+  return detail::permute_axes(x, std::span(axes));
 }
 
 /// Positions `begin` up to `end` of an axis; negative ones count from its end. On the first axis, a view.
@@ -120,34 +124,59 @@ std::vector<Tensor<T>> split(const Tensor<T>& x, int axis, const std::vector<Ind
   return parts;
 }
 
+namespace detail {
+
+/// On the CPU the parts take turns at a block of rows, while it is in cache.
 template <class T>
-Tensor<T> concat(const std::vector<Tensor<T>>& parts, int axis) {
-  if (parts.empty()) detail::fail<ShapeError>("concat: there is nothing to join");
+void write_parts(const Tensor<T>& whole, int axis, std::span<const Tensor<T>> parts) {
+  if (whole.size() == 0) return;
+  const Index rows = axes_of(whole.shape(), 0, axis).size();
+  const Index block = whole.device() == Device::cpu ? ceil_div(8192, whole.size() / rows) : rows;
+  parallel_for(ceil_div(rows, block), 4, [&](Index begin, Index end) {
+    for (Index row = begin * block; row < end * block; row += block) {
+      const auto some = [&](const Tensor<T>& all) {
+        const Index size = all.size() / rows;
+        return view(all, {std::min(block, rows - row), size}, row * size);
+      };
+      for (Index column = 0; const Tensor<T>& part : parts) {
+        write_part(some(whole), 1, column, some(part));
+        column += part.size() / rows;
+      }
+    }
+  });
+}
+
+template <class T>
+Tensor<T> concatenated(std::span<const Tensor<T>> parts, int axis) {
+  if (parts.empty()) fail<ShapeError>("concat: there is nothing to join");
   const Tensor<T>& first = parts.front();
   axis = first.shape().resolve(axis, "concat");
-  std::vector<Index> starts{0};
+  Scratch<Index> starts{0};
   for (const Tensor<T>& part : parts) {
-    if (part.rank() != first.rank() ||
-        detail::with_extent(part.shape(), axis, first.shape(axis)) != first.shape()) {
-      detail::fail<ShapeError>("concat: cannot join ", first.shape(), " and ", part.shape(), " along axis ",
-                               axis);
-    }
-    detail::common_device("concat", first, part);
+    if (part.rank() != first.rank() || with_extent(part.shape(), axis, first.shape(axis)) != first.shape())
+      fail<ShapeError>("concat: cannot join ", first.shape(), " and ", part.shape(), " along axis ", axis);
+    common_device("concat", first, part);
     starts.push_back(starts.back() + part.shape(axis));
   }
-  const auto whole =
-      Tensor<T>::empty(detail::with_extent(first.shape(), axis, starts.back()), first.device());
-  for (std::size_t i = 0; i < parts.size(); ++i) detail::write_part(whole, axis, starts[i], parts[i]);
-  return detail::record("concat", whole, parts, [axis, starts](const Tensor<T>& gradient, auto& to) {
+  const auto whole = Tensor<T>::empty(with_extent(first.shape(), axis, starts.back()), first.device());
+  write_parts(whole, axis, parts);
+  return record("concat", whole, parts, [axis, starts](const Tensor<T>& gradient, auto& to) {
     for (std::size_t i = 0; i + 1 < starts.size(); ++i) {
       if (to.wants(i)) to.give(i, slice(gradient, axis, starts[i], starts[i + 1]));
     }
   });
 }
 
+}  // namespace detail
+
+template <class T>
+Tensor<T> concat(const std::vector<Tensor<T>>& parts, int axis) {
+  return detail::concatenated<T>(parts, axis);
+}
+
 template <class T>
 Tensor<T> concat(std::initializer_list<Tensor<T>> parts, int axis) {
-  return concat(std::vector<Tensor<T>>(parts), axis);
+  return detail::concatenated<T>(parts, axis);
 }
 
 /// Puts `before` and `after` copies of `value` at the ends of an axis.

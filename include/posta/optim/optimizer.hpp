@@ -23,10 +23,10 @@ Tensor<double> new_step_scalars(const std::vector<NamedTensor<T>>& parameters) {
 
 /// The parameters that have a gradient. `moments` holds the same number for each parameter, in order.
 template <class T>
-std::vector<Trained<T>> with_gradients(const std::vector<NamedTensor<T>>& parameters,
-                                       std::type_identity_t<std::span<const NamedTensor<T>>> moments,
-                                       const Tensor<double>& scalars) {
-  std::vector<Trained<T>> found;
+Scratch<Trained<T>> with_gradients(const std::vector<NamedTensor<T>>& parameters,
+                                   std::type_identity_t<std::span<const NamedTensor<T>>> moments,
+                                   const Tensor<double>& scalars) {
+  Scratch<Trained<T>> found;
   found.reserve(parameters.size());
   for (std::size_t i = 0; i < parameters.size(); ++i) {
     require_unmoved("optimiser", parameters[i]);
@@ -43,7 +43,7 @@ std::vector<Trained<T>> with_gradients(const std::vector<NamedTensor<T>>& parame
 
 /// Leaves the gradients' joint norm and clip factor in `scalars`.
 template <class T>
-void begin_step(const std::vector<Trained<T>>& parameters, const Tensor<double>& scalars, double max_norm) {
+void begin_step(const Scratch<Trained<T>>& parameters, const Tensor<double>& scalars, double max_norm) {
   launch(scalars.device(), AddSquares<T>{parameters, scalars.data() + StepScalars::squared_norm});
   launch_each(scalars.device(), 1, BeginStep{scalars.data(), max_norm});
 }

@@ -61,7 +61,7 @@ class Blend final : public Members<T> {
 
   /// How the parts differ counts as aleatoric. Their errors partly cancel, so calibration must scale it.
   Estimate<T> predict(const Tensor<T>& inputs, Effort effort) const override {
-    std::vector<Estimate<T>> parts;
+    Scratch<Estimate<T>> parts;
     parts.reserve(mean_shares_.size());
     Tensor<T> mean;
     for (std::size_t i = 0; i < mean_shares_.size(); ++i) {

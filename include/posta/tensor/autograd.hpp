@@ -147,7 +147,7 @@ class BackwardPass {
   Collected* collected_;
   bool records_;
   std::uint64_t first_birth_ = 0;
-  std::map<std::uint64_t, Pending> pending_;
+  std::map<std::uint64_t, Pending, std::less<>, Recycler<std::pair<const std::uint64_t, Pending>>> pending_;
 };
 
 /// What a gradient rule hands its results to. Inputs are numbered as they were given to `record`.

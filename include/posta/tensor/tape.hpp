@@ -5,7 +5,6 @@
 #include <memory>
 #include <set>
 #include <utility>
-#include <vector>
 
 #include "posta/tensor/tensor.hpp"
 
@@ -35,7 +34,7 @@ class InputGradients;
 
 /// Turns the gradient of an op's result into those of its inputs.
 template <class T>
-struct GradientRule {
+struct GradientRule : Recycled {
   virtual ~GradientRule() = default;
   virtual void operator()(const Tensor<T>& gradient, InputGradients<T>& inputs) const = 0;
 };
@@ -44,14 +43,14 @@ inline std::atomic<std::uint64_t> nodes_made{0};
 
 /// A tensor's place on the tape. A node holds no values but those that its rule saved.
 template <class T>
-struct Node {
+struct Node : Recycled {
   /// Null for a leaf.
   const char* operation = nullptr;
   Shape shape;
   /// The node's sequence number. Inputs are made before results, so this is a topological order.
   std::uint64_t birth = nodes_made.fetch_add(1, std::memory_order_relaxed);
   /// Null where an input needs no gradient.
-  std::vector<std::shared_ptr<Node>> inputs;
+  Scratch<std::shared_ptr<Node>> inputs;
   std::unique_ptr<GradientRule<T>> rule;
   Tensor<T> leaf_gradient;
   /// Set on a parameter that its module has replaced with a copy on another device.
@@ -99,7 +98,7 @@ void free_node(Node<T>* node) {
 template <class T>
 Node<T>& attach_node(Tensor<T>& tensor, const char* operation) {
   auto& node = TensorAccess::node(tensor);
-  node = std::shared_ptr<Node<T>>(new Node<T>, free_node<T>);
+  node = std::shared_ptr<Node<T>>(new Node<T>, free_node<T>, Recycler<char>());
   node->operation = operation;
   node->shape = tensor.shape();
   return *node;

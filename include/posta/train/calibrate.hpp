@@ -26,7 +26,7 @@ inline std::vector<Index> kept_places(const Batch& batch, Index most) {
 /// Adds up to `most` of a batch's rows or pixels. `separations` are as `DataSummary::measure` gives them, or
 /// empty.
 inline void add_points(HeldOutPoints& points, const Batch& batch, const Prediction& raw,
-                       const std::vector<Separation>& separations, Index most) {
+                       std::span<const Separation> separations, Index most) {
   const MaskReader mask("fit", batch.mask, batch.targets.shape());
   for (const Index first : kept_places(batch, most)) {
     const Separation separation =

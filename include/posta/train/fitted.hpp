@@ -80,6 +80,8 @@ struct Fitted {
   std::shared_ptr<const Calibration> calibration{};
   /// For a model of gradients too: the targets alone, of which `target` is then the `joint_side`.
   std::optional<Side> values{};
+  /// Of one network.
+  Index weight_count = 0;
 
   const Side& given_target() const { return values ? *values : target; }
 
@@ -115,6 +117,7 @@ struct Fitted {
     write_setting(recipe, "posta.members", count);
     learner = count == 1 ? MethodAccess::learner(method, factory, spec)
                          : std::make_unique<Members<T>>(count, method, factory, spec);
+    for (const auto& weight : learner->network().state_dict()) weight_count += weight.tensor.size();
   }
 
   Index members() const { return read_setting<Index>(recipe, "posta.members"); }
@@ -129,9 +132,13 @@ struct Fitted {
   }
 
   Prediction predict_calibrated(const Tensor<double>& inputs) const {
-    Prediction raw = predict(inputs, sigma_scale);
+    return predict_calibrated(inputs, estimate_for(inputs));
+  }
+
+  Prediction predict_calibrated(const Tensor<double>& inputs, const Estimate<T>& estimate) const {
+    Prediction raw = restored(estimate, sigma_scale);
     if (calibration == nullptr) return raw;
-    const std::vector<Separation> apart = separations(calibration->novelty.summary, inputs, raw.mean.shape());
+    const Scratch<Separation> apart = separations(calibration->novelty.summary, inputs, raw.mean.shape());
     return calibrated(calibration, std::move(raw), apart);
   }
 
@@ -145,8 +152,8 @@ struct Fitted {
   }
 
   /// For a prediction of the shape `outputs`. Empty if the summary is.
-  std::vector<Separation> separations(const DataSummary& summary, const Tensor<double>& inputs,
-                                      const Shape& outputs) const {
+  Scratch<Separation> separations(const DataSummary& summary, const Tensor<double>& inputs,
+                                  const Shape& outputs) const {
     if (!summary.centres.defined()) return {};
     const Tensor<float> rows = features(summary.features, inputs);
     if (!rows.defined())
@@ -163,22 +170,32 @@ struct Fitted {
 
   /// The method's own prediction, in the data's units, with sigma multiplied by `factor`.
   Prediction predict(const Tensor<double>& inputs, double factor, Effort effort = Effort::full) const {
+    return restored(estimate_for(inputs, effort), factor);
+  }
+
+  Estimate<T> estimate_for(const Tensor<double>& inputs, Effort effort = Effort::full) const {
     const NoGradGuard no_grad;
-    const Estimate<T> estimate = learner->predict(input.standardize<T>(inputs, {}, input_device()), effort);
+    Estimate<T> estimate = learner->predict(input.standardize<T>(inputs, {}, input_device()), effort);
     const auto& [mean, sigma] = static_cast<const Gaussian<T>&>(estimate);
     require_same_shape("the network's output", "mean", mean.shape(), "sigma", sigma.shape());
     if (mean.rank() < 2 || mean.shape(0) != inputs.shape(0) || mean.shape(-1) != target.scaler.channels()) {
       fail<ShapeError>("the network's output has shape ", mean.shape(), " but the targets have shape ",
                        Shape{inputs.shape(0)} + target.network_shape());
     }
+    if (estimate.epistemic_sigma.defined())
+      require_same_shape("predict", "epistemic_sigma", estimate.epistemic_sigma.shape(), "sigma",
+                         sigma.shape());
+    return estimate;
+  }
+
+  Prediction restored(const Estimate<T>& estimate, double factor) const {
+    const auto& [mean, sigma] = static_cast<const Gaussian<T>&>(estimate);
     const Shape shape = target.shape.rank() == 0 ? Shape{mean.shape(0)} : mean.shape();
     const auto on_host = [&](const Tensor<T>& output) { return view(output.to(Device::cpu), shape); };
     Prediction prediction{.mean = target.scaler.restore_means(on_host(mean)),
                           .sigma = target.scaler.restore_sigmas(on_host(sigma), factor)};
-    if (const Tensor<T>& epistemic = estimate.epistemic_sigma; epistemic.defined()) {
-      require_same_shape("predict", "epistemic_sigma", epistemic.shape(), "sigma", sigma.shape());
-      prediction.epistemic_sigma = target.scaler.restore_sigmas(on_host(epistemic), factor);
-    }
+    if (estimate.epistemic_sigma.defined())
+      prediction.epistemic_sigma = target.scaler.restore_sigmas(on_host(estimate.epistemic_sigma), factor);
     if (estimate.quantiles.defined())
       prediction.quantiles = restore_quantiles(estimate.quantiles, prediction.mean, factor);
     return prediction;

@@ -52,7 +52,7 @@ void chain_calibration(const Fitted<T>& model, const Tensor<double>& rows, Index
   const Novelty& novelty = model.calibration->novelty;
   const OutputCalibration& calibrate = model.calibration->outputs[output % model.target.scaler.channels()];
   const Prediction raw = model.predict(rows, model.sigma_scale);
-  const std::vector<Separation> separations = model.separations(novelty.summary, rows, raw.mean.shape());
+  const Scratch<Separation> separations = model.separations(novelty.summary, rows, raw.mean.shape());
   const bool moves = novelty.is_on() && novelty.summary.features == Features::inputs;
   const Tensor<float> features = moves ? model.features(Features::inputs, rows) : Tensor<float>();
   for (Index row = 0, count = rows.shape(0); row < count; ++row) {

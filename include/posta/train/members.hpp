@@ -23,6 +23,7 @@ class Members : public Learner<T> {
 
   const Network<T>& network() const override { return members_.front()->network(); }
   bool is_differentiable() const override { return members_.front()->is_differentiable(); }
+  bool predicts_rows_apart() const override { return members_.front()->predicts_rows_apart(); }
   bool is_replayable() const override { return members_.front()->is_replayable(); }
 
   void use_optimizer(const OptimizerFactory<T>& factory) override {

@@ -2,9 +2,12 @@
 
 #include <algorithm>
 #include <map>
+#include <mutex>
+#include <span>
 #include <string>
 #include <utility>
 
+#include "posta/train/chunks.hpp"
 #include "posta/train/gradient_targets.hpp"
 #include "posta/train/input_gradients.hpp"
 #include "posta/train/trainer.hpp"
@@ -28,10 +31,22 @@ class Model {
       : fitted_(std::move(fitted)), history_(std::move(history)) {}
 
   /// For inputs [rows, ...], as in training.
-  [[gnu::noinline]] Prediction predict(const Values& inputs) const {
-    Prediction all = predict_all(inputs);
-    if (!fitted_.values) return all;
-    return detail::channels_from(all, 0, target_shape());
+  [[gnu::noinline]] Prediction predict(const Values& inputs) const { return values_of(predict_all(inputs)); }
+
+  /// The same means and sigmas, in row-major order, with nothing allocated once a thread has met the shape.
+  [[gnu::noinline]] void predict_into(const Values& inputs, std::span<double> mean,
+                                      std::span<double> sigma) const {
+    const Index rows = fitting("predict_into: the inputs", inputs).shape(0);
+    detail::predict_in_parts(fitted_, inputs.tensor(), [&](Index begin, Index end, Prediction& all) {
+      const Prediction part = values_of(std::move(all));
+      const Index each = detail::axes_of(part.mean.shape(), 1).size();
+      if (std::ssize(mean) != rows * each || sigma.size() != mean.size()) {
+        detail::fail<ShapeError>("predict_into: there are ", rows * each, " means and sigmas, but room for ",
+                                 mean.size(), " and ", sigma.size());
+      }
+      std::copy_n(part.mean.data(), (end - begin) * each, mean.data() + (begin * each));
+      std::copy_n(part.sigma.data(), (end - begin) * each, sigma.data() + (begin * each));
+    });
   }
 
   /// For a model that was trained on gradients: their distributions, as [rows, targets..., inputs...].
@@ -59,10 +74,11 @@ class Model {
   [[gnu::noinline]] PredictionGradients input_gradients(const Values& inputs, Index output = 0) const {
     if (!fitted_.learner->is_differentiable())
       detail::fail("input_gradients: the method '", method(), "' has none");
-    const Tensor<double>& x = checked("input_gradients: the inputs", inputs);
+    const Tensor<double>& x = fitting("input_gradients: the inputs", inputs);
+    detail::require_finite("input_gradients: the inputs", x);
     PredictionGradients all{.mean = Tensor<double>::empty(x.shape()),
                             .sigma = Tensor<double>::empty(x.shape())};
-    for_row_chunks(x, [&](Index begin, Index end) {
+    detail::for_row_chunks(fitted_, x.shape(), [&](Index begin, Index end) {
       const Tensor<double> rows = detail::view_rows(x, begin, end);
       const PredictionGradients part{detail::view_rows(all.mean, begin, end),
                                      detail::view_rows(all.sigma, begin, end)};
@@ -151,26 +167,28 @@ class Model {
 
   /// With the gradients' channels, if it has any.
   Prediction predict_all(const Values& inputs) const {
-    const Tensor<double>& x = checked("predict: the inputs", inputs);
+    const Index rows = fitting("predict: the inputs", inputs).shape(0);
     Prediction all;
-    for_row_chunks(x, [&](Index begin, Index end) {
-      if (end - begin == x.shape(0)) {
-        all = fitted_.predict_calibrated(x);
+    std::mutex making;
+    detail::predict_in_parts(fitted_, inputs.tensor(), [&](Index begin, Index end, Prediction& part) {
+      if (end - begin == rows) {
+        all = std::move(part);
         return;
       }
-      const Prediction part = fitted_.predict_calibrated(detail::view_rows(x, begin, end));
-      if (begin == 0)
+      if (const std::lock_guard lock(making); !all.mean.defined()) {
         all = detail::map_parts(part, [&](auto which) {
-          return Tensor<double>::empty(detail::with_extent((part.*which).shape(), 0, x.shape(0)));
+          return Tensor<double>::empty(detail::with_extent((part.*which).shape(), 0, rows));
         });
+      }
       for (const auto which : detail::prediction_parts) {
         if ((part.*which).defined()) detail::view_rows(all.*which, begin, end).copy_from(part.*which);
       }
     });
-    // Finite inputs far outside the training data can still overflow the network.
-    detail::require_finite("predict: the predicted means", all.mean);
-    detail::require_finite("predict: the predicted sigmas", all.sigma);
     return all;
+  }
+
+  Prediction values_of(Prediction&& all) const {
+    return fitted_.values ? detail::channels_from(all, 0, target_shape()) : std::move(all);
   }
 
   /// Options that ask for other units than the weights have cannot be honoured.
@@ -184,20 +202,9 @@ class Model {
       detail::fail("fit: a trained model keeps its units, and the options ask for others");
   }
 
-  const Tensor<double>& checked(std::string_view what, const Values& inputs) const {
+  const Tensor<double>& fitting(std::string_view what, const Values& inputs) const {
     fitted_.input.require_fits(what, inputs.tensor().shape());
-    detail::require_finite(what, inputs.tensor());
     return inputs.tensor();
-  }
-
-  /// Keeps the network's activations small, however many rows there are.
-  void for_row_chunks(const Tensor<double>& x, const auto& use) const {
-    // A GPU is waited for once a chunk.
-    const Index most_rows = fitted_.device == Device::cpu ? 1024 : 16384;
-    const Index row_size = std::max<Index>(detail::axes_of(x.shape(), 1).size(), 1);
-    const Index chunk = std::clamp<Index>(32 * most_rows / row_size, 1, most_rows);
-    for (Index begin = 0; begin == 0 || begin < x.shape(0); begin += chunk)
-      use(begin, std::min(begin + chunk, x.shape(0)));
   }
 
   detail::Fitted<T> fitted_;

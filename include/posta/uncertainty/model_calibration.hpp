@@ -25,13 +25,15 @@ struct Calibration {
     }
     return count;
   }
+
+  bool only_scales() const { return !novelty.is_on() && parameter_count() < Placing::count; }
 };
 
 /// Passes a quantile method's own quantiles through the output's shape, and spreads them to the new sigma.
 /// Returns their deviation.
 inline double calibrate_quantiles(std::span<double> quantiles, const OutputCalibration& output, double mean,
                                   double raw_sigma, double own_sigma, double added) {
-  const std::vector<double> raw(quantiles.begin(), quantiles.end());
+  const Scratch<double> raw(quantiles.begin(), quantiles.end());
   const QuantileCurve before{normal_quantiles(), raw, raw_sigma, raw_sigma};
   const double sigma = std::hypot(own_sigma, added);
   if (output.shape.is_gaussian() && added == 0) {
@@ -74,6 +76,15 @@ inline void calibrate_element(const Prediction& prediction, Index i, const Outpu
   if (parameters > 1) result.relative().write(prediction.parameters.data() + (i * parameters));
 }
 
+/// All that `calibrate_element` does without bounds or novelty, many times as fast.
+inline void scale_sigmas(const std::vector<OutputCalibration>& outputs, std::span<double> sigmas) {
+  for (std::size_t channel = 0; channel < outputs.size(); ++channel) {
+    const OutputCalibration& output = outputs[channel];
+    for (std::size_t i = channel; i < sigmas.size(); i += outputs.size())
+      sigmas[i] = output.scale * output.corrected_sigma(sigmas[i], 0);
+  }
+}
+
 /// Calibrates a method's prediction, whose tensors it overwrites. Each of `separations`, if there are any,
 /// serves an equal run of elements. Predictions that are to be joined must have as many parameters.
 inline Prediction calibrated(const std::shared_ptr<const Calibration>& calibration, Prediction prediction,
@@ -92,6 +103,12 @@ inline Prediction calibrated(const std::shared_ptr<const Calibration>& calibrati
   }
 
   const Index channels = std::ssize(outputs);
+  if (calibration->only_scales() && parameters < 2 && !prediction.epistemic_sigma.defined() &&
+      !prediction.quantiles.defined()) {
+    scale_sigmas(outputs, prediction.sigma.values());
+    if (parameters > 0) prediction.parameters.fill(0);
+    return prediction;
+  }
   const Index places = separations.empty() ? shape.size() / channels : std::ssize(separations);
   parallel_for(places, 16'384, [&](Index begin, Index end) {
     const Index run = shape.size() / places;

@@ -102,31 +102,31 @@ struct DataSummary {
 
   /// For a batch of features whose prediction has the shape `outputs`. There is one for each of its pixels
   /// if they lie over the inputs', and otherwise one for each row.
-  std::vector<Separation> measure(const Tensor<float>& batch, const Shape& outputs) const {
+  Scratch<Separation> measure(const Tensor<float>& batch, const Shape& outputs) const {
     if (features == Features::patches) return measure_pixels(batch, outputs);
     if (batch.rank() != 2 || batch.shape(0) != outputs[0] || batch.shape(1) != projection.shape(0))
       fail<ShapeError>("novelty: the features have shape ", batch.shape(), " and not ",
                        Shape{outputs[0], projection.shape(0)});
-    std::vector<Separation> all(batch.shape(0));
+    Scratch<Separation> all(batch.shape(0));
     for (Index row = 0; row < batch.shape(0); ++row)
       all[row] = measure(batch.data() + (row * batch.shape(1)));
     return all;
   }
 
  private:
-  std::vector<Separation> measure_pixels(const Tensor<float>& batch, const Shape& outputs) const {
+  Scratch<Separation> measure_pixels(const Tensor<float>& batch, const Shape& outputs) const {
     // Means of logarithms let a few sharp edges count for little, and noise everywhere for much.
     constexpr double least = 0.01;
     const Planes planes(batch.shape());
-    std::vector<double> logarithms(planes.pixels);
+    Scratch<double> logarithms(planes.pixels);
     parallel_for(planes.pixels, 4096, [&](Index begin, Index end) {
-      std::vector<float> patch(planes.patch_size());
+      Scratch<float> patch(planes.patch_size());
       for (Index pixel = begin; pixel < end; ++pixel) {
         planes.read_patch(batch.data(), pixel, patch.data());
         logarithms[pixel] = std::log(measure(patch.data()).distance + least);
       }
     });
-    std::vector<Separation> all;
+    Scratch<Separation> all;
     if (outputs.rank() == batch.rank() && planes.lie_under(Planes(outputs))) {
       planes.smooth(logarithms);
       for (double& value : logarithms) value = std::exp(value);

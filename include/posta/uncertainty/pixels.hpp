@@ -1,7 +1,7 @@
 #pragma once
 
 #include <algorithm>
-#include <vector>
+#include <span>
 
 #include "posta/tensor/tensor.hpp"
 
@@ -38,8 +38,8 @@ struct Planes {
   }
 
   /// Replaces each pixel's value by its window's mean.
-  void smooth(std::vector<double>& values) const {
-    std::vector<double> sums;
+  void smooth(std::span<double> values) const {
+    Scratch<double> sums;
     const auto along = [&](double* first, Index length, Index stride) {
       sums.assign(length + 1, 0);
       for (Index i = 0; i < length; ++i) sums[i + 1] = sums[i] + first[i * stride];

@@ -5,7 +5,6 @@
 #include <cmath>
 #include <memory>
 #include <utility>
-#include <vector>
 
 #include "posta/core/function_ref.hpp"
 #include "posta/uncertainty/error_shape.hpp"
@@ -33,7 +32,7 @@ struct Prediction {
   /// Internal: each element's `detail::Placing` along one more axis, and shapes that the elements take in
   /// turn.
   Tensor<double> parameters{};
-  std::vector<std::shared_ptr<const detail::ErrorShape>> error_shapes{};
+  detail::Scratch<std::shared_ptr<const detail::ErrorShape>> error_shapes{};
 
   /// The rest of sigma: the two add in squares.
   Tensor<double> aleatoric_sigma() const {

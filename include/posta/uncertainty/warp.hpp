@@ -66,11 +66,11 @@ inline std::pair<double, double> target_mean_and_sigma(const Marginal& of_u, con
   return {mean, std::max(std::sqrt(variance), 1e-9 * std::max(std::abs(mean), warp.knee))};
 }
 
-inline std::vector<std::shared_ptr<const ErrorShape>> shapes_with_target_bounds(
-    const Prediction& of_u, const std::vector<Warp>& warps) {
+inline Scratch<std::shared_ptr<const ErrorShape>> shapes_with_target_bounds(const Prediction& of_u,
+                                                                            const std::vector<Warp>& warps) {
   const Marginals marginals("predict", of_u);
   std::map<std::pair<const ErrorShape*, std::size_t>, std::shared_ptr<const ErrorShape>> made;
-  std::vector<std::shared_ptr<const ErrorShape>> shapes;
+  Scratch<std::shared_ptr<const ErrorShape>> shapes;
   for (std::size_t i = 0; i < std::max(of_u.error_shapes.size(), warps.size()); ++i) {
     const ErrorShape& old = marginals.shape(static_cast<Index>(i));
     auto& shape = made[{&old, i % warps.size()}];
