@@ -47,7 +47,7 @@
   PREFIX class AffineLayer<T>;                                                                               \
   PREFIX class FlatNetwork<T>;                                                                               \
   PREFIX std::shared_ptr<T> allocate<T>(Index, Device);                                                      \
-  PREFIX Tensor<T> permute_axes(const Tensor<T>&, std::span<const int>);                                     \
+  PREFIX Tensor<T> permute_axes(const Tensor<T>&, Scratch<int>);                                             \
   PREFIX Tensor<T> concatenated(std::span<const Tensor<T>>, int);                                            \
   PREFIX Tensor<T> gather_from(const Tensor<T>&, int, const Tensor<Index>&);                                 \
   PREFIX Tensor<T> annealed_loss(const Tensor<T>&, const Tensor<T>&, const Tensor<T>&, const Tensor<T>&,     \

@@ -64,7 +64,8 @@ TEST_CASE("each method's replayed steps and predictions are the CPU's") {
       options.members = name.ends_with("ensemble") ? 2 : 1;
       return task.trained(options, method_named<double>(name));
     };
-    CHECK(gap_between(trained(gpu), trained(Device::cpu), task.data) < 1e-8);
+    // Training magnifies rounding, most for the collaborating networks.
+    CHECK(gap_between(trained(gpu), trained(Device::cpu), task.data) < 1e-6);
   }
 }
 

@@ -82,6 +82,10 @@ TEST_CASE("after the first call, a model of any architecture or method predicts 
                       x,
                       {.mean = x}});
   }
+  const auto points = Tensor<double>::normal({40, 2}, random);
+  const auto heights = sum(points, 1);
+  const auto sloped = TensorDataset(points, heights).set_gradients(Tensor<double>::ones({40, 2}));
+  models.push_back({"with gradients", fit(Mlp{}, sloped, {.epochs = 1}), points, {.mean = heights}});
   for (const test::SavedModel& saved : models) {
     std::vector<double> means(saved.expected.mean.size());
     std::vector<double> sigmas(means.size());
@@ -94,6 +98,24 @@ TEST_CASE("after the first call, a model of any architecture or method predicts 
     const auto second = held_after_call();
     CHECK_MESSAGE(second == first, saved.name);
   }
+}
+
+TEST_CASE("so does one whose kernels take different numbers of threads") {
+  const test::Threads threads(4);
+  Random random(4);
+  const auto images = Tensor<double>::normal({1, 64, 64, 1}, random);
+  const TensorDataset data(images, images);
+  const auto model = fit(UNet{.channels = {16, 32}}, data, data, {.epochs = 0, .novelty = false});
+  std::vector<double> means(images.size());
+  std::vector<double> sigmas(images.size());
+  // What the threads hold at once depends on how they overlap, so a few calls may each need more.
+  Index fewest = 1000;
+  for (int call = 0; call < 6; ++call) {
+    const Index before = all_allocations;
+    model.predict_into(images, means, sigmas);
+    fewest = std::min(fewest, all_allocations - before);
+  }
+  CHECK(fewest == 0);
 }
 
 TEST_CASE("a thread's idle blocks go with it, and what it made may outlive it") {

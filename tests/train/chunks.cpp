@@ -1,4 +1,7 @@
 // A prediction of many rows is made in chunks, on several threads.
+#include <atomic>
+#include <thread>
+
 #include "support/checks.hpp"
 #include "support/saved_models.hpp"
 
@@ -55,7 +58,34 @@ TEST_CASE("a prediction names a bad row in any chunk, and buffers of the wrong s
   CHECK(test::throws<posta::ShapeError>([&] { model.predict_into(inputs, room, little); },
                                         {"predict_into", "9300 means", "9299"}));
   CHECK(std::ranges::count(little, 7) == 9299);
+  CHECK(test::throws([&] { model.predict_into(inputs, room, room); }, {"overlap"}));
   inputs(3000, 1) = test::infinity;
   inputs(2900, 4) = test::nan;
   CHECK(test::throws<posta::DataError>([&] { model.predict(inputs); }, {"NaN in row 2900, channel 4"}));
+}
+
+TEST_CASE("a network that does not say that it is thread-safe is called on the caller's thread alone") {
+  struct Watched : posta::TrunkAndHead<float> {
+    Watched(posta::Random random, std::atomic<int>& count)
+        : TrunkAndHead(posta::Sequential<float>(), posta::GaussianHead<float>(2, 1, random)),
+          strangers(count) {}
+
+    posta::Gaussian<float> forward(const posta::Tensor<float>& x,
+                                   const posta::Context& context) const override {
+      if (std::this_thread::get_id() != owner) ++strangers;
+      return TrunkAndHead::forward(x, context);
+    }
+    bool is_replayable() const override { return true; }
+
+    std::thread::id owner = std::this_thread::get_id();
+    std::atomic<int>& strangers;
+  };
+  posta::Random random;
+  std::atomic<int> strangers = 0;
+  const auto inputs = posta::Tensor<double>::normal({4096, 2}, random);
+  const auto model =
+      posta::fit(Watched(random, strangers), inputs, sum(inputs, 1), {.epochs = 0, .calibrate = false});
+  const test::Threads threads(2);
+  model.predict(inputs);
+  CHECK(strangers.load() == 0);
 }

@@ -77,12 +77,15 @@ class Report:
     def peers(self, measure: str) -> list[str]:
         able = PEERS[:2] if measure == "step" else [PEERS[0], *PEERS[2:]]
         # Only PyTorch has twins of the single layers.
-        return [peer for peer in (able[:1] if set(self.names) & set(LAYERS) else able) if peer in self.flags.peers]
+        able = able[:1] if set(self.names) & set(LAYERS) else able
+        return [peer for peer in able if peer in self.flags.peers] or able[:1]
 
     def posta(self, measure: str, name: str = "", threads: int = 1, sizes: Sizes | None = None) -> float:
         options = {"measure": measure, "threads": threads, "seconds": self.flags.seconds, **asdict(sizes or Sizes())}
         command = [self.flags.bench, *name.split(), "--json", *(f"--{k}={v}" for k, v in options.items() if v)]
-        return float(json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)[name or measure])
+        # From the worker, it has the same cores as the peers.
+        printed = self.workers[threads].submit(subprocess.check_output, command).result()
+        return float(json.loads(printed)[name or measure])
 
     def compare(self, measure: str, name: str, threads: int, sizes: Sizes, compile_too: bool = True) -> Comparison:
         peers, compile_too = self.workers[threads], compile_too and not self.flags.no_compile

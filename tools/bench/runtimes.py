@@ -1,9 +1,8 @@
 """A workload's prediction in ONNX Runtime and OpenVINO: PyTorch's export, optimised as by default, in float."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
-from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -27,13 +26,9 @@ def exported(workload: Workload) -> bytes:
     return program.model_proto.SerializeToString()
 
 
-def checked(call: Callable[[], Any], workload: Workload) -> Callable[[], object]:
-    outputs = call()
-    for i, expected in enumerate(predict(workload)):
-        torch.testing.assert_close(
-            torch.tensor(outputs[i]), expected, rtol=1e-3, atol=1e-3 * expected.abs().max().item()
-        )
-    return call
+def check(outputs: Iterable[object], workload: Workload) -> None:
+    for found, expected in zip(outputs, predict(workload), strict=True):
+        torch.testing.assert_close(torch.tensor(found), expected, rtol=1e-3, atol=1e-3 * expected.abs().max().item())
 
 
 def onnx_runtime(workload: Workload, threads: int) -> Callable[[], object]:
@@ -42,7 +37,15 @@ def onnx_runtime(workload: Workload, threads: int) -> Callable[[], object]:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
     session = onnxruntime.InferenceSession(exported(workload), options, ["CPUExecutionProvider"])
-    return checked(partial(session.run, None, {"x": workload.inputs.numpy()}), workload)
+    binding = session.io_binding()
+    binding.bind_cpu_input("x", workload.inputs.numpy())
+    outputs = [torch.empty(part.shape) for part in predict(workload)]
+    for output, buffer in zip(session.get_outputs(), outputs, strict=True):
+        binding.bind_output(output.name, "cpu", 0, buffer.numpy().dtype, buffer.shape, buffer.data_ptr())
+    session.run_with_iobinding(binding)
+    check([buffer.numpy() for buffer in outputs], workload)
+    # The binding holds only addresses.
+    return lambda _kept=(workload, outputs): session.run_with_iobinding(binding)  # type: ignore[misc]
 
 
 def openvino(workload: Workload, threads: int) -> Callable[[], object]:
@@ -52,4 +55,5 @@ def openvino(workload: Workload, threads: int) -> Callable[[], object]:
     # Where the core has bf16, that is the default.
     options = {"INFERENCE_NUM_THREADS": threads, "INFERENCE_PRECISION_HINT": "f32"}
     request = core.compile_model(core.read_model(exported(workload)), "CPU", options).create_infer_request()
-    return checked(partial(request.infer, [workload.inputs.numpy()], share_inputs=True, share_outputs=True), workload)
+    check(request.infer([workload.inputs.numpy()]).to_tuple(), workload)
+    return partial(request.infer, share_outputs=True)

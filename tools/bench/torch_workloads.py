@@ -244,7 +244,8 @@ def training_step(workload: Workload, compiled: bool) -> Callable[[], object]:
 
 def forward_pass(workload: Workload, compiled: bool) -> Callable[[], object]:
     workload.network.eval()
-    forward = torch.compile(predict, dynamic=False) if compiled else predict
+    # Freezing folds batch norm and packs the weights.
+    forward = torch.compile(predict, dynamic=False, options={"freezing": True}) if compiled else predict
 
     def call() -> object:
         with torch.inference_mode():

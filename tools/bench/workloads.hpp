@@ -115,7 +115,7 @@ class GaussianNetwork : public posta::Network<float> {
     return to_gaussian(layers_(x, context));
   }
 
-  bool is_replayable() const override { return true; }
+  bool is_thread_safe() const override { return true; }
 
  private:
   const Sequential& layers_;

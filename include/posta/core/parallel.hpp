@@ -52,7 +52,9 @@ inline Index part_count(Index count, Index grain) {
 inline void run_parts(Index count, Index parts, FunctionRef<void(Index, Index)> body) {
   Scratch<std::exception_ptr> errors(parts);
 #ifdef _OPENMP
-#pragma omp parallel for num_threads(parts) schedule(static, 1)
+  // A smaller team would have OpenMP end the spare threads, and start them again for the next.
+  const int team = num_threads();
+#pragma omp parallel for num_threads(team) schedule(static, 1)
 #endif
   for (Index part = 0; part < parts; ++part) {
     try {

@@ -2,6 +2,8 @@
 
 #include <array>
 #include <cstddef>
+#include <functional>
+#include <map>
 #include <new>
 #include <utility>
 #include <vector>
@@ -102,6 +104,9 @@ struct Recycler {
 /// For a list that each step or prediction makes anew.
 template <class T>
 using Scratch = std::vector<T, Recycler<T>>;
+
+template <class Key, class Value>
+using ScratchMap = std::map<Key, Value, std::less<>, Recycler<std::pair<const Key, Value>>>;
 
 /// A base for objects that each step makes anew.
 struct Recycled {

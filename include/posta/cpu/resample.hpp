@@ -18,19 +18,23 @@ void for_each_window(const ConvGeometry& geometry, Index first_image, Index last
   for (Index line = first_image * y.results; line < last_image * y.results; ++line) {
     const Index top = line / y.results * y.sources;
     const Index result_y = line % y.results;
-    for (Index result_x = 0; result_x < x.results; ++result_x) {
-      // Between the edges, a window is the last one moved along.
-      const bool follows =
-          result_x > 0 && x.source(result_x - 1, 0) != nowhere && x.source(result_x, x.taps - 1) != nowhere;
-      for (Index& input : inputs) input += x.stride * geometry.in_channels;
-      if (!follows) inputs.clear();
-      for (Index tap_y = 0; tap_y < y.taps && !follows; ++tap_y) {
+    const auto list_window = [&](Index result_x) {
+      inputs.clear();
+      for (Index tap_y = 0; tap_y < y.taps; ++tap_y) {
         const Index row = y.source(result_y, tap_y);
         for (Index tap_x = 0; tap_x < x.taps && row != nowhere; ++tap_x) {
           const Index column = x.source(result_x, tap_x);
           if (column != nowhere)
             inputs.push_back((((top + row) * x.sources) + column) * geometry.in_channels);
         }
+      }
+    };
+    for (Index result_x = 0; result_x < x.results; ++result_x) {
+      // Between the edges, a window is the last one moved along.
+      if (result_x > 0 && x.source(result_x - 1, 0) != nowhere && x.source(result_x, x.taps - 1) != nowhere) {
+        for (Index& input : inputs) input += x.stride * geometry.in_channels;
+      } else {
+        list_window(result_x);
       }
       use(((line * x.results) + result_x) * geometry.in_channels, inputs);
     }

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <vector>
 
 #include "posta/methods/shape_head.hpp"
 
@@ -35,7 +34,7 @@ template <class T>
 Tensor<T> invert_distributions(const Tensor<T>& grid, const Tensor<T>& shares) {
   const Index points = grid.size();
   auto quantiles = Tensor<T>::empty({shares.shape(0), quantile_count});
-  std::vector<double> below(points);
+  Scratch<double> below(points);
   for (Index row = 0; row < shares.shape(0); ++row) {
     for (Index i = 1; i < points - 1; ++i)
       below[i] = std::max<double>(below[i - 1], shares.data()[(row * points) + i]);

@@ -53,7 +53,7 @@ struct DropSoftly final : DropoutPolicy<T> {
   }
 
   const Tensor<T>& logits;
-  std::vector<T> channels;
+  Scratch<T> channels;
 };
 
 template <class T>

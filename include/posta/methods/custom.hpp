@@ -19,10 +19,6 @@ class CustomLearner final : public NetworkLearner<T> {
     return method_.predict(this->network(), inputs);
   }
 
-  bool predicts_rows_apart() const override {
-    return this->network().is_replayable() && method_.is_replayable();
-  }
-
   bool is_replayable() const override {
     return NetworkLearner<T>::is_replayable() && method_.is_replayable();
   }

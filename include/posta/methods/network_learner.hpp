@@ -47,7 +47,7 @@ class NetworkLearner : public Learner<T> {
     return {network_->forward(inputs, Context())};
   }
 
-  bool predicts_rows_apart() const override { return network_->is_replayable(); }
+  bool predicts_rows_apart() const override { return network_->is_thread_safe(); }
 
   bool is_replayable() const override {
     return network_->is_replayable() && run_->optimizer->is_replayable();

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <vector>
-
 #include "posta/methods/network_learner.hpp"
 #include "posta/uncertainty/quantiles.hpp"
 

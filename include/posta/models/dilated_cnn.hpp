@@ -65,6 +65,7 @@ class DilatedNetwork : public Network<T> {
   }
 
   bool is_replayable() const override { return true; }
+  bool is_thread_safe() const override { return true; }
 
  private:
   const Conv1d<T>& add_conv(const std::string& name, Index in, Index dilation, Random& random) {

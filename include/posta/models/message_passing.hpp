@@ -152,10 +152,10 @@ class MoleculeNetwork : public Network<T> {
     const Atoms<T> atoms = atoms_of(x);
     const Index count = atoms.graph.nodes();
     const AtomFeatures<T> features = after_layers(atoms, layers_.size());
-    const auto outputs =
-        split(reshape(apply_head(last_, head_(features.scalars, context), context), {count, 2}), 1, {1, 1});
-    const Tensor<T>& values = outputs[0];
-    const Tensor<T>& raw_scales = outputs[1];
+    const Tensor<T> outputs =
+        reshape(apply_head(last_, head_(features.scalars, context), context), {count, 2});
+    const Tensor<T> values = slice(outputs, 1, 0, 1);
+    const Tensor<T> raw_scales = slice(outputs, 1, 1, 2);
     const Tensor<T> mean = read_out(values, dropout_(features.vectors, context), atoms);
     const Gaussian<T> learned = to_gaussian(concat({mean, segment_mean(raw_scales, atoms.graph)}, 1));
     return options_.references.empty() ? learned : with_references(learned, atoms);
@@ -170,6 +170,7 @@ class MoleculeNetwork : public Network<T> {
   }
 
   bool takes_inputs_on_cpu() const override { return true; }
+  bool is_thread_safe() const override { return true; }
   /// The first channel is the atomic number.
   bool takes_noise(Index channel) const override { return channel > 0; }
 

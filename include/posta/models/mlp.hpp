@@ -29,6 +29,7 @@ class FlatNetwork : public TrunkAndHead<T> {
   }
 
   bool is_replayable() const override { return true; }
+  bool is_thread_safe() const override { return true; }
 
   Tensor<T> novelty_features(const Tensor<T>& x) const override {
     return input_shape_.rank() == 1 ? Tensor<T>() : reshape(x, {x.shape(0), input_shape_.size()});

@@ -115,6 +115,7 @@ class UNetwork : public Network<T> {
   }
 
   bool is_replayable() const override { return true; }
+  bool is_thread_safe() const override { return true; }
 
  private:
   Index stride() const { return Index{1} << up_.size(); }

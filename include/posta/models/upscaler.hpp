@@ -84,6 +84,7 @@ class UpscalerNetwork : public Network<T> {
   }
 
   bool is_replayable() const override { return true; }
+  bool is_thread_safe() const override { return true; }
 
  private:
   struct Block {

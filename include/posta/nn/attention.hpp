@@ -42,7 +42,7 @@ class MultiheadAttention : public Layer<T> {
       detail::fail<ShapeError>(name, ": query ", query.shape(), ", key ", key.shape(), " and value ",
                                value.shape(), " do not fit");
     const Tensor<T> mixed = scaled_dot_product_attention(queries, keys, values, mask);
-    return out_(reshape(permute(mixed, {0, 2, 1, 3}), query.shape()));
+    return out_(reshape(detail::permute_axes(mixed, {0, 2, 1, 3}), query.shape()));
   }
 
  private:
@@ -63,7 +63,8 @@ class MultiheadAttention : public Layer<T> {
       return slice(all, -1, third * channels, (third + 1) * channels);
     };
     const Tensor<T> y = linear(x, part(in_weight_), in_bias_ != nullptr ? part(*in_bias_) : Tensor<T>());
-    return permute(reshape(y, {x.shape(0), x.shape(1), heads_, channels / heads_}), {0, 2, 1, 3});
+    return detail::permute_axes(reshape(y, {x.shape(0), x.shape(1), heads_, channels / heads_}),
+                                {0, 2, 1, 3});
   }
 
   Index heads_;

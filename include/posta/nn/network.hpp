@@ -115,6 +115,10 @@ class Network : public Module<T> {
   /// GPU.
   virtual bool is_replayable() const { return false; }
 
+  /// Whether `forward` keeps no state, not even a thread's own, so that a model may share out the rows of one
+  /// prediction among threads.
+  virtual bool is_thread_safe() const { return false; }
+
   /// True for a network that plans its work from its inputs' values. The inputs then stay on the CPU wherever
   /// the weights are, since reading them back would wait for the GPU.
   virtual bool takes_inputs_on_cpu() const { return false; }

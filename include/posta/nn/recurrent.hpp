@@ -91,7 +91,7 @@ class Recurrent : public Layer<T> {
     const Index steps = x.shape(1);
     const auto or_none = [](const Tensor<T>* bias) { return bias != nullptr ? *bias : Tensor<T>(); };
     const Tensor<T> first = stacked(state, x);
-    Tensor<T> sequence = permute(x, {1, 0, 2});
+    Tensor<T> sequence = permute_axes(x, {1, 0, 2});
     Tensor<T> forwards;
     for (Index pass = 0; pass < std::ssize(passes_); ++pass) {
       const auto& [weight_ih, weight_hh, bias_ih, bias_hh] = passes_[pass];
@@ -108,7 +108,7 @@ class Recurrent : public Layer<T> {
         (directions_ == 2 ? forwards : sequence) = h;
       }
     }
-    return permute(sequence, {1, 0, 2});
+    return permute_axes(sequence, {1, 0, 2});
   }
 
   Index in_;

@@ -91,11 +91,12 @@ Tensor<T> transposed_convolution_by_blocks(const Tensor<T>& x, const Tensor<T>& 
   const Index height = weight.shape(0);
   const Index width = weight.shape(1);
   const Index out = weight.shape(3);
-  const auto by_input = reshape(permute(weight, {2, 0, 1, 3}), {x.shape(3), height * width * out});
+  const auto by_input = reshape(permute_axes(weight, {2, 0, 1, 3}), {x.shape(3), height * width * out});
   const auto repeated = bias.defined() ? reshape(broadcast_to(bias, {height * width, out}), {-1}) : bias;
   const auto blocks =
       reshape(linear(x, by_input, repeated), {x.shape(0) * x.shape(1), x.shape(2), height, width * out});
-  return reshape(permute(blocks, {0, 2, 1, 3}), {x.shape(0), x.shape(1) * height, x.shape(2) * width, out});
+  return reshape(permute_axes(blocks, {0, 2, 1, 3}),
+                 {x.shape(0), x.shape(1) * height, x.shape(2) * width, out});
 }
 
 }  // namespace detail
@@ -134,7 +135,8 @@ Tensor<T> conv_transpose2d(const Tensor<T>& x, const Tensor<T>& weight, const Te
   const bool blocks_tile_output =
       taps == options.stride && options.padding == 0 && options.dilation == 1 && options.output_padding == 0;
   if (blocks_tile_output) return detail::transposed_convolution_by_blocks(x, weight, bias);
-  const Tensor<T> result = detail::transposed_convolution(x, permute(weight, {0, 1, 3, 2}), geometry);
+  const Tensor<T> result =
+      detail::transposed_convolution(x, detail::permute_axes(weight, {0, 1, 3, 2}), geometry);
   return bias.defined() ? result + bias : result;
 }
 

@@ -59,7 +59,7 @@ struct Recurrence {
   Recurrence backward(const Tensor<T>& weight, const Tensor<T>& of_states) const {
     const auto carried = Tensor<T>::zeros(with_extent(states.shape(), 1, 1), states.device());
     const Recurrence of{empty_like(x_terms), empty_like(h_terms), empty_like(carried)};
-    const Tensor<T> transposed = permute(weight, {1, 0});
+    const Tensor<T> transposed = permute_axes(weight, {1, 0});
     for (Index step = steps() - 1; step >= 0; --step) {
       // The product below must not write where it reads, so h's own share goes aside.
       CellPlaces<T, Cell> of_inputs = of.places(step, 0);

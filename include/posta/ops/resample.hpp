@@ -124,7 +124,7 @@ Tensor<T> pixel_shuffle(const Tensor<T>& x, Index scale) {
   }
   const Index channels = x.shape(3) / (scale * scale);
   const auto squares = reshape(x, {x.shape(0) * x.shape(1), x.shape(2), channels, scale, scale});
-  return reshape(permute(squares, {0, 3, 1, 4, 2}),
+  return reshape(detail::permute_axes(squares, {0, 3, 1, 4, 2}),
                  {x.shape(0), x.shape(1) * scale, x.shape(2) * scale, channels});
 }
 

@@ -42,8 +42,7 @@ Tensor<T> moved(const Tensor<T>& x, Device device) {
 }
 
 template <class T>
-Tensor<T> permute_axes(const Tensor<T>& x, std::span<const int> given) {
-  Scratch<int> axes(given.begin(), given.end());
+Tensor<T> permute_axes(const Tensor<T>& x, Scratch<int> axes) {
   for (int& axis : axes) axis = x.shape().resolve(axis, "permute");
   constexpr std::array<int, Shape::max_rank> in_order{0, 1, 2, 3, 4, 5};
   if (!std::is_permutation(axes.begin(), axes.end(), in_order.begin(), in_order.begin() + x.rank()))
@@ -57,10 +56,10 @@ Tensor<T> permute_axes(const Tensor<T>& x, std::span<const int> given) {
     strides[shape.rank()] = original[axis];
     shape.push_back(x.shape(axis));
   }
-  return record("permute", read_strided(x, shape, strides), {x},
-                [inverse](const Tensor<T>& gradient, auto& to) {
-                  to.give(0, permute_axes(gradient, std::span(inverse).first(gradient.rank())));
-                });
+  return record(
+      "permute", read_strided(x, shape, strides), {x}, [inverse](const Tensor<T>& gradient, auto& to) {
+        to.give(0, permute_axes(gradient, Scratch<int>(inverse.begin(), inverse.begin() + gradient.rank())));
+      });
 }
 
 /// The rule of a slice that starts at `begin`.
@@ -81,12 +80,7 @@ void give_part(InputGradients<T>& to, int axis, Index begin, const Tensor<T>& gr
 /// Axis i of the result is axis `axes[i]` of `x`.
 template <class T>
 Tensor<T> permute(const Tensor<T>& x, std::vector<int> axes) {
-  return detail::permute_axes(x, std::span<const int>(axes));
-}
-
-template <class T>
-Tensor<T> permute(const Tensor<T>& x, std::initializer_list<int> axes) {
-  return detail::permute_axes(x, std::span(axes));
+  return detail::permute_axes(x, detail::Scratch<int>(axes.begin(), axes.end()));
 }
 
 /// Positions `begin` up to `end` of an axis; negative ones count from its end. On the first axis, a view.

@@ -72,7 +72,7 @@ Tensor<T> stacked_slices(const Tensor<T>& x, const ConvAxis& z, Index width) {
       read_strided(padded, {x.shape(0), z.output, slice_size / width, z.taps, width}, strides);
   return record("conv3d", stacked, {x}, [z, shape = x.shape()](const Tensor<T>& gradient, auto& to) {
     const Tensor<T> slices =
-        reshape(permute(gradient, {0, 1, 3, 2, 4}), with_extent(shape, 1, z.output * z.taps));
+        reshape(permute_axes(gradient, {0, 1, 3, 2, 4}), with_extent(shape, 1, z.output * z.taps));
     to.give(0, mix("conv3d", slices, 1, unfolding(z).transposed()));
   });
 }
@@ -118,7 +118,7 @@ Tensor<T> conv3d(const Tensor<T>& x, const Tensor<T>& weight, const Tensor<T>& b
                              {in_slice(stride), in_slice(padding), in_slice(dilation), groups});
   const Shape shape{x.shape(0), z.output, geometry.y.output, geometry.x.output, geometry.out_channels};
   const Tensor<T> flat_weight =
-      reshape(permute(weight, {1, 2, 0, 3, 4}),
+      reshape(detail::permute_axes(weight, {1, 2, 0, 3, 4}),
               {weight.shape(1), weight.shape(2), geometry.in_channels, weight.shape(4)});
   return detail::convolution(name, geometry, shape,
                              reshape(detail::stacked_slices(x, z, weight.shape(3)), images), flat_weight,
@@ -139,13 +139,14 @@ Tensor<T> conv_transpose3d(const Tensor<T>& x, const Tensor<T>& weight, const Te
   const Conv1dOptions across{stride.depth, padding.depth, dilation.depth};
   const detail::ConvAxis z = detail::conv_axis(
       name, detail::transposed_extent(name, x.shape(), 1, taps, across, output_padding.depth), taps, across);
-  const Tensor<T> flat_weight =
-      reshape(permute(weight, {1, 2, 3, 0, 4}), detail::axes_of(weight.shape(), 1, 4) + Shape{taps * out});
+  const Tensor<T> flat_weight = reshape(detail::permute_axes(weight, {1, 2, 3, 0, 4}),
+                                        detail::axes_of(weight.shape(), 1, 4) + Shape{taps * out});
   const Tensor<T> images =
       conv_transpose2d(detail::as_images(x), flat_weight, {},
                        {in_slice(stride), in_slice(padding), in_slice(output_padding), in_slice(dilation)});
   const Shape plane = detail::axes_of(images.shape(), 1, 3);
-  const Tensor<T> slices = permute(reshape(images, {images.shape(0), plane.size(), taps, out}), {0, 2, 1, 3});
+  const Tensor<T> slices =
+      detail::permute_axes(reshape(images, {images.shape(0), plane.size(), taps, out}), {0, 2, 1, 3});
   const Tensor<T> y =
       detail::mix(name, reshape(slices, Shape{x.shape(0), x.shape(1) * taps} + plane + Shape{out}), 1,
                   detail::unfolding(z).transposed());

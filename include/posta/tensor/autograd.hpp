@@ -1,6 +1,5 @@
 #pragma once
 
-#include <map>
 #include <memory>
 #include <utility>
 #include <vector>
@@ -53,7 +52,7 @@ template <class T>
 class BackwardPass {
  public:
   using NodePointer = std::shared_ptr<Node<T>>;
-  using Collected = std::map<const Node<T>*, Tensor<T>>;
+  using Collected = ScratchMap<const Node<T>*, Tensor<T>>;
 
   /// With `collected`, the nodes listed there get their gradients there, and no leaf is touched.
   explicit BackwardPass(Collected* collected = nullptr)
@@ -147,7 +146,7 @@ class BackwardPass {
   Collected* collected_;
   bool records_;
   std::uint64_t first_birth_ = 0;
-  std::map<std::uint64_t, Pending, std::less<>, Recycler<std::pair<const std::uint64_t, Pending>>> pending_;
+  ScratchMap<std::uint64_t, Pending> pending_;
 };
 
 /// What a gradient rule hands its results to. Inputs are numbered as they were given to `record`.
@@ -226,30 +225,39 @@ void Tensor<T>::backward(const Tensor& gradient) const {
   detail::BackwardPass<T>().run(*this, gradient);
 }
 
+namespace detail {
+
+template <class T>
+Scratch<Tensor<T>> gradients_of(const Tensor<T>& result, std::span<const Tensor<T>> inputs) {
+  typename BackwardPass<T>::Collected collected;
+  for (const Tensor<T>& input : inputs) {
+    if (!input.requires_grad()) fail("grad: an input does not require a gradient; call set_requires_grad()");
+    collected.try_emplace(TensorAccess::node(input).get());
+  }
+  BackwardPass<T>(&collected).run(result, {});
+  Scratch<Tensor<T>> gradients;
+  gradients.reserve(inputs.size());
+  for (const Tensor<T>& input : inputs) {
+    const Tensor<T>& found = collected[TensorAccess::node(input).get()];
+    gradients.push_back(found.defined() ? found.clone() : Tensor<T>::zeros(input.shape(), input.device()));
+    TensorAccess::node(gradients.back()) = TensorAccess::node(found);
+    // A constant gradient must still have a derivative, of 0.
+    if (!found.requires_grad() && is_recorded_twice(input))
+      attach_rule("grad", gradients.back(), std::array{input},
+                  [](const Tensor<T>& /*gradient*/, auto& /*to*/) {});
+  }
+  return gradients;
+}
+
+}  // namespace detail
+
 /// The gradients of a scalar with respect to `inputs`, zero where it does not depend on one.
 /// It changes no tensor's `grad()`. Unless a `SecondOrderGuard` lives, it frees the history as `backward`
 /// does, and its results have none.
 template <class T>
 std::vector<Tensor<T>> grad(const Tensor<T>& result, const std::vector<Tensor<T>>& inputs) {
-  typename detail::BackwardPass<T>::Collected collected;
-  for (const Tensor<T>& input : inputs) {
-    if (!input.requires_grad())
-      detail::fail("grad: an input does not require a gradient; call set_requires_grad()");
-    collected.try_emplace(detail::TensorAccess::node(input).get());
-  }
-  detail::BackwardPass<T>(&collected).run(result, {});
-  std::vector<Tensor<T>> gradients;
-  gradients.reserve(inputs.size());
-  for (const Tensor<T>& input : inputs) {
-    const Tensor<T>& found = collected[detail::TensorAccess::node(input).get()];
-    gradients.push_back(found.defined() ? found.clone() : Tensor<T>::zeros(input.shape(), input.device()));
-    detail::TensorAccess::node(gradients.back()) = detail::TensorAccess::node(found);
-    // A constant gradient must still have a derivative, of 0.
-    if (!found.requires_grad() && detail::is_recorded_twice(input))
-      detail::attach_rule("grad", gradients.back(), std::array{input},
-                          [](const Tensor<T>& /*gradient*/, auto& /*to*/) {});
-  }
-  return gradients;
+  const auto gradients = detail::gradients_of<T>(result, inputs);
+  return {gradients.begin(), gradients.end()};
 }
 
 /// A differentiable function of your own: gives a history to `value`, which you computed from `inputs` in any

@@ -6,34 +6,46 @@
 
 namespace posta::detail {
 
-/// Calls `use(begin, end)` for runs of the inputs' rows, which keeps the network's activations small however
-/// many rows there are. Where it may, each thread takes its own runs through the whole network.
+/// Few enough rows to keep the network's activations small. A method that samples draws for each chunk, so
+/// another number would change its predictions.
+inline Index most_rows_in_chunk(const Shape& inputs, Device device) {
+  // A GPU is waited for once a chunk.
+  const Index most = device == Device::cpu ? 1024 : 16384;
+  return std::clamp<Index>(32 * most / std::max<Index>(axes_of(inputs, 1).size(), 1), 1, most);
+}
+
+/// Into how many equal chunks threads divide the rows; 0 if they should not.
+inline Index shared_chunk_count(const Shape& inputs, Index weights) {
+  // So many pixels' activations stay in the core's own cache from layer to layer.
+  constexpr Index cached_pixels = 1024;
+  // But each chunk reads all the weights, which is worth it only for enough pixels.
+  constexpr Index weights_a_pixel = 48;
+  // The kernels share out a larger image well, and one for each thread would multiply the memory.
+  constexpr Index most_pixels = 32'768;
+  const Index pixels = std::max<Index>(axes_of(inputs, 1, inputs.rank() - 1).size(), 1);
+  if (pixels > most_pixels) return 0;
+  const Index rows = std::clamp<Index>(std::max(cached_pixels, weights / weights_a_pixel) / pixels, 1,
+                                       most_rows_in_chunk(inputs, Device::cpu));
+  const Index count = ceil_div(inputs[0], rows);
+  if (count == 1 || count < num_threads()) return count;
+  return std::min(ceil_div(count, num_threads()) * num_threads(), inputs[0]);
+}
+
+/// Calls `use(begin, end)` for runs of the inputs' rows. Where it may, each thread takes its own runs through
+/// the whole network.
 template <class T>
 void for_row_chunks(const Fitted<T>& model, const Shape& inputs, FunctionRef<void(Index, Index)> use) {
   const Index rows = inputs[0];
   if (rows <= 1) return use(0, rows);
-  // A GPU is waited for once a chunk.
-  const Index most_rows = model.device == Device::cpu ? 1024 : 16384;
-  const Index row_size = std::max<Index>(inputs.size() / rows, 1);
-  Index chunk = std::clamp<Index>(32 * most_rows / row_size, 1, most_rows);
-  const Index row_pixels = ceil_div(row_size, std::max<Index>(channels_of(inputs), 1));
-  // The kernels share out a large image well, and one for each thread would multiply the memory.
-  if (model.device != Device::cpu || !model.learner->predicts_rows_apart() || row_pixels > 32'768) {
-    for (Index begin = 0; begin < rows; begin += chunk) use(begin, std::min(begin + chunk, rows));
-    return;
+  const bool apart = model.device == Device::cpu && model.learner->predicts_rows_apart();
+  if (const Index count = apart ? shared_chunk_count(inputs, model.weight_count) : 0; count > 0) {
+    // With fewer chunks than threads, the kernels share out each.
+    return parallel_for(count, count > 1 && count >= num_threads() ? 1 : count, [&](Index first, Index last) {
+      for (Index i = first; i < last; ++i) use(rows * i / count, rows * (i + 1) / count);
+    });
   }
-  // A thousand pixels' activations stay in the core's own cache from layer to layer. But each chunk reads
-  // all the weights.
-  const Index pixels = std::max<Index>(1024, model.weight_count / 48);
-  chunk = std::clamp<Index>(pixels / row_pixels, 1, std::max(chunk, Index{2}));
-  Index count = ceil_div(rows, chunk);
-  if (count == 1) return use(0, rows);
-  // With fewer chunks than threads, the kernels share out each.
-  const Index threads = count < num_threads() ? 1 : num_threads();
-  count = std::min(ceil_div(count, threads) * threads, rows);
-  parallel_for(count, count / threads, [&](Index first, Index last) {
-    for (Index i = first; i < last; ++i) use(rows * i / count, rows * (i + 1) / count);
-  });
+  const Index chunk = most_rows_in_chunk(inputs, model.device);
+  for (Index begin = 0; begin < rows; begin += chunk) use(begin, std::min(begin + chunk, rows));
 }
 
 /// Calls `use(begin, end, prediction)` for runs of rows, perhaps from several threads.

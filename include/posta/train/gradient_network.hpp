@@ -1,7 +1,6 @@
 #pragma once
 
 #include <memory>
-#include <vector>
 
 #include "posta/nn/network.hpp"
 #include "posta/nn/norm.hpp"
@@ -34,28 +33,30 @@ class GradientNetwork final : public Network<T> {
                        x.shape());
     const auto [means, sigma] = with_gradients(x, context);
     const Tensor<T> raw_scales = scales_(hidden_(reshape(x, flat), {.activation = Activation::silu}));
-    return {concat(means, 1), concat({sigma, with_positive_sigma<T>({}, raw_scales, sigma_floor).sigma}, 1)};
+    return {concatenated<T>(means, 1),
+            concat({sigma, with_positive_sigma<T>({}, raw_scales, sigma_floor).sigma}, 1)};
   }
 
   bool is_replayable() const override { return network_.is_replayable(); }
+  bool is_thread_safe() const override { return network_.is_thread_safe(); }
   bool takes_noise(Index channel) const override { return network_.takes_noise(channel); }
   Tensor<T> novelty_features(const Tensor<T>& x) const override { return network_.novelty_features(x); }
 
  private:
   static constexpr Index width = 32;
 
-  std::pair<std::vector<Tensor<T>>, Tensor<T>> with_gradients(const Tensor<T>& x,
-                                                              const Context& context) const {
+  std::pair<Scratch<Tensor<T>>, Tensor<T>> with_gradients(const Tensor<T>& x, const Context& context) const {
     const RecordingScope record_gradients(true);
     const SecondOrderGuard second_order_too;
     const Tensor<T> inputs = x.requires_grad() ? x : probe(x);
     const auto [mean, sigma] = network_(inputs, context);
     require_same_shape("the network's output", "mean", mean.shape(), "target", {x.shape(0), outputs_});
-    std::vector<Tensor<T>> means(1 + outputs_, mean);
+    Scratch<Tensor<T>> means(1 + outputs_, mean);
     // Rows are independent, so one pass over their sum serves them all.
     for (Index output = 0; output < outputs_; ++output)
       means[1 + output] =
-          reshape(grad(sum(slice(mean, 1, output, output + 1)), {inputs}).front(), {x.shape(0), inputs_});
+          reshape(gradients_of<T>(sum(slice(mean, 1, output, output + 1)), {&inputs, 1}).front(),
+                  {x.shape(0), inputs_});
     return {std::move(means), sigma};
   }
 

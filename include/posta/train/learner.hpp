@@ -94,7 +94,7 @@ class Learner {
   virtual std::vector<NamedTensor<T>> weights() const = 0;
   virtual void to(Device device) = 0;
   virtual Estimate<T> predict(const Tensor<T>& inputs, Effort effort) const = 0;
-  /// Whether a row's prediction is the same among any other rows, and `predict` keeps no state on the host.
+  /// Whether a row's prediction is the same among any other rows, and on any thread.
   virtual bool predicts_rows_apart() const = 0;
   virtual bool is_differentiable() const { return true; }
 

@@ -33,10 +33,13 @@ class Model {
   /// For inputs [rows, ...], as in training.
   [[gnu::noinline]] Prediction predict(const Values& inputs) const { return values_of(predict_all(inputs)); }
 
-  /// The same means and sigmas, in row-major order, with nothing allocated once a thread has met the shape.
+  /// The same means and sigmas, in row-major order, with nothing allocated after the first few calls.
   [[gnu::noinline]] void predict_into(const Values& inputs, std::span<double> mean,
                                       std::span<double> sigma) const {
-    const Index rows = fitting("predict_into: the inputs", inputs).shape(0);
+    const Index rows = fitting("predict: the inputs", inputs).shape(0);
+    const std::less<const double*> before;
+    if (before(mean.data(), sigma.data() + sigma.size()) && before(sigma.data(), mean.data() + mean.size()))
+      detail::fail("predict_into: the buffers of the means and the sigmas overlap");
     detail::predict_in_parts(fitted_, inputs.tensor(), [&](Index begin, Index end, Prediction& all) {
       const Prediction part = values_of(std::move(all));
       const Index each = detail::axes_of(part.mean.shape(), 1).size();
