@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <vector>
 
+#include "posta/core/warn.hpp"
 #include "posta/methods/from_file.hpp"
 #include "posta/potential/potential_calibration.hpp"
 

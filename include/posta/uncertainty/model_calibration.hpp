@@ -25,8 +25,6 @@ struct Calibration {
     }
     return count;
   }
-
-  bool only_scales() const { return !novelty.is_on() && parameter_count() < Placing::count; }
 };
 
 /// Passes a quantile method's own quantiles through the output's shape, and spreads them to the new sigma.
@@ -77,7 +75,9 @@ inline void calibrate_element(const Prediction& prediction, Index i, const Outpu
 }
 
 /// All that `calibrate_element` does without bounds or novelty, many times as fast.
-inline void scale_sigmas(const std::vector<OutputCalibration>& outputs, std::span<double> sigmas) {
+inline void scale_sigmas(const std::vector<OutputCalibration>& outputs, const Prediction& prediction) {
+  if (prediction.parameters.defined()) prediction.parameters.fill(0);
+  const std::span<double> sigmas = prediction.sigma.values();
   for (std::size_t channel = 0; channel < outputs.size(); ++channel) {
     const OutputCalibration& output = outputs[channel];
     for (std::size_t i = channel; i < sigmas.size(); i += outputs.size())
@@ -102,13 +102,12 @@ inline Prediction calibrated(const std::shared_ptr<const Calibration>& calibrati
     if (!prediction.epistemic_sigma.defined()) prediction.epistemic_sigma = Tensor<double>::zeros(shape);
   }
 
-  const Index channels = std::ssize(outputs);
-  if (calibration->only_scales() && parameters < 2 && !prediction.epistemic_sigma.defined() &&
-      !prediction.quantiles.defined()) {
-    scale_sigmas(outputs, prediction.sigma.values());
-    if (parameters > 0) prediction.parameters.fill(0);
+  if (parameters < 2 && !prediction.epistemic_sigma.defined() && !prediction.quantiles.defined()) {
+    scale_sigmas(outputs, prediction);
     return prediction;
   }
+
+  const Index channels = std::ssize(outputs);
   const Index places = separations.empty() ? shape.size() / channels : std::ssize(separations);
   parallel_for(places, 16'384, [&](Index begin, Index end) {
     const Index run = shape.size() / places;
