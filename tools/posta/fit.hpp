@@ -37,7 +37,7 @@ struct FitFlags {
     flags.value("--time", "NAME", "a column of dates or numbers, if new rows will come later",
                 cli::word(options.time));
     flags.value("--weight", "NAME", "a column of sample weights", cli::word(options.weight));
-    flags.value("--effort", "LEVEL", "low takes a fifth of the time of normal, the default, and high more",
+    flags.value("--effort", "LEVEL", "low takes a third of the time of normal, the default, and high more",
                 cli::one_of(effort, efforts));
     flags.toggle("--no-novelty", "sigma does not grow away from the rows, and no summary of them is kept",
                  no_novelty);
