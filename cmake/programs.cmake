@@ -8,11 +8,7 @@ if(POSTA_SANITIZE)
   add_link_options(${sanitizers})
 endif()
 
-if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION MATCHES "^12[.][12][.]"
-   AND CMAKE_SYSTEM_PROCESSOR MATCHES x86_64)
-  # See docs/install.md.
-  add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-mmove-max=128;-mstore-max=128>")
-endif()
+include(${CMAKE_CURRENT_LIST_DIR}/own_code.cmake)
 
 set(posta_arch $<$<BOOL:${POSTA_NATIVE}>:-march=native>)
 
@@ -98,3 +94,12 @@ if(TIFF_FOUND)
 endif()
 posta_program(bench tools/bench/bench.cpp posta::compiled)
 posta_program(posta tools/posta/posta.cpp posta::compiled ZLIB::ZLIB)
+
+# For the tests, and for this machine alone. tools/capi builds the library for any.
+if(POSTA_BUILD_TESTS AND CMAKE_SYSTEM_NAME STREQUAL Linux)
+  set(posta_with_command ON)
+  include(tools/capi/library.cmake)
+  posta_engine(native posta_compiled_header posta_objects posta_compiled)
+  posta_own_flags(posta_engine_native)
+  target_compile_options(posta_c PRIVATE -Wall -Wextra $<$<BOOL:${POSTA_WERROR}>:-Werror>)
+endif()

@@ -57,7 +57,7 @@ if(POSTA_SANITIZE)
 endif()
 
 # A folder of C++ files is one executable, and one test.
-foreach(folder io engine train uncertainty methods tabular images molecules potential)
+foreach(folder io engine train uncertainty methods tabular images molecules potential onnx)
   file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
   posta_test_objects(test_${folder}_objects ${sources})
   target_link_libraries(test_${folder}_objects PUBLIC posta_formats)
@@ -88,6 +88,14 @@ if(POSTA_BUILD_PROGRAMS)
     cmake_path(GET script STEM name)
     string(REPLACE test_ program_ name ${name})
     posta_add_test(${name} ${Python3_EXECUTABLE} ${script})
+  endforeach()
+endif()
+
+# tools/test sets this to a Python that has the packages of python/requirements.txt.
+if(POSTA_TEST_PYTHON AND TARGET posta_c)
+  foreach(name onnx c_library package)
+    posta_add_test(python_${name} ${CMAKE_COMMAND} -E env PYTHONPATH=${PROJECT_SOURCE_DIR}/tools/python
+                   POSTA_LIBRARY=$<TARGET_FILE:posta_c> ${POSTA_TEST_PYTHON} ${CMAKE_CURRENT_SOURCE_DIR}/python/test_${name}.py)
   endforeach()
 endif()
 

@@ -44,6 +44,17 @@ plotting_python() {
   /usr/bin/python3 -c "$check" 2>/dev/null || { echo "This needs Python 3.10 or later, with Matplotlib." >&2; exit 1; }
 }
 
+# Prints a Python that has the packages which the tests of ONNX and of the Python package need.
+testing_python() {
+  local venv=$build/test-venv wanted=$root/tests/python/requirements.txt
+  if ! cmp -s "$wanted" "$venv/requirements.txt"; then
+    python3 -c 'import ensurepip' 2>/dev/null || install python3-venv
+    python3 -m venv "$venv" && "$venv/bin/pip" install --quiet --disable-pip-version-check --no-compile -r "$wanted" >&2 &&
+      cp "$wanted" "$venv" || exit 1
+  fi
+  echo "$venv/bin/python"
+}
+
 configure() {
   local generator=()
   [[ -f $build/CMakeCache.txt ]] || ! has ninja || generator=(-G Ninja)
@@ -54,9 +65,11 @@ configure() {
 configure_with_tests() {
   install_toolchain doctest-dev
   has mpicxx && has mpirun || install libopenmpi-dev openmpi-bin
-  local python cuda=(-DPOSTA_CUDA_TESTS=OFF) mpi=ON
+  has gfortran || install gfortran
+  local python packages cuda=(-DPOSTA_CUDA_TESTS=OFF) mpi=ON
   has mpicxx || [[ ${CI:-} ]] || { mpi=OFF; echo "There is no MPI, so its tests are left out." >&2; }
   python=$(plotting_python)
+  packages=$(testing_python)
   if has_nvcc; then
     install libblas-dev
     cuda=(-DPOSTA_CUDA_TESTS=ON "-DCMAKE_CUDA_ARCHITECTURES=${CUDAARCHS:-80}")
@@ -66,7 +79,8 @@ configure_with_tests() {
   else
     echo "There is no nvcc, so the GPU back end is left out." >&2
   fi
-  configure -DPOSTA_BUILD_TESTS=ON -DPOSTA_MPI=$mpi "-DPOSTA_WERROR=${CI:-OFF}" "-DPython3_EXECUTABLE=$python" "${cuda[@]}"
+  configure -DPOSTA_BUILD_TESTS=ON -DPOSTA_MPI=$mpi "-DPOSTA_WERROR=${CI:-OFF}" "-DPython3_EXECUTABLE=$python" \
+    "-DPOSTA_TEST_PYTHON=$packages" "${cuda[@]}"
 }
 
 # Prints the prefix of an Eigen 5: conda-forge's, or else one installed from its repository.

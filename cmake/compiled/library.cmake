@@ -20,8 +20,10 @@ posta_compiled_part(posta_compiled_header OBJECT NOTHING_void)
 target_precompile_headers(posta_compiled_header PRIVATE ${posta_compiled_hpp})
 
 # The core is all that an Mlp needs.
-posta_compiled_part(posta_compiled_core STATIC TRAINING_float TRAINING_double OPS_float OPS_double COMMON_void)
-posta_compiled_part(posta_compiled STATIC NETWORKS_float NETWORKS_double TABLES_float)
+set(posta_core_parts TRAINING_float TRAINING_double OPS_float OPS_double COMMON_void)
+set(posta_other_parts NETWORKS_float NETWORKS_double TABLES_float)
+posta_compiled_part(posta_compiled_core STATIC ${posta_core_parts})
+posta_compiled_part(posta_compiled STATIC ${posta_other_parts})
 target_link_libraries(posta_compiled PUBLIC posta_compiled_core)
 foreach(target posta_compiled_core posta_compiled)
   target_precompile_headers(${target} REUSE_FROM posta_compiled_header)

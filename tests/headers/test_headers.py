@@ -15,7 +15,7 @@ FLAGS += [f"-I{path}" for path in DEPENDENCIES if path]
 
 # A folder includes only from its own layer and those before it.
 LAYERS = ["core", "kernels", "cpu cuda", "tensor", "ops", "nn optim", "uncertainty", "metrics", "data io"]
-LAYERS += ["csv chemistry imaging", "models", "train", "methods mpi", "tabular potential", "report", "posta"]
+LAYERS += ["csv chemistry imaging", "models", "train", "methods mpi", "tabular potential", "report onnx", "posta"]
 
 # Headers with these words in their path need that of a dependency.
 OPTIONAL = {"cuda": "cudnn.h", "nccl": "nccl.h", "mpi": "mpi.h"}

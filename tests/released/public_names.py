@@ -16,10 +16,11 @@ from clang.cindex import AccessSpecifier, Cursor, CursorKind, Index, Translation
 
 ROOT = Path(__file__).resolve().parents[2]
 INCLUDE = ROOT / "include"
-SOURCE = "".join(f"#include <posta/{name}.hpp>\n" for name in ("images", "io/xyz", "mpi", "potential"))
+SOURCE = "".join(f"#include <posta/{name}.hpp>\n" for name in ("images", "io/xyz", "mpi", "onnx", "potential"))
 FLAGS = ["-std=c++20", f"-I{INCLUDE}", "-I/usr/include/eigen3"]
 FLAGS += [f"-I{header.parent}" for header in Path("/usr/lib").glob("*/openmpi/include/mpi.h")]
 UMBRELLAS = ["posta/posta.hpp", "posta/images.hpp", "posta/io/xyz.hpp", "posta/mpi.hpp", "posta/potential.hpp"]
+UMBRELLAS += ["posta/onnx.hpp"]
 SCOPES = {
     CursorKind.NAMESPACE,
     CursorKind.CLASS_DECL,

@@ -10,7 +10,18 @@
 
 namespace command {
 
-/// What the three commands share: their files, their flags for reading, and the wording of errors.
+/// Whether or not it exists yet.
+inline bool are_one_file(const std::string& path, const std::string& other) {
+  namespace fs = std::filesystem;
+  std::error_code ignored;
+  const auto whole = [&](const std::string& name) {
+    return fs::weakly_canonical(fs::absolute(name, ignored), ignored);
+  };
+  return fs::equivalent(path, other, ignored) || (!whole(path).empty() && whole(path) == whole(other));
+}
+
+/// What the commands that read a table share: their files, their flags for reading, and the wording of
+/// errors.
 class Command {
  public:
   cli::Flags flags;
@@ -87,16 +98,6 @@ class Command {
   }
 
  private:
-  /// Whether or not it exists yet.
-  static bool are_one_file(const std::string& path, const std::string& other) {
-    namespace fs = std::filesystem;
-    std::error_code ignored;
-    const auto whole = [&](const std::string& name) {
-      return fs::weakly_canonical(fs::absolute(name, ignored), ignored);
-    };
-    return fs::equivalent(path, other, ignored) || (!whole(path).empty() && whole(path) == whole(other));
-  }
-
   void refuse_to_print_into_input() const {
     for (const std::string& file : files) {
       const std::string input = file == "-" ? "/dev/stdin" : file;

@@ -4,14 +4,17 @@
 #include <string_view>
 
 #include "evaluate.hpp"
+#include "export.hpp"
 #include "fit.hpp"
 #include "predict.hpp"
 
-int main(int argc, char** argv) {
+/// The Python package calls this in the C library.
+extern "C" int posta_command(int argc, char** argv) {
   const std::string_view name = argc > 1 ? argv[1] : "";
   if (name == "fit") return command::fit(argc - 1, argv + 1);
   if (name == "predict") return command::predict(argc - 1, argv + 1);
   if (name == "evaluate") return command::evaluate(argc - 1, argv + 1);
+  if (name == "export") return command::export_model(argc - 1, argv + 1);
 
   if (name == "--version") {
     std::cout << "posta " << POSTA_VERSION_MAJOR << '.' << POSTA_VERSION_MINOR << '.' << POSTA_VERSION_PATCH
@@ -26,8 +29,11 @@ int main(int argc, char** argv) {
   posta fit houses.csv --target price --out houses.safetensors
   posta predict houses.safetensors new.csv    CSV: price_mean, price_sigma, price_lower, price_upper
   posta evaluate predictions.csv              metrics for any model's target, mean and sigma
+  posta export houses.safetensors --onnx houses.onnx
 
 posta COMMAND --help lists a command's flags.
 )";
   return asked ? 0 : 2;
 }
+
+int main(int argc, char** argv) { return posta_command(argc, argv); }

@@ -10,6 +10,18 @@
 #define POSTA_UNROLL_LOADS
 #endif
 
+#ifdef __GNUC__
+// After a lambda's parameters, where [[gnu::...]] would mean its type.
+#define POSTA_FLATTEN __attribute__((flatten))
+#define POSTA_ALWAYS_INLINE __attribute__((always_inline))
+// Into the second level of cache.
+#define POSTA_PREFETCH(address) __builtin_prefetch(address, 0, 2)
+#else
+#define POSTA_FLATTEN
+#define POSTA_ALWAYS_INLINE
+#define POSTA_PREFETCH(address) static_cast<void>(address)
+#endif
+
 // In place of `inline`, on an internal function that takes long to compile. As a template, posta::compiled
 // can hold its only copy.
 #define POSTA_COMPILED_ONCE \
@@ -36,7 +48,7 @@
 #define POSTA_FLAVOUR POSTA_WITH_THREADING(scalar)
 #elif defined(__AVX512F__)
 #define POSTA_FLAVOUR POSTA_WITH_THREADING(avx512)
-#elif defined(__AVX2__) && defined(__FMA__)
+#elif defined(__AVX2__) && (defined(__FMA__) || defined(_MSC_VER))
 #define POSTA_FLAVOUR POSTA_WITH_THREADING(avx2)
 #elif defined(__AVX__)
 #define POSTA_FLAVOUR POSTA_WITH_THREADING(avx)

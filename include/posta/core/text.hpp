@@ -5,6 +5,7 @@
 #include <charconv>
 #include <cmath>
 #include <concepts>
+#include <limits>
 #include <locale>
 #include <optional>
 #include <sstream>
@@ -82,15 +83,46 @@ inline std::string plain_text(double number) {
           std::to_chars(digits.data(), digits.data() + digits.size(), number, std::chars_format::fixed).ptr};
 }
 
+/// Lowers ASCII letters only, so the result does not depend on the locale.
+inline std::string lowercase(std::string_view words) {
+  std::string lowered(words);
+  for (char& letter : lowered) {
+    if (letter >= 'A' && letter <= 'Z') letter = static_cast<char>(letter - 'A' + 'a');
+  }
+  return lowered;
+}
+
+/// Takes what `from_chars` would, for libc++ before 20, which has that only for whole numbers.
+template <std::floating_point Number>
+std::optional<Number> parse_by_stream(std::string_view digits) {
+  const Number sign = digits.starts_with('-') ? -1 : 1;
+  const std::string size = lowercase(digits.substr(sign < 0 ? 1 : 0));
+  if (size == "inf" || size == "infinity") return sign * std::numeric_limits<Number>::infinity();
+  if (size == "nan") return std::numeric_limits<Number>::quiet_NaN();
+  if (size.find_first_of(".0123456789") != 0 || size.find_first_not_of(".0123456789e+-") != std::string::npos)
+    return std::nullopt;
+  std::istringstream stream(size);
+  stream.imbue(std::locale::classic());
+  Number number{};
+  stream >> number;
+  // A subnormal number counts as a failure there.
+  const bool is_read = stream.eof() && (!stream.fail() || std::fpclassify(number) == FP_SUBNORMAL);
+  return is_read ? std::optional(sign * number) : std::nullopt;
+}
+
 /// Empty unless the whole of `digits` is one number.
 template <class Number>
 std::optional<Number> parse_number(std::string_view digits) {
   Number number{};
   const char* first = digits.data();
   const char* last = first + digits.size();
-  const auto [stop, error] = std::from_chars(first, last, number);
-  if (error != std::errc() || stop != last) return std::nullopt;
-  return number;
+  if constexpr (requires { std::from_chars(first, last, number); }) {
+    const auto [stop, error] = std::from_chars(first, last, number);
+    if (error != std::errc() || stop != last) return std::nullopt;
+    return number;
+  } else {
+    return parse_by_stream<Number>(digits);
+  }
 }
 
 /// "1 row", "2 rows".
@@ -111,15 +143,6 @@ inline std::string_view trim(std::string_view words) {
   const auto first = words.find_first_not_of(" \t");
   if (first == std::string_view::npos) return {};
   return words.substr(first, words.find_last_not_of(" \t") - first + 1);
-}
-
-/// Lowers ASCII letters only, so the result does not depend on the locale.
-inline std::string lowercase(std::string_view words) {
-  std::string lowered(words);
-  for (char& letter : lowered) {
-    if (letter >= 'A' && letter <= 'Z') letter = static_cast<char>(letter - 'A' + 'a');
-  }
-  return lowered;
 }
 
 }  // namespace posta::detail

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <iostream>
 #include <mutex>
 #include <set>
@@ -9,10 +10,24 @@
 #include "posta/core/text.hpp"
 
 // What a user should know of their data, where it is no reason to stop.
+namespace posta {
+
+using WarningHandler = void (*)(const char* line);
+
+namespace detail {
+inline std::atomic<WarningHandler> warning_handler{nullptr};
+}  // namespace detail
+
+/// Sends warnings and notes to `handler`, from any thread, in place of standard error. Null undoes that.
+inline void set_warning_handler(WarningHandler handler) { detail::warning_handler = handler; }
+
+}  // namespace posta
+
 namespace posta::detail {
 
 /// Writes a line to standard error, once, however often a loop comes upon its cause.
 [[gnu::cold, gnu::noinline]] inline void tell(const std::string& line) {
+  if (const WarningHandler handler = warning_handler) return handler(printable(line).c_str());
   static std::mutex mutex;
   static std::set<std::string> told;
   const std::lock_guard lock(mutex);

@@ -42,7 +42,7 @@ void for_column_strips(const ColumnExpression<T, Function, N, P>& whole, const T
     });
   };
   for_ranges(ceil_div(whole.rows, chunk_rows), grain_for(element_grain, chunk_rows * whole.columns),
-             [&](Index begin, Index end) __attribute__((flatten)) {
+             [&](Index begin, Index end) POSTA_FLATTEN {
                for (Index chunk = begin; chunk < end; ++chunk)
                  visit_chunk(chunk, std::make_index_sequence<N>(), std::make_index_sequence<P>());
              });

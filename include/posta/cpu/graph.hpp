@@ -22,29 +22,28 @@ void run(const Propagate<T>& pass) {
     check_indices("propagate", {ends, edges.count, 1, edges.nodes, 1});
   const Index row = edges.groups * edges.width;
   const Index cost = edges.count * row / std::max<Index>(edges.nodes, 1);
-  for_ranges(edges.nodes, grain_for(element_grain, cost),
-             [&](Index begin, Index end) __attribute__((flatten)) {
-               std::fill(pass.output + (begin * row), pass.output + (end * row), T(0));
-               const auto send = [pass, row, begin, end](Index edge, Index from, Index to) {
-                 if (to < begin || to >= end) return;
-                 const Index width = pass.edges.width;
-                 const T* weights = pass.weights + (edge * width);
-                 prefetch_row(pass.weights, edge, pass.edges.count, width);
-                 for (Index group = 0; group < row; group += width) {
-                   const T* input = pass.input + (from * row) + group;
-                   T* sum = pass.output + (to * row) + group;
-                   for_vectors<T>(width, [=](Index at, auto... count) {
-                     multiply_add(V::load(input + at, count...), V::load(weights + at, count...),
-                                  V::load(sum + at, count...))
-                         .store(sum + at, count...);
-                   });
-                 }
-               };
-               for (Index edge = 0; edge < edges.count; ++edge) {
-                 send(edge, edges.sources[edge], edges.destinations[edge]);
-                 if (edges.undirected) send(edge, edges.destinations[edge], edges.sources[edge]);
-               }
-             });
+  for_ranges(edges.nodes, grain_for(element_grain, cost), [&](Index begin, Index end) POSTA_FLATTEN {
+    std::fill(pass.output + (begin * row), pass.output + (end * row), T(0));
+    const auto send = [pass, row, begin, end](Index edge, Index from, Index to) {
+      if (to < begin || to >= end) return;
+      const Index width = pass.edges.width;
+      const T* weights = pass.weights + (edge * width);
+      prefetch_row(pass.weights, edge, pass.edges.count, width);
+      for (Index group = 0; group < row; group += width) {
+        const T* input = pass.input + (from * row) + group;
+        T* sum = pass.output + (to * row) + group;
+        for_vectors<T>(width, [=](Index at, auto... count) {
+          multiply_add(V::load(input + at, count...), V::load(weights + at, count...),
+                       V::load(sum + at, count...))
+              .store(sum + at, count...);
+        });
+      }
+    };
+    for (Index edge = 0; edge < edges.count; ++edge) {
+      send(edge, edges.sources[edge], edges.destinations[edge]);
+      if (edges.undirected) send(edge, edges.destinations[edge], edges.sources[edge]);
+    }
+  });
 }
 
 template <class T>
@@ -52,7 +51,7 @@ void run(const MultiplyEnds<T>& ends) {
   using V = Simd<T>;
   const Index row = ends.edges.groups * ends.edges.width;
   for_ranges(ends.edges.count, grain_for(element_grain, row),
-             [ends, row](Index begin, Index end) __attribute__((flatten)) {
+             [ends, row](Index begin, Index end) POSTA_FLATTEN {
                const Edges edges = ends.edges;
                for (Index edge = begin; edge < end; ++edge) {
                  prefetch_row(ends.output, edge, edges.count, edges.width);

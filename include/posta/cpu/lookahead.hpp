@@ -13,7 +13,7 @@ inline constexpr Index cache_line = 64;
 /// Starts bringing `count` values into the second cache.
 template <class T>
 [[gnu::always_inline]] inline void prefetch(const T* values, Index count) {
-  for (Index at = 0; at < count; at += cache_line / Index{sizeof(T)}) __builtin_prefetch(values + at, 0, 2);
+  for (Index at = 0; at < count; at += cache_line / Index{sizeof(T)}) POSTA_PREFETCH(values + at);
 }
 
 /// Memory that a kernel will soon need, fetched a little in each step of its products. Without a lookahead,

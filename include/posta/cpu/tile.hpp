@@ -94,7 +94,7 @@ template <int Rows, int Vectors, class T>
 [[gnu::always_inline]] inline void multiply_tile(const LeftRows<T>& left, const Panels<T>& right,
                                                  const Destination<T>& to, Lookahead::Stream ahead) {
   using V = Simd<T>;
-  const auto each_sum = [](const auto& visit) __attribute__((always_inline)) {
+  const auto each_sum = [](const auto& visit) POSTA_ALWAYS_INLINE {
     unrolled<Rows>([&](int row) { unrolled<Vectors>([&](int vector) { visit(row, vector); }); });
   };
   std::array<std::array<V, Vectors>, Rows> sums;
@@ -107,7 +107,7 @@ template <int Rows, int Vectors, class T>
   const T* panel = right.data;
 #pragma GCC unroll 2
   for (Index k = 0; k < left.depth; ++k, panel += right.row_stride) {
-    __builtin_prefetch(ahead.next + (k * ahead.pace), 0, 2);
+    POSTA_PREFETCH(ahead.next + (k * ahead.pace));
     each_sum([&](int row, int vector) {
       const V value = V::broadcast(rows[row] + (k * left.step));
       sums[row][vector] = multiply_add(value, V::load(panel + (vector * V::lanes)), sums[row][vector]);

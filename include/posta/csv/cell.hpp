@@ -13,15 +13,15 @@
 
 namespace posta::detail {
 
+inline constexpr std::array<std::string_view, 20> missing_spellings{
+    "",        "na",  "n/a", "#n/a", "<na>", "nan", "-nan", "nat", "null", "none",
+    "missing", "\\n", "?",   "-",    "--",   ".",   "n.a.", "#nv", "#n/d", "#n/b"};
+
 inline bool is_missing(std::string_view cell) {
-  constexpr std::array<std::string_view, 20> spellings{
-      "",        "na",  "n/a", "#n/a", "<na>", "nan", "-nan", "nat", "null", "none",
-      "missing", "\\n", "?",   "-",    "--",   ".",   "n.a.", "#nv", "#n/d", "#n/b"};
   constexpr std::size_t longest_spelling = 7;
   const bool is_long_dash = cell == "\u2013" || cell == "\u2014";
   if (is_long_dash) return true;
-  return cell.size() <= longest_spelling &&
-         std::find(spellings.begin(), spellings.end(), lowercase(cell)) != spellings.end();
+  return cell.size() <= longest_spelling && std::ranges::count(missing_spellings, lowercase(cell)) > 0;
 }
 
 /// A way to write a gap that is also an ordinary category: no pain, a negative test, sodium.

@@ -5,6 +5,7 @@
 #include <set>
 #include <string>
 #include <utility>
+#include <variant>
 #include <vector>
 
 #include "posta/csv/column_warnings.hpp"
@@ -27,9 +28,32 @@ class Columns {
   std::vector<std::string> names_;
 };
 
+/// A column in memory. NaN and "" are gaps, and text is read as a file's cells are, with a decimal point.
+struct TableColumn {
+  /// Empty for every column of a table that has no header.
+  std::string name{};
+  std::variant<std::vector<double>, std::vector<std::string>> cells{};
+};
+
 namespace detail {
 
 struct TableAccess;
+
+inline void add_number(Column& column, double value) {
+  std::isfinite(value) ? column.add(value) : column.add(exact_text(value));
+}
+
+inline Column column_of(const TableColumn& given, const std::string& name) {
+  if (const auto* numbers = std::get_if<std::vector<double>>(&given.cells)) {
+    Column column(name);
+    for (const double value : *numbers) add_number(column, value);
+    return column;
+  }
+  ColumnReader reader(name, '.');
+  for (const std::string& cell : std::get<std::vector<std::string>>(given.cells))
+    reader.add(std::string(trim(cell)), 0);
+  return reader.take('.');
+}
 
 inline TableContent content_of(const Tensor<double>& numbers, const std::vector<std::string>& names) {
   const Index width = numbers.rank() == 2 ? numbers.shape(1) : 1;
@@ -40,10 +64,8 @@ inline TableContent content_of(const Tensor<double>& numbers, const std::vector<
   for (Index position = 0; position < width; ++position) {
     auto& column =
         content.columns.emplace_back(names.empty() ? std::to_string(position + 1) : names[position]);
-    for (Index row = 0; row < numbers.shape(0); ++row) {
-      const double value = numbers.data()[(row * width) + position];
-      std::isfinite(value) ? column.add(value) : column.add(exact_text(value));
-    }
+    for (Index row = 0; row < numbers.shape(0); ++row)
+      add_number(column, numbers.data()[(row * width) + position]);
   }
   return content;
 }
@@ -63,6 +85,22 @@ class Table {
   /// From numbers [rows, columns], in which NaN is a missing value.
   explicit Table(const Values& numbers, const std::vector<std::string>& names = {})
       : Table(detail::content_of(numbers.tensor(), names)) {}
+
+  static Table of_columns(const std::vector<TableColumn>& columns) {
+    detail::TableContent content{.path = "the table"};
+    content.has_header =
+        std::ranges::any_of(columns, [](const TableColumn& one) { return !one.name.empty(); });
+    for (const TableColumn& given : columns) {
+      const std::string number = std::to_string(content.columns.size() + 1);
+      const auto& column =
+          content.columns.emplace_back(detail::column_of(given, given.name.empty() ? number : given.name));
+      if (column.size() != content.columns.front().size())
+        detail::fail<ShapeError>("Table: column '", column.name, "' has ",
+                                 detail::counted(column.size(), "row"), " and the first has ",
+                                 content.columns.front().size());
+    }
+    return Table(std::move(content));
+  }
 
   Index rows() const { return content_.columns.front().size(); }
   const std::vector<std::string>& names() const { return names_; }

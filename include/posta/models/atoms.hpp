@@ -34,10 +34,41 @@ struct Atoms {
     if (padded.rank() != 3)
       fail<ShapeError>("MessagePassing: input ", padded.shape(), " is not [molecules, atoms, 4]");
     const auto host = moved(reshape(padded, {-1, 4}), Device::cpu);
+    const Tensor<Index> rows = find_atoms(host, padded.shape(), elements, cutoff);
+    if (is_tracing()) {
+      for (const auto& [name, found] : {std::pair("atom_rows", rows),
+                                        {"atom_molecules", graph.segments},
+                                        {"atom_kinds", kinds},
+                                        {"edge_sources", graph.sources},
+                                        {"edge_destinations", graph.destinations}})
+        tracer->add(name, {padded, cutoff, elements}, found);
+    }
+    const auto of_elements = Tensor<T>::empty({std::ssize(elements), 1});
+    std::ranges::transform(elements, of_elements.data(), [](Index number) {
+      return static_cast<T>(electronegativity(static_cast<int>(number)));
+    });
+    electronegativities = index_select(of_elements, 0, kinds).to(device);
+    kinds = kinds.to(device);
+    graph = graph.to(device);
+    positions = slice(index_select(host, 0, rows), 1, 1, 4);
+    positions = moved(positions, device);
+    positions = positions - index_select(segment_mean(positions, graph), 0, graph.segments);
+    distances = lengths(across_edges(positions));
+  }
+
+  Tensor<T> across_edges(const Tensor<T>& values) const {
+    return index_select(values, 0, graph.destinations) - index_select(values, 0, graph.sources);
+  }
+
+ private:
+  /// Sets the kinds and the graph, on the host. Returns the rows of `host` [molecules × most atoms, 4] that
+  /// are atoms.
+  Tensor<Index> find_atoms(const Tensor<T>& host, const Shape& padded, const std::vector<Index>& elements,
+                           double cutoff) {
+    const TracingScope one_step(nullptr);
     Scratch<Index> rows;
     Scratch<Index> molecules;
-    Scratch<Index> host_kinds;
-    Scratch<T> host_electronegativities;
+    Scratch<Index> found_kinds;
     for (Index row = 0; row < host.shape(0); ++row) {
       const auto number = static_cast<int>(std::lround(host.data()[4 * row]));
       if (number == 0) continue;
@@ -47,28 +78,18 @@ struct Atoms {
                         element_symbol(number), "); it knows ", join(elements, ", "));
       }
       rows.push_back(row);
-      molecules.push_back(row / padded.shape(1));
-      host_kinds.push_back(known - elements.begin());
-      host_electronegativities.push_back(static_cast<T>(electronegativity(number)));
+      molecules.push_back(row / padded[1]);
+      found_kinds.push_back(known - elements.begin());
     }
-    for (Index molecule = 0; molecule < padded.shape(0); ++molecule) {
+    for (Index molecule = 0; molecule < padded[0]; ++molecule) {
       if (!std::ranges::binary_search(molecules, molecule))
         fail<DataError>("MessagePassing: a molecule has no atoms");
     }
-
-    kinds = index_tensor(host_kinds).to(device);
-    electronegativities =
-        Tensor<T>({std::ssize(host_electronegativities), 1}, host_electronegativities).to(device);
-    positions = slice(index_select(host, 0, index_tensor(rows)), 1, 1, 4);
-    graph = radius_graph(positions, cutoff, index_tensor(molecules)).to(device);
-    graph.segment_count = padded.shape(0);
-    positions = moved(positions, device);
-    positions = positions - index_select(segment_mean(positions, graph), 0, graph.segments);
-    distances = lengths(across_edges(positions));
-  }
-
-  Tensor<T> across_edges(const Tensor<T>& values) const {
-    return index_select(values, 0, graph.destinations) - index_select(values, 0, graph.sources);
+    Tensor<Index> present = index_tensor(rows);
+    kinds = index_tensor(found_kinds);
+    graph = radius_graph(read_part(gather_from(host, 0, present), 1, 1, 4), cutoff, index_tensor(molecules));
+    graph.segment_count = padded[0];
+    return present;
   }
 };
 

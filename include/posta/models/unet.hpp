@@ -1,6 +1,5 @@
 #pragma once
 
-#include <numeric>
 #include <string>
 #include <vector>
 
@@ -87,13 +86,7 @@ class UNetwork : public Network<T> {
     }
     // The last row and column are repeated until every level halves evenly, and cropped again.
     Tensor<T> features = x;
-    for (int axis = 1; axis < x.rank() - 1; ++axis) {
-      if (x.shape(axis) % stride() == 0) continue;
-      const auto sources =
-          Tensor<Index>::full({ceil_div(x.shape(axis), stride()) * stride()}, x.shape(axis) - 1);
-      std::iota(sources.data(), sources.data() + x.shape(axis), 0);
-      features = index_select(features, axis, sources.to(x.device()));
-    }
+    for (int axis = 1; axis < x.rank() - 1; ++axis) features = repeat_edge(features, axis, stride());
     if (mirror_ != UNet::Mirror::none && context.mode() == Mode::predict) {
       // The head is linear, so averaging its features averages the means and raw scales.
       features = mirror_averaged(features, mirror_ == UNet::Mirror::vertical ? -3 : -2,
@@ -102,7 +95,8 @@ class UNetwork : public Network<T> {
       features = descend(features, 0, context);
     }
     for (int axis = 1; axis < x.rank() - 1; ++axis) {
-      if (features.shape(axis) != x.shape(axis)) features = slice(features, axis, 0, x.shape(axis));
+      if (features.shape(axis) != x.shape(axis) || is_tracing())
+        features = slice(features, axis, 0, x.shape(axis));
     }
     return head_(features, context);
   }

@@ -119,7 +119,9 @@ class BatchNorm : public detail::FusingLayer<T> {
     const auto* affine = dynamic_cast<const detail::AffineLayer<T>*>(&before);
     if (affine == nullptr || affine->weight().shape(-1) != weight_.size()) return {};
     // A pass over the weight must be cheaper than one over the result.
-    if (2 * detail::row_count(affine->weight().shape()) > detail::row_count(x.shape())) return {};
+    if (2 * detail::row_count(affine->weight().shape()) > detail::row_count(x.shape()) &&
+        !detail::is_tracing())
+      return {};
     const Tensor<T> scale = weight_ / sqrt(running_var_ + options_.eps);
     return affine->rescaled(x, scale, bias_ - (running_mean_ * scale), activation);
   }

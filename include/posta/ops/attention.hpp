@@ -20,10 +20,21 @@ struct AttentionMask {
 
 namespace detail {
 
+/// [queries, keys]: `offset` where the key comes later, and otherwise 0.
+template <class T>
+Tensor<T> causal_mask(const Tensor<T>& scores, double offset) {
+  if (is_tracing())
+    return traced<T>("causal_mask", {scores, offset}, [&] { return causal_mask(scores, offset); });
+  const Index keys = scores.shape(3);
+  const auto later = Tensor<T>::empty({scores.shape(2), keys});
+  for (Index i = 0; i < later.size(); ++i) later.data()[i] = i % keys > i / keys ? static_cast<T>(offset) : 0;
+  return later.to(scores.device());
+}
+
 /// The masks' sum, or undefined. It is finite, so that a query with no key to see gives no NaN.
 template <class T>
-Tensor<T> score_offsets(const char* operation, const AttentionMask<T>& mask, const Shape& scores,
-                        Device device) {
+Tensor<T> score_offsets(const char* operation, const AttentionMask<T>& mask, const Tensor<T>& unmasked) {
+  const Shape& scores = unmasked.shape();
   constexpr double hidden = -1e30;
   Tensor<T> total;
   const auto add = [&](const Tensor<T>& offsets) { total = total.defined() ? total + offsets : offsets; };
@@ -38,15 +49,8 @@ Tensor<T> score_offsets(const char* operation, const AttentionMask<T>& mask, con
                        {scores[0], scores[3]});
     add(where(view(padding, {scores[0], 1, 1, scores[3]}), constant_like(padding, hidden), 0));
   }
-  if (mask.is_causal) {
-    const auto later = Tensor<T>::empty({scores[2], scores[3]});
-    for (Index i = 0; T & offset : later.values()) {
-      // Lower than both other masks together, so that the future never wins a tie with them.
-      offset = i % scores[3] > i / scores[3] ? static_cast<T>(4 * hidden) : 0;
-      ++i;
-    }
-    add(later.to(device));
-  }
+  // Lower than both other masks together, so that the future never wins a tie with them.
+  if (mask.is_causal) add(causal_mask(unmasked, 4 * hidden));
   return total;
 }
 
@@ -56,8 +60,10 @@ Tensor<T> attention_weights(const char* operation, const Tensor<T>& query, const
                             const AttentionMask<T>& mask) {
   const StackProduct form{axes_of(query.shape(), 0, 2), query.shape(2), key.shape(2), key.shape(3)};
   const Tensor<T> scaled = query / std::sqrt(static_cast<double>(key.shape(3)));
-  const Tensor<T> scores = contract(operation, form, input_operand, Triple<T>{{{}, key, scaled}});
-  const Tensor<T> offsets = score_offsets(operation, mask, scores.shape(), scores.device());
+  const Tensor<T> scores = is_tracing()
+                               ? multiply_stacks(scaled, permute_axes(key, {0, 1, 3, 2}))
+                               : contract(operation, form, input_operand, Triple<T>{{{}, key, scaled}});
+  const Tensor<T> offsets = score_offsets(operation, mask, scores);
   return softmax(offsets.defined() ? scores + offsets : scores, -1);
 }
 

@@ -108,7 +108,7 @@ Tensor<T> batch_norm(const Tensor<T>& x, const Tensor<T>& weight, const Tensor<T
   common_device("BatchNorm", x, weight);
   const math::Rescale rescale{relu ? 0 : -std::numeric_limits<double>::infinity()};
   const auto statistics = channel_statistics(x, weight, running);
-  if (is_recorded_twice(x, weight, bias))
+  if (runs_unfused(x, weight, bias))
     return activate(unfused_batch_norm(x, weight, bias, running, statistics),
                     relu ? Activation::relu : Activation::none);
   const std::array coefficients{statistics.mean, statistics.scale, bias.detach()};

@@ -35,6 +35,10 @@ inline ConvAxis conv_axis(const char* operation, Index input, Index taps, const 
 template <class T>
 Tensor<T> conv1d(const Tensor<T>& x, const Tensor<T>& weight, const Tensor<T>& bias = {},
                  const Conv1dOptions& options = {}, const Fusion<T>& fusion = {}) {
+  if (detail::is_tracing())
+    return detail::traced(
+        "conv", {x, weight, bias, options.stride, options.padding, options.dilation, options.groups}, fusion,
+        [&] { return conv1d(x, weight, bias, options); });
   detail::require_weight_fits("conv1d", x.shape(), weight.shape(), 3, options.groups, "length");
   const detail::ConvGeometry geometry{.batch = x.shape(0),
                                       .in_channels = weight.shape(1),

@@ -106,6 +106,10 @@ Tensor<T> transposed_convolution_by_blocks(const Tensor<T>& x, const Tensor<T>& 
 template <class T>
 Tensor<T> conv2d(const Tensor<T>& x, const Tensor<T>& weight, const Tensor<T>& bias = {},
                  const Conv2dOptions& options = {}, const Fusion<T>& fusion = {}) {
+  if (detail::is_tracing())
+    return detail::traced(
+        "conv", {x, weight, bias, options.stride, options.padding, options.dilation, options.groups}, fusion,
+        [&] { return conv2d(x, weight, bias, options); });
   detail::require_weight_fits("conv2d", x.shape(), weight.shape(), 4, options.groups, "height, width");
   const auto geometry = detail::image_geometry("conv2d", x.shape(), {weight.shape(0), weight.shape(1)},
                                                weight.shape(3), options);
@@ -118,6 +122,11 @@ Tensor<T> conv2d(const Tensor<T>& x, const Tensor<T>& weight, const Tensor<T>& b
 template <class T>
 Tensor<T> conv_transpose2d(const Tensor<T>& x, const Tensor<T>& weight, const Tensor<T>& bias = {},
                            const ConvTranspose2dOptions& options = {}) {
+  if (detail::is_tracing())
+    return detail::traced<T>(
+        "conv_transpose",
+        {x, weight, bias, options.stride, options.padding, options.dilation, options.output_padding},
+        [&] { return conv_transpose2d(x, weight, bias, options); });
   const char* name = "conv_transpose2d";
   detail::require_weight_fits(name, x.shape(), weight.shape(), 4, 1, "height, width");
   if (bias.defined())

@@ -32,6 +32,14 @@ Tensor<T> finish(const char* operation, const Tensor<T>& result, const Fusion<T>
   return fusion.residual.defined() ? y + fusion.residual : y;
 }
 
+/// `traced`, for a product that `compute` gives without its fusion.
+template <class T>
+[[gnu::cold, gnu::noinline]] Tensor<T> traced(const char* operation, Arguments arguments,
+                                              const Fusion<T>& fusion,
+                                              std::type_identity_t<FunctionRef<Tensor<T>()>> compute) {
+  return finish(operation, traced<T>(operation, arguments, compute), fusion);
+}
+
 /// A form for `contract` whose three kernels can take an epilogue, an addend and a prologue.
 template <class Kernels>
 struct FusableProduct {

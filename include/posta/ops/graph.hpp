@@ -105,6 +105,10 @@ inline Graph batch_graphs(const std::vector<Graph>& graphs) {
 /// it, in their order. x is [nodes, ..., channels] and weights are [edges, channels].
 template <class T>
 Tensor<T> propagate(const Tensor<T>& x, const Tensor<T>& weights, const Graph& graph) {
+  if (detail::is_tracing())
+    return detail::traced<T>("propagate",
+                             {x, weights, graph.sources, graph.destinations, graph.undirected ? 1 : 0},
+                             [&] { return propagate(x, weights, graph); });
   detail::check("propagate", graph);
   if (x.rank() < 2 || x.shape(0) != graph.nodes() || weights.shape() != Shape{graph.edges(), x.shape(-1)}) {
     detail::fail<ShapeError>("propagate: features ", x.shape(), " and weights ", weights.shape(),

@@ -16,6 +16,9 @@ inline Selection select_along(const Shape& table, int axis, const Tensor<Index>&
 
 template <class T>
 Tensor<T> gather_from(const Tensor<T>& table, int axis, const Tensor<Index>& indices) {
+  if (is_tracing())
+    return traced<T>("index_select", {table, indices, axis},
+                     [&] { return gather_from(table, axis, indices); });
   const Shape shape = axes_of(table.shape(), 0, axis) + indices.shape() + axes_of(table.shape(), axis + 1);
   auto picked = Tensor<T>::empty(shape, common_device("index_select", table, indices));
   launch(table.device(), Gather<T>{select_along(table.shape(), axis, indices), table.data(), picked.data()});
@@ -24,6 +27,9 @@ Tensor<T> gather_from(const Tensor<T>& table, int axis, const Tensor<Index>& ind
 
 template <class T>
 Tensor<T> scatter_into(const Shape& shape, int axis, const Tensor<Index>& indices, const Tensor<T>& picked) {
+  if (is_tracing())
+    return traced<T>("index_sum", {picked, indices, axis},
+                     [&] { return scatter_into(shape, axis, indices, picked); });
   auto table = Tensor<T>::zeros(shape, common_device("index_sum", picked, indices));
   launch(table.device(), ScatterAdd<T>{select_along(shape, axis, indices), picked.data(), table.data()});
   return table;
@@ -55,9 +61,22 @@ namespace detail {
 
 template <class T>
 Tensor<T> reversed(const Tensor<T>& x, int axis) {
+  if (is_tracing()) return traced<T>("reversed", {x, axis}, [&] { return reversed(x, axis); });
   const auto backwards = Tensor<Index>::empty({x.shape(axis)});
   std::iota(backwards.values().rbegin(), backwards.values().rend(), 0);
   return index_select(x, axis, backwards.to(x.device()));
+}
+
+/// With the last slice of an axis repeated until its extent is a multiple.
+template <class T>
+Tensor<T> repeat_edge(const Tensor<T>& x, int axis, Index multiple) {
+  if (is_tracing())
+    return traced<T>("repeat_edge", {x, axis, multiple}, [&] { return repeat_edge(x, axis, multiple); });
+  const Index extent = x.shape(axis);
+  if (extent % multiple == 0) return x;
+  const auto sources = Tensor<Index>::full({ceil_div(extent, multiple) * multiple}, extent - 1);
+  std::iota(sources.data(), sources.data() + extent, 0);
+  return index_select(x, axis, sources.to(x.device()));
 }
 
 /// The mean of what `map` makes of images and, mirrored back, of their mirror images.

@@ -33,6 +33,7 @@ struct StackProduct {
 
 template <class T>
 Tensor<T> multiply_stacks(const Tensor<T>& a, const Tensor<T>& b) {
+  if (is_tracing()) return traced<T>("matmul", {a, b}, [&] { return multiply_stacks(a, b); });
   const StackProduct form{axes_of(a.shape(), 0, a.rank() - 2), a.shape(-2), a.shape(-1), b.shape(-1)};
   return contract("matmul", form, output_operand, Triple<T>{{a, b, {}}});
 }
@@ -61,6 +62,8 @@ struct LinearKernels {
 template <class T>
 Tensor<T> linear(const Tensor<T>& x, const Tensor<T>& weight, const Tensor<T>& bias = {},
                  const Fusion<T>& fusion = {}) {
+  if (detail::is_tracing())
+    return detail::traced("linear", {x, weight, bias}, fusion, [&] { return linear(x, weight, bias); });
   if (x.rank() < 1 || weight.rank() != 2 || x.shape(-1) != weight.shape(0)) {
     detail::fail<ShapeError>("linear: input ", x.shape(), " does not fit weight ", weight.shape(),
                              "; they must be [..., in] and [in, out]");

@@ -37,6 +37,7 @@ inline double cubic_weight(double distance, double a) {
 
 template <class T>
 Tensor<T> mix(const char* operation, const Tensor<T>& x, int axis, Mixing mixing) {
+  if (is_tracing()) return traced<T>(operation, {x}, [&] { return mix(operation, x, axis, mixing); });
   if (!std::ranges::is_sorted(mixing.terms, {}, &Mixing::Term::result))
     std::sort(mixing.terms.begin(), mixing.terms.end());
   const auto starts = Tensor<Index>::zeros({mixing.results + 1});

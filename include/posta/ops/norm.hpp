@@ -16,7 +16,7 @@ Tensor<T> mean_to(const Tensor<T>& x, const Shape& shape) {
 /// `x` with mean 0 and variance 1 along the axes where the shape of the statistics is 1.
 template <class T>
 Tensor<T> standardize(const char* operation, const Tensor<T>& x, const Shape& statistics, double eps) {
-  if (is_recorded_twice(x)) {
+  if (runs_unfused(x)) {
     const Tensor<T> centred = x - mean_to(x, statistics);
     return centred / sqrt(mean_to(square(centred), statistics) + eps);
   }

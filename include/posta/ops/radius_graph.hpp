@@ -65,6 +65,7 @@ void for_nearby_pairs(const Scratch<GridPoint>& grid, double side, const auto& v
 /// apart. Without `segments` all points are in one segment.
 template <class T>
 Graph radius_graph(const Tensor<T>& points, double radius, const Tensor<Index>& segments = {}) {
+  if (detail::is_tracing()) detail::fail("the network uses 'radius_graph', which cannot be traced");
   if (points.rank() != 2 || points.shape(1) < 1)
     detail::fail<ShapeError>("radius_graph: points ", points.shape(), " are not [nodes, dimensions]");
   if (!(radius >= 0)) detail::fail("radius_graph: the radius must not be negative or NaN, and is ", radius);

@@ -110,6 +110,9 @@ Tensor<T> unfused_recur(const Tensor<T>& x_terms, const Tensor<T>& weight, const
 template <class Cell, class T>
 Tensor<T> recur(const Tensor<T>& x_terms, const Tensor<T>& weight, const Tensor<T>& bias,
                 const Tensor<T>& first) {
+  if (is_tracing())
+    return traced<T>(Cell::name, {x_terms, weight, bias, first},
+                     [&] { return recur<Cell>(x_terms, weight, bias, first); });
   const Device device = common_device(Cell::name, x_terms, weight, bias, first);
   if (is_recorded_twice(x_terms, weight, bias, first))
     return unfused_recur<Cell>(x_terms, weight, bias, first);

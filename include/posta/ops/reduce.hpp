@@ -72,6 +72,7 @@ Tensor<T> largest_along(const char* operation, const char* sought, const Tensor<
 
 template <class T>
 Tensor<T> softmax_of_rows(const Tensor<T>& x) {
+  if (is_tracing()) return traced<T>("softmax", {x}, [&] { return softmax_of_rows(x); });
   const Index rows = row_count(x.shape());
   const Tensor<T> y = empty_like(x);
   launch(x.device(), Softmax<T>{x.data(), y.data(), rows, x.shape(-1)});

@@ -79,6 +79,10 @@ inline void require_scale(const char* operation, Index scale) {
 /// The gradient goes to the first of equal maxima.
 template <class T>
 Tensor<T> max_pool2d(const Tensor<T>& x, Sides kernel_size, const PoolOptions& options = {}) {
+  if (detail::is_tracing())
+    return detail::traced<T>("max_pool",
+                             {x, kernel_size, options.stride.value_or(kernel_size), options.padding},
+                             [&] { return max_pool2d(x, kernel_size, options); });
   const auto geometry = detail::pool_geometry("max_pool2d", x.shape(), kernel_size, options);
   if (detail::is_recorded_twice(x))
     return detail::unfused_max_pool(detail::unfused_max_pool(x, 1, geometry.y), 2, geometry.x);
@@ -97,6 +101,10 @@ Tensor<T> max_pool2d(const Tensor<T>& x, Sides kernel_size, const PoolOptions& o
 /// Padding counts as zeros.
 template <class T>
 Tensor<T> avg_pool2d(const Tensor<T>& x, Sides kernel_size, const PoolOptions& options = {}) {
+  if (detail::is_tracing())
+    return detail::traced<T>("avg_pool",
+                             {x, kernel_size, options.stride.value_or(kernel_size), options.padding},
+                             [&] { return avg_pool2d(x, kernel_size, options); });
   const auto geometry = detail::pool_geometry("avg_pool2d", x.shape(), kernel_size, options);
   return detail::mix("avg_pool2d", detail::mix("avg_pool2d", x, 1, detail::averaging(geometry.y)), 2,
                      detail::averaging(geometry.x));
@@ -105,6 +113,9 @@ Tensor<T> avg_pool2d(const Tensor<T>& x, Sides kernel_size, const PoolOptions& o
 /// PyTorch's `interpolate` by a whole factor, without `align_corners`. It also takes volumes.
 template <class T>
 Tensor<T> upsample(const Tensor<T>& x, Index scale, Interpolation kind = Interpolation::nearest) {
+  if (detail::is_tracing())
+    return detail::traced<T>("upsample", {x, scale, static_cast<int>(kind)},
+                             [&] { return upsample(x, scale, kind); });
   if (x.rank() != 5) detail::require_images("upsample", x.shape());
   detail::require_scale("upsample", scale);
   Tensor<T> y = x;

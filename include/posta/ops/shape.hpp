@@ -44,6 +44,7 @@ Tensor<T> moved(const Tensor<T>& x, Device device) {
 template <class T>
 Tensor<T> permute_axes(const Tensor<T>& x, Scratch<int> axes) {
   for (int& axis : axes) axis = x.shape().resolve(axis, "permute");
+  if (is_tracing()) return traced<T>("permute", {x, axes}, [&] { return permute_axes(x, axes); });
   constexpr std::array<int, Shape::max_rank> in_order{0, 1, 2, 3, 4, 5};
   if (!std::is_permutation(axes.begin(), axes.end(), in_order.begin(), in_order.begin() + x.rank()))
     fail<ShapeError>("permute: [", join(axes, ", "), "] does not list each axis of ", x.shape(), " once");
@@ -142,6 +143,7 @@ void write_parts(const Tensor<T>& whole, int axis, std::span<const Tensor<T>> pa
 
 template <class T>
 Tensor<T> concatenated(std::span<const Tensor<T>> parts, int axis) {
+  if (is_tracing()) return traced<T>("concat", {parts, axis}, [&] { return concatenated(parts, axis); });
   if (parts.empty()) fail<ShapeError>("concat: there is nothing to join");
   const Tensor<T>& first = parts.front();
   axis = first.shape().resolve(axis, "concat");
@@ -177,6 +179,9 @@ Tensor<T> concat(std::initializer_list<Tensor<T>> parts, int axis) {
 template <class T>
 Tensor<T> pad(const Tensor<T>& x, int axis, Index before, Index after, double value = 0) {
   axis = x.shape().resolve(axis, "pad");
+  if (detail::is_tracing())
+    return detail::traced<T>("pad", {x, axis, before, after, value},
+                             [&] { return pad(x, axis, before, after, value); });
   if (before < 0 || after < 0)
     detail::fail<ShapeError>("pad: cannot pad by ", before, " and ", after, "; slice crops");
   const Index end = before + x.shape(axis);

@@ -106,6 +106,10 @@ Tensor<T> pool_volumes(const char* operation, const Tensor<T>& x, Sides3d kernel
 template <class T>
 Tensor<T> conv3d(const Tensor<T>& x, const Tensor<T>& weight, const Tensor<T>& bias = {},
                  const Conv3dOptions& options = {}, const Fusion<T>& fusion = {}) {
+  if (detail::is_tracing())
+    return detail::traced(
+        "conv", {x, weight, bias, options.stride, options.padding, options.dilation, options.groups}, fusion,
+        [&] { return conv3d(x, weight, bias, options); });
   using detail::in_slice;
   const char* name = "conv3d";
   const auto& [stride, padding, dilation, groups] = options;
@@ -129,6 +133,11 @@ Tensor<T> conv3d(const Tensor<T>& x, const Tensor<T>& weight, const Tensor<T>& b
 template <class T>
 Tensor<T> conv_transpose3d(const Tensor<T>& x, const Tensor<T>& weight, const Tensor<T>& bias = {},
                            const ConvTranspose3dOptions& options = {}) {
+  if (detail::is_tracing())
+    return detail::traced<T>(
+        "conv_transpose",
+        {x, weight, bias, options.stride, options.padding, options.dilation, options.output_padding},
+        [&] { return conv_transpose3d(x, weight, bias, options); });
   using detail::in_slice;
   const char* name = "conv_transpose3d";
   const auto& [stride, padding, output_padding, dilation] = options;
@@ -155,12 +164,20 @@ Tensor<T> conv_transpose3d(const Tensor<T>& x, const Tensor<T>& weight, const Te
 
 template <class T>
 Tensor<T> max_pool3d(const Tensor<T>& x, Sides3d kernel_size, const Pool3dOptions& options = {}) {
+  if (detail::is_tracing())
+    return detail::traced<T>("max_pool",
+                             {x, kernel_size, options.stride.value_or(kernel_size), options.padding},
+                             [&] { return max_pool3d(x, kernel_size, options); });
   return detail::pool_volumes("max_pool3d", x, kernel_size, options, max_pool2d<T>);
 }
 
 /// Padding counts as zeros.
 template <class T>
 Tensor<T> avg_pool3d(const Tensor<T>& x, Sides3d kernel_size, const Pool3dOptions& options = {}) {
+  if (detail::is_tracing())
+    return detail::traced<T>("avg_pool",
+                             {x, kernel_size, options.stride.value_or(kernel_size), options.padding},
+                             [&] { return avg_pool3d(x, kernel_size, options); });
   return detail::pool_volumes("avg_pool3d", x, kernel_size, options, avg_pool2d<T>);
 }
 

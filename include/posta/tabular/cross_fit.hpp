@@ -61,8 +61,8 @@ class CrossFit {
         networks_(refits_ ? std::ssize(folds) : std::max(options.members, fewest_folds(rows, folds))),
         survey_(survey_of(table, rows)),
         runs_(candidates.size(), std::vector<Run>(networks_)),
-        bar_(options.progress && ranks.rank() == 0, 0,
-             std::ssize(candidates) * (networks_ + (refits_ ? options.members : 0)) * epochs_of_run) {}
+        epochs_(std::ssize(candidates) * (networks_ + (refits_ ? options.members : 0)) * epochs_of_run),
+        bar_(options.progress && ranks.rank() == 0, 0, epochs_) {}
 
   CrossFitted<T> run() {
     // This ensemble is discarded. Building it refuses what does not suit the method, before any training.
@@ -167,6 +167,8 @@ class CrossFit {
   void advance(Index epochs) {
     const std::lock_guard lock(drawing_);
     bar_.update(epochs_done_ += epochs, {});
+    if (options_.on_progress)
+      options_.on_progress(static_cast<double>(epochs_done_) / static_cast<double>(epochs_));
   }
 
   /// Trains the networks from `first` to `end` of each pick. More folds may move its best snapshot a little.
@@ -323,6 +325,7 @@ class CrossFit {
   std::vector<TrainingTable> fold_tables_;
   /// [candidate][network].
   std::vector<std::vector<Run>> runs_;
+  Index epochs_;
   ProgressBar bar_;
   std::mutex drawing_;
   Index epochs_done_ = 0;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <iosfwd>
 #include <optional>
 #include <string>
@@ -53,6 +54,9 @@ struct TableFitOptions {
   /// A column of sample weights: a row of weight 2 counts as much as two of weight 1, and 0 leaves it out.
   std::string weight{};
   TableEffort effort = TableEffort::normal;
+  /// Told the share of the work that is done, from any of its threads but one at a time. An exception from
+  /// it ends the fit.
+  std::function<void(double)> on_progress{};
 };
 
 }  // namespace posta

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <set>
 #include <string>
 #include <vector>
 
@@ -20,6 +21,15 @@ struct Schema {
   std::string decimal{};
   /// One for each target, or none if all are learnt as they are.
   std::vector<Warp> warps{};
+
+  /// The columns that have a feature.
+  std::vector<std::string> inputs() const {
+    std::set<std::string> used;
+    for (const Feature& feature : features) used.insert(feature.name);
+    std::vector<std::string> names = columns;
+    std::erase_if(names, [&](const std::string& name) { return !used.contains(name); });
+    return names;
+  }
 };
 
 template <>

@@ -101,6 +101,8 @@ class TableModel {
     }
     return names;
   }
+  /// The same, in the training table's order.
+  std::vector<std::string> input_columns() const { return parts_.schema.inputs(); }
   /// As `fit_table` was given them.
   bool is_conformal() const { return parts_.conformal; }
   double level() const { return parts_.level; }
@@ -156,6 +158,8 @@ class TableModel {
 namespace detail {
 
 struct TableModelAccess {
+  static const auto& ensemble(const auto& model) { return model.ensemble_; }
+  static const TableParts& parts(const auto& model) { return model.parts_; }
   static const Schema& schema(const auto& model) { return model.parts_.schema; }
   static const Prediction& past_constant(const auto& model) { return model.parts_.past_constant; }
   static auto effects(const auto& model, const TrainingTable& table) {

@@ -256,6 +256,7 @@ Scratch<Tensor<T>> gradients_of(const Tensor<T>& result, std::span<const Tensor<
 /// does, and its results have none.
 template <class T>
 std::vector<Tensor<T>> grad(const Tensor<T>& result, const std::vector<Tensor<T>>& inputs) {
+  if (detail::is_tracing()) detail::fail("the network uses 'grad', which cannot be traced");
   const auto gradients = detail::gradients_of<T>(result, inputs);
   return {gradients.begin(), gradients.end()};
 }
@@ -265,6 +266,7 @@ std::vector<Tensor<T>> grad(const Tensor<T>& result, const std::vector<Tensor<T>
 /// counts as zero.
 template <class T, class Backward>
 Tensor<T> custom_op(const Tensor<T>& value, const std::vector<Tensor<T>>& inputs, Backward backward) {
+  if (detail::is_tracing()) return detail::traced<T>("custom_op", {std::span(inputs)}, [&] { return value; });
   auto rule = [backward = std::move(backward), count = inputs.size()](const Tensor<T>& gradient, auto& to) {
     to.refuse_to_record("has only the first that you gave it");
     // The user may write into the gradient, so no other op may share it.

@@ -41,6 +41,7 @@ Tensor<T> map(const char* operation, const Function& function, const Tensor<T>& 
               const Others&... others) {
   Tensor<T> output = map_output(operation, first, others...);
   map_into(output, function, first, others...);
+  if (is_tracing()) tracer->add(operation, {function, first, others...}, output);
   return output;
 }
 
@@ -64,6 +65,9 @@ Tensor<T> constant_like(const Tensor<T>& like, double value) {
 /// Folds `x` down to `shape`, which must broadcast to its own.
 template <class Function, class T>
 Tensor<T> reduce_to(Tensor<T> x, const Shape& shape) {
+  if (is_tracing())
+    return traced<T>(std::same_as<Function, math::Add> ? "sum" : "amax", {x},
+                     [&] { return reduce_to<Function>(x, shape); });
   const auto is_folded = [&](int axis) { return axis < -shape.rank() || shape[axis] == 1; };
   Shape current = x.shape();
   Index inner = 1;
@@ -85,7 +89,7 @@ Tensor<T> reduce_to(Tensor<T> x, const Shape& shape) {
 /// The gradient of an operand that was broadcast from `shape`.
 template <class T>
 Tensor<T> sum_to(const Tensor<T>& x, const Shape& shape) {
-  return x.shape() == shape ? x.detach() : reduce_to<math::Add>(x, shape);
+  return x.shape() == shape && !is_tracing() ? x.detach() : reduce_to<math::Add>(x, shape);
 }
 
 /// A contiguous tensor of `shape`, read from `x` by `strides`.
@@ -99,12 +103,15 @@ Tensor<T> read_strided(const Tensor<T>& x, const Shape& shape, const Strides& st
 
 template <class T>
 Tensor<T> expand_to(const Tensor<T>& x, const Shape& shape) {
+  if (is_tracing()) return traced<T>("broadcast_to", {x}, [&] { return expand_to(x, shape); });
   return x.shape() == shape ? x.detach() : read_strided(x, shape, broadcast_strides(x.shape(), shape.rank()));
 }
 
 /// Positions `begin` to `end` of one axis, counted from the front. On the first axis, a view.
 template <class T>
 Tensor<T> read_part(const Tensor<T>& whole, int axis, Index begin, Index end) {
+  if (is_tracing())
+    return traced<T>("slice", {whole, axis, begin, end}, [&] { return read_part(whole, axis, begin, end); });
   if (axis == 0) return view_rows(whole, begin, end);
   const Strides strides = strides_of(whole.shape());
   return read_strided(whole, with_extent(whole.shape(), axis, end - begin), strides, begin * strides[axis]);

@@ -121,6 +121,12 @@ bool is_recorded_twice(const Tensors&... inputs) {
   return second_order && is_recorded(inputs...);
 }
 
+/// Whether an op that has a form in plain ops is to take it.
+template <class... Tensors>
+bool runs_unfused(const Tensors&... inputs) {
+  return is_tracing() || is_recorded_twice(inputs...);
+}
+
 template <class T, class Inputs>
 [[gnu::noinline]] Node<T>& attach_inputs(const char* operation, Tensor<T>& result, const Inputs& inputs) {
   Node<T>& node = attach_node(result, operation);

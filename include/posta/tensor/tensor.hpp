@@ -12,6 +12,7 @@
 #include "posta/core/shape.hpp"
 #include "posta/core/storage.hpp"
 #include "posta/tensor/launch.hpp"
+#include "posta/tensor/trace.hpp"
 
 namespace posta {
 namespace detail {
@@ -90,6 +91,7 @@ class Tensor {
   std::span<T> values() const {
     if (device_ != Device::cpu)
       detail::fail("the tensor is on ", device_, "; call to(Device::cpu) to read it");
+    if (detail::is_tracing()) detail::tracer->note_reading(*this);
     return {data(), static_cast<std::size_t>(size())};
   }
 
@@ -110,7 +112,7 @@ class Tensor {
   /// The only element.
   T item() const {
     if (size() != 1) detail::fail<ShapeError>("item: shape ", shape_, " is not one element");
-    return *to(Device::cpu).data();
+    return to(Device::cpu).values().front();
   }
 
   /// The same values, shared, without their history.
@@ -120,6 +122,7 @@ class Tensor {
   Tensor clone() const {
     Tensor copy = empty(shape_, device_);
     copy.copy_from(*this);
+    if (detail::is_tracing()) detail::tracer->add("clone", {*this}, copy);
     return copy;
   }
 
@@ -139,6 +142,7 @@ class Tensor {
     } else {
       auto converted = Tensor<Other>::empty(shape_, device_);
       detail::launch_each(device_, size(), detail::Convert<T, Other>{data(), converted.data()});
+      if (detail::is_tracing()) detail::tracer->add("to", {*this}, converted);
       return converted;
     }
   }
@@ -185,6 +189,7 @@ namespace detail {
 /// What ops and the tape need of a tensor, and users do not.
 struct TensorAccess {
   static auto& node(auto& tensor) { return tensor.node_; }
+  static std::weak_ptr<const void> storage(const auto& tensor) { return tensor.data_; }
 
   /// Whether no other tensor shares the values, so that they may be overwritten.
   template <class T>

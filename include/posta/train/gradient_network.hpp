@@ -46,12 +46,14 @@ class GradientNetwork final : public Network<T> {
   static constexpr Index width = 32;
 
   std::pair<Scratch<Tensor<T>>, Tensor<T>> with_gradients(const Tensor<T>& x, const Context& context) const {
-    const RecordingScope record_gradients(true);
+    const RecordingScope record_gradients(!is_tracing());
     const SecondOrderGuard second_order_too;
     const Tensor<T> inputs = x.requires_grad() ? x : probe(x);
     const auto [mean, sigma] = network_(inputs, context);
     require_same_shape("the network's output", "mean", mean.shape(), "target", {x.shape(0), outputs_});
     Scratch<Tensor<T>> means(1 + outputs_, mean);
+    // An exported graph gives only the values.
+    if (is_tracing()) return {{mean, Tensor<T>::zeros({x.shape(0), inputs_ * outputs_})}, sigma};
     // Rows are independent, so one pass over their sum serves them all.
     for (Index output = 0; output < outputs_; ++output)
       means[1 + output] =

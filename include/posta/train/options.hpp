@@ -86,6 +86,8 @@ struct FitOptions {
   /// Above 0, a `WeightAverage` of this decay stands for each epoch but the last. By default 0.999 with
   /// SOAP and Muon, and otherwise 0.
   std::optional<double> average_decay{};
+  /// Told the share of the steps that is done, after each. An exception from it ends the fit.
+  std::function<void(double)> on_progress{};
 };
 
 namespace detail {

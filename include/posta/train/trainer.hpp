@@ -81,6 +81,8 @@ class Trainer {
       take_step(batches.at(run_.step));
       if (run_.step % steps_per_epoch_ == 0) end_epoch();
       bar.update(run_.step, run_.history);
+      if (options_.on_progress)
+        options_.on_progress(static_cast<double>(run_.step) / static_cast<double>(steps_));
     }
     run_.history.interrupted = run_.step < steps_ && !out_of_patience();
     require_finite_steps();

@@ -31,6 +31,9 @@ struct Standing {
 /// The distribution of one element of a prediction: point masses at two bounds, and otherwise a curve that is
 /// clipped to them.
 struct Marginal {
+  /// The normal score of a target beyond a bound.
+  static constexpr double farthest = 8;
+
   QuantileCurve curve;
   double lower = -infinity;
   double upper = infinity;
@@ -109,8 +112,6 @@ struct Marginal {
   }
 
  private:
-  static constexpr double farthest = 8;
-
   bool has_masses() const { return lower_mass > 0 || upper_mass > 0; }
   double rest() const { return 1 - lower_mass - upper_mass; }
 

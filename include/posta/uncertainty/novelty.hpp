@@ -41,6 +41,9 @@ inline constexpr std::array enum_names<Features>{"inputs", "patches", "network"}
 
 /// The training data, in a size that does not grow with it.
 struct DataSummary {
+  /// Added to a patch's distance, whose logarithm is taken.
+  static constexpr double least_distance = 0.01;
+
   Features features = Features::inputs;
   /// [features, axes].
   Tensor<float> projection{};
@@ -116,14 +119,13 @@ struct DataSummary {
  private:
   Scratch<Separation> measure_pixels(const Tensor<float>& batch, const Shape& outputs) const {
     // Means of logarithms let a few sharp edges count for little, and noise everywhere for much.
-    constexpr double least = 0.01;
     const Planes planes(batch.shape());
     Scratch<double> logarithms(planes.pixels);
     parallel_for(planes.pixels, 4096, [&](Index begin, Index end) {
       Scratch<float> patch(planes.patch_size());
       for (Index pixel = begin; pixel < end; ++pixel) {
         planes.read_patch(batch.data(), pixel, patch.data());
-        logarithms[pixel] = std::log(measure(patch.data()).distance + least);
+        logarithms[pixel] = std::log(measure(patch.data()).distance + least_distance);
       }
     });
     Scratch<Separation> all;
