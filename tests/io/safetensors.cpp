@@ -133,6 +133,19 @@ TEST_CASE("a tensor that is missing or of the wrong kind is named") {
   CHECK(test::throws<FileError>([&] { file.get<Index>("bf16"); }, {"'bf16' holds BF16, not whole numbers"}));
 }
 
+TEST_CASE("unsigned numbers are read, and a type that is not spoils only its own tensor") {
+  const std::string header = R"({"u64":{"dtype":"U64","shape":[1],"data_offsets":[0,8]},)"
+                             R"("u32":{"dtype":"U32","shape":[1],"data_offsets":[8,12]},)"
+                             R"("u16":{"dtype":"U16","shape":[1],"data_offsets":[12,14]},)"
+                             R"("f8":{"dtype":"F8_E4M3","shape":[2],"data_offsets":[14,16]}})";
+  const SafeTensors file = from_bytes(to_bytes(from_bytes(framed(header, std::string(16, '\xff')))));
+  CHECK(file.get<Index>("u16").item() == 65'535);
+  CHECK(file.get<Index>("u32").item() == 4'294'967'295);
+  CHECK(file.get<double>("u64").item() == 0x1p64);
+  CHECK(test::throws<FileError>([&] { file.get<Index>("u64"); }, {"'u64'", "too large"}));
+  CHECK(test::throws<FileError>([&] { file.get<float>("f8"); }, {"'f8' holds F8_E4M3"}));
+}
+
 TEST_CASE("a file cut at any length is refused") {
   const test::Scratch scratch;
   const std::string bytes = read_file(python_file());
@@ -154,7 +167,7 @@ TEST_CASE("a header that is not the expected JSON is refused") {
   check_bad_file("crim,zn,indus\n1,2,3\n", "it has no header");
   check_bad_file(framed(R"({"a":)" + std::string(100000, '[')), "expected '{'");
   check_bad_file(framed(R"({"\q":{}})"), "expected an escape");
-  check_entries_refused(R"("a":{"dtype":"C64"})", "the element type 'C64'");
+  check_entries_refused(R"("a":{"dtype":"F31"})", "the element type 'F31'");
   check_entries_refused(R"("a":{"stride":[1]})", "unknown field 'stride'");
   check_entries_refused(R"("a":{"dtype":"F32","data_offsets":[0,4]})", "'a' lacks");
 }

@@ -325,3 +325,23 @@ TEST_CASE("a table read in chunks has the rows of the whole") {
   CHECK(parts.size() == 3);
   CHECK(test::gap(posta::concat(parts, 0), posta::read_table(path).values({"rm", "medv"})) == 0);
 }
+
+TEST_CASE("columns in memory are read as a file's are") {
+  const auto table = posta::Table::of_columns(
+      {{"x", Numbers{1.5, -2}}, {"y", Names{" 30", "25e-2"}}, {"z", Names{"a", ""}}});
+  CHECK(test::to_vector(table.values({"x", "y"})) == Numbers{1.5, 30, -2, 0.25});
+  CHECK(test::throws([&] { table.values("z"); }, {"'z'"}));
+  CHECK(posta::Table::of_columns({{.cells = Numbers{1}}, {.cells = Numbers{2}}}).names() == Names{"1", "2"});
+  CHECK(test::throws<posta::ShapeError>(
+      [] { posta::Table::of_columns({{"x", Numbers{1, 2}}, {"y", Numbers{1}}}); },
+      {"'y' has 1 row", "has 2"}));
+}
+
+TEST_CASE("where from_chars lacks doubles, a stream takes the same numbers") {
+  for (const char* digits :
+       {"1", "-1.5", ".5", "5.", "1e3", "1E-3", "0.1",  "4.9e-324", "1e999", "-inf", "Infinity", "",
+        "-", "+1",   " 1", "1 ", "1e",  "1,5",  "0x10", "--1",      "1.2.3", "e5",   "1-2"}) {
+    INFO(std::string(digits));
+    CHECK(posta::detail::parse_by_stream<double>(digits) == posta::detail::parse_number<double>(digits));
+  }
+}

@@ -128,6 +128,18 @@ TEST_CASE("the seed decides the model, and the number of threads does not") {
   CHECK(file_from(1, 1) != file_from(2, 1));
 }
 
+TEST_CASE("on_progress rises to 1, and can end the fit") {
+  std::vector<double> shares;
+  TableFitOptions options{.steps = few_steps};
+  options.on_progress = [&](double share) { shares.push_back(share); };
+  posta::fit_table(curve(50, 1), options);
+  REQUIRE(shares.size() > 1);
+  CHECK(std::ranges::is_sorted(shares));
+  CHECK(shares.back() == 1);
+  options.on_progress = [](double /*share*/) { throw posta::Error("enough"); };
+  CHECK(test::throws([&] { posta::fit_table(curve(50, 1), options); }, {"enough"}));
+}
+
 TEST_CASE("a model of any method predicts the same after saving") {
   const test::Scratch scratch;
   const Table table = curve(100, 1);

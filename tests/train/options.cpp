@@ -163,6 +163,16 @@ TEST_CASE("the callback and the CSV file both give every epoch") {
   CHECK(to_vector(table.values("train_loss")) == losses);
 }
 
+TEST_CASE("on_progress is told the share of each step, and can end the fit") {
+  std::vector<double> shares;
+  FitOptions options{.epochs = 2, .batch_size = 20};
+  options.on_progress = [&](double share) { shares.push_back(share); };
+  fit_plane(options);
+  CHECK(shares == std::vector{0.25, 0.5, 0.75, 1.0});
+  options.on_progress = [](double /*share*/) { throw posta::Error("enough"); };
+  CHECK(test::throws([&] { fit_plane(options); }, {"enough"}));
+}
+
 TEST_CASE("the progress line gives the time left from this sitting's steps alone") {
   using posta::detail::progress_line;
   const posta::History history{.epochs = {{.number = 3, .t2 = 0.5, .validation_mae = 2.5}}};

@@ -28,7 +28,8 @@ static_assert(std::endian::native == std::endian::little, "safetensors files are
 struct StoredType {
   std::string_view name;
   Index bytes;
-  double (*to_double)(const char* element);
+  /// Null for a type that is kept, but not read.
+  double (*to_double)(const char* element) = nullptr;
 };
 
 template <class Stored>
@@ -58,8 +59,15 @@ inline const StoredType& stored_type_named(std::string_view name) {
                                     stored_type<std::int32_t>("I32"),
                                     stored_type<std::int16_t>("I16"),
                                     stored_type<std::int8_t>("I8"),
+                                    stored_type<std::uint64_t>("U64"),
+                                    stored_type<std::uint32_t>("U32"),
+                                    stored_type<std::uint16_t>("U16"),
                                     stored_type<std::uint8_t>("U8"),
-                                    stored_type<std::uint8_t>("BOOL")};
+                                    stored_type<std::uint8_t>("BOOL"),
+                                    StoredType{"C64", 8},
+                                    StoredType{"F8_E4M3", 1},
+                                    StoredType{"F8_E5M2", 1},
+                                    StoredType{"F8_E8M0", 1}};
   for (const StoredType& type : types) {
     if (type.name == name) return type;
   }
@@ -122,12 +130,18 @@ class SafeTensors {
       std::copy(bytes.begin(), bytes.end(), reinterpret_cast<char*>(tensor.data()));
       return tensor;
     }
+    if (type->to_double == nullptr)
+      detail::fail_in(origin_, "the tensor '", name, "' holds ", type->name, ", which posta does not read");
     const bool holds_floats = type->name.find('F') != std::string_view::npos;
     if (std::integral<T> && holds_floats) {
       detail::fail_in(origin_, "the tensor '", name, "' holds ", type->name, ", not whole numbers");
     }
-    for (Index i = 0; T & value : tensor.values())
-      value = static_cast<T>(type->to_double(&bytes[type->bytes * i++]));
+    for (Index i = 0; T & value : tensor.values()) {
+      const double stored = type->to_double(&bytes[type->bytes * i++]);
+      if (std::integral<T> && stored >= 0x1p53)
+        detail::fail_in(origin_, "the tensor '", name, "' holds a number too large to read exactly");
+      value = static_cast<T>(stored);
+    }
     return tensor;
   }
 
