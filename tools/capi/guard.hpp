@@ -89,8 +89,9 @@ struct Handle {
 /// Fortran and Python have one type for all handles, and so may mix them up.
 template <class Kind>
 Kind& opened(Kind* handle, const char* name) {
-  const Handle* volatile any = given(handle, name);
-  if (typeid(*any) != typeid(Kind))
+  const Handle* volatile unknown = given(handle, name);
+  const Handle& any = *unknown;
+  if (typeid(any) != typeid(Kind))
     throw posta::Error(std::string("the argument '") + name + "' is another kind of handle");
   return *handle;
 }

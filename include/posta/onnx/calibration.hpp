@@ -113,7 +113,7 @@ class Calibrations {
 
   Value added_sigma(const Value& sigma, const Reaches& reach) const {
     const Value share = 1 + ((each(&Output::growth_within) - 1) * (0.01 / (0.01 + square(reach.distance))));
-    const Value added = each(&Output::growth) * hypot(reach.distance * share, reach.excess);
+    Value added = each(&Output::growth) * hypot(reach.distance * share, reach.excess);
     if (std::ranges::count(outputs_, 0, &Output::usual_sigma) == std::ssize(outputs_)) return added;
     const Value usual = each(&Output::usual_sigma);
     return select(usual == 0 || reach.distance + reach.excess == 0, added,

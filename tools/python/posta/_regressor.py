@@ -90,9 +90,10 @@ class Regressor(Predictor, RegressorMixin, BaseEstimator):
         self.n_features_in_ = len(names)
         self._names = names
         self._target_shape = as_array(y).shape[1:]
-        vars(self).pop("feature_names_in_", None)
         if given_names:
             self.feature_names_in_ = np.array(given_names, object)
+        elif hasattr(self, "feature_names_in_"):
+            del self.feature_names_in_
         return self
 
     def _options(self, X: Any, names: list[str]) -> list[tuple[str, object]]:
