@@ -47,8 +47,8 @@ target_link_libraries(posta_cuda INTERFACE posta::posta $<TARGET_OBJECTS:posta_b
 # Makes posta::nccl, if there is NCCL: posta::cuda, with sums from GPU to GPU for posta::mpi.
 find_path(POSTA_NCCL_DIR nccl.h HINTS ${posta_cuda_roots} PATH_SUFFIXES include)
 find_library(POSTA_NCCL NAMES nccl libnccl.so.2 NAMES_PER_DIR HINTS ${posta_cuda_roots} PATH_SUFFIXES lib64 lib)
-if(POSTA_MPI AND POSTA_NCCL AND POSTA_NCCL_DIR)
-  add_library(posta_nccl_sums OBJECT ${CMAKE_CURRENT_LIST_DIR}/nccl.cpp)
+if(POSTA_NCCL AND POSTA_NCCL_DIR)
+  add_library(posta_nccl_sums OBJECT EXCLUDE_FROM_ALL ${CMAKE_CURRENT_LIST_DIR}/nccl.cpp)
   target_include_directories(posta_nccl_sums PRIVATE ${posta_include_dir})
   target_include_directories(posta_nccl_sums SYSTEM PRIVATE ${POSTA_NCCL_DIR} ${POSTA_CUDART_DIR} ${POSTA_CUBLAS_DIR}
                                                             ${POSTA_CUDNN_DIR})

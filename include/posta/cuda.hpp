@@ -17,4 +17,7 @@ namespace posta::detail::cuda {
 /// Before the program's own statics, which may already ask for the GPU.
 [[gnu::constructor(101)]] static void install_at_start() { install_back_end(); }
 
+/// Without a priority, as nvcc's own, so that no other file's statics come between the two.
+[[gnu::constructor]] static void note_registration() { kernels_are_registered = true; }
+
 }  // namespace posta::detail::cuda

@@ -1,43 +1,21 @@
 // Every op on the GPU against the CPU. These run on the emulator and on a real device alike.
-#include "engine/op_cases.hpp"
-#include "gpu.hpp"
+#include "against_cpu.hpp"
 #include "kernels/naive.hpp"
 #include "posta/nn/dropout.hpp"
+#include "posta/nn/network.hpp"
 #include "posta/nn/norm.hpp"
 #include "posta/optim/adam.hpp"
 #include "posta/optim/sgd.hpp"
+#include "posta/tensor/replay.hpp"
+#include "posta/uncertainty/loss.hpp"
 
 using namespace posta;
+using test::check_against_cpu;
 using test::ragged;
+using test::results_on;
 using test::throws;
 
 namespace {
-
-/// The op's value, then its gradient in each input.
-template <class T>
-test::Inputs<T> results_on(Device device, const test::Op<T>& op, test::Inputs<T> inputs) {
-  for (Tensor<T>& input : inputs) input = input.detach().to(device).set_requires_grad();
-  const Tensor<T> output = op(inputs);
-  REQUIRE(output.device() == device);
-  Random random(99);
-  output.backward(Tensor<T>::normal(output.shape(), random).to(device));
-  test::Inputs<T> results{output};
-  for (const Tensor<T>& input : inputs) results.push_back(input.grad());
-  return results;
-}
-
-template <class T>
-void check_against_cpu(const test::Op<T>& op, const test::Inputs<T>& inputs,
-                       double tolerance = 3 * test::rounding<T>) {
-  const auto expected = results_on(Device::cpu, op, inputs);
-  const auto found = results_on(gpu, op, inputs);
-  const auto again = results_on(gpu, op, inputs);
-  for (std::size_t result = 0; result < found.size(); ++result) {
-    CAPTURE(result);
-    CHECK(test::gap(found[result], expected[result]) < tolerance);
-    CHECK(test::gap(again[result], found[result]) == 0);
-  }
-}
 
 Tensor<Index> random_indices(Index count, Index extent, Random& random) {
   auto indices = Tensor<Index>::empty({count});
@@ -67,59 +45,10 @@ TEST_CASE("each op's second derivatives are the CPU's") {
       });
 }
 
-TEST_CASE_TEMPLATE("convolutions of random shapes", T, float, double) {
-  Random random(1);
-  for (int trial = 0; trial < 24; ++trial) {
-    const detail::ConvAxis y = trial % 3 == 0 ? detail::ConvAxis{} : test::random_axis(random);
-    const detail::ConvAxis x = test::random_axis(random);
-    const Conv2dOptions options{{y.stride, x.stride}, {y.padding, x.padding}, {y.dilation, x.dilation}};
-    const Shape weight{y.taps, x.taps, trial % 4 == 0 ? 16 : ragged(random, 20),
-                       trial % 4 == 0 ? 32 : ragged(random, 20)};
-    const Shape images{1 + ragged(random, 3), y.input, x.input, weight[2]};
-    INFO(detail::text("images ", images, " and weight ", weight, " in trial ", trial));
-    // The slice starts wherever the first image ends, aligned or not.
-    check_against_cpu<T>(
-        [&](const auto& in) {
-          return conv2d(slice(in[0], 0, 1, images[0]), in[1], in[2], options,
-                        {.activation = Activation::tanh});
-        },
-        {Tensor<T>::normal(images, random), Tensor<T>::normal(weight, random, 0, 0.1),
-         Tensor<T>::normal({weight[3]}, random)});
-  }
-}
-
-TEST_CASE("a small weight's gradient over many pixels, in one piece and in several") {
-  Random random(11);
-  const auto check = [&](const Shape& images, const Shape& weight, const Conv2dOptions& options) {
-    check_against_cpu<double>(
-        [&](const auto& in) { return conv2d(in[0], in[1], {}, options, {.activation = Activation::silu}); },
-        {Tensor<double>::normal(images, random), Tensor<double>::normal(weight, random, 0, 0.1)});
-  };
-  check({3, 61, 43, 3}, {3, 2, 3, 5}, {.stride = {2, 1}, .padding = {1, 3}, .dilation = {1, 2}});
-  // Most taps lie in the padding, which keeps the emulator quick.
-  check({2, 3, 5, 7}, {31, 29, 7, 1}, {.padding = 40});
-}
-
-TEST_CASE_TEMPLATE("products of random shapes, and a layer whose weight is frozen", T, float, double) {
-  Random random(2);
-  for (int trial = 0; trial < 10; ++trial) {
-    const Shape left{ragged(random, 3), ragged(random, 300), ragged(random, 70)};
-    const auto right = Tensor<T>::normal({left[0], left[2], ragged(random, 70)}, random);
-    check_against_cpu<T>([](const auto& in) { return matmul(in[0], in[1]); },
-                         {Tensor<T>::normal(left, random), right});
-    const auto frozen = reshape(slice(right, 0, 0, 1), {left[2], -1});
-    check_against_cpu<T>(
-        [&](const auto& in) {
-          return linear(in[0], frozen.to(in[0].device()), in[1], {.activation = Activation::silu});
-        },
-        {Tensor<T>::normal(left, random), Tensor<T>::normal({right.shape(2)}, random)});
-  }
-}
-
-TEST_CASE("reductions that take several passes, and more elements than a grid has threads") {
+TEST_CASE("reductions that many blocks share, and more elements than a grid has threads") {
   Random random(3);
-  for (const Shape& shape :
-       {Shape{1, 1'100'003, 1}, Shape{3, 4097, 5}, Shape{70, 65, 3}, Shape{2, 64, 130}}) {
+  for (const Shape& shape : {Shape{1, 1'100'003, 1}, Shape{3, 4097, 5}, Shape{70, 65, 3}, Shape{2, 64, 130},
+                             Shape{1, 9000, 36}, Shape{37, 203, 1}}) {
     check_against_cpu<double>([](const auto& in) { return mean(square(in[0]), 1) + amax(in[0], 1); },
                               {Tensor<double>::normal(shape, random)});
   }
@@ -138,6 +67,59 @@ TEST_CASE_TEMPLATE("sums by index and along edges, for few and many entries", T,
         [&](const auto& in) { return index_sum(in[0], 1, graph.sources.to(in[0].device()), nodes); },
         {Tensor<T>::normal({2, count, 3}, random)}, std::numeric_limits<double>::min());
   }
+}
+
+TEST_CASE("sums by index follow every kind of write to the indices") {
+  const auto values = Tensor<float>({4}, {1, 2, 4, 8}).to(gpu);
+  const auto indices = Tensor<Index>({4}, {0, 1, 0, 1}).to(gpu);
+  Replay<float> replayed(
+      [&](const std::vector<Tensor<float>>& inputs) { return index_sum(inputs[0], 0, indices, 2); });
+  const auto check = [&](float first) {
+    for (int turn = 0; turn < 3; ++turn)
+      CHECK(test::to_vector(replayed({values})) == std::vector{first, 15 - first});
+    CHECK(test::to_vector(index_sum(values, 0, indices, 2)) == std::vector{first, 15 - first});
+  };
+  check(5);
+  indices.fill(1);
+  check(0);
+  slice(indices, 0, 3, 4).copy_from(Tensor<Index>::zeros({1}));
+  check(8);
+  indices.copy_from(Tensor<Index>({4}, {0, 0, 1, 1}).to(gpu));
+  check(3);
+
+  Replay<float> writing([&](const std::vector<Tensor<float>>& inputs) {
+    indices.copy_from(inputs[0].to<Index>());
+    return index_sum(values, 0, indices, 2);
+  });
+  for (const float last : {0.F, 1.F, 0.F, 1.F}) {
+    CHECK(test::to_vector(writing({Tensor<float>({4}, {0, 1, 1, last}).to(gpu)}))[0] == 9 - (8 * last));
+    check(9 - (8 * last));
+  }
+}
+
+TEST_CASE_TEMPLATE("the head and the loss, for one channel and for whole runs of them", T, float, double) {
+  Random random(7);
+  for (const Index channels : {1, 3, 8}) {
+    check_against_cpu<T>(
+        [](const auto& in) {
+          const auto [mean, sigma] = to_gaussian(in[0]);
+          return annealed_loss(mean, sigma, in[1], {.t2 = 2, .t3 = 3});
+        },
+        {Tensor<T>::normal({301, 2 * channels}, random, 1), Tensor<T>::normal({301, channels}, random)});
+  }
+}
+
+TEST_CASE("batch norm keeps its precision far from 0, and after a wild first row") {
+  Random random(8);
+  const auto x = Tensor<float>::normal({4000, 4}, random, 1000, 1);
+  x(0, 1) = 1e5;
+  const auto variances = []<class T>(const Tensor<T>& values) {
+    BatchNorm<T> norm(4, {.momentum = 1});
+    norm.to(values.device());
+    norm(values, Context(Mode::train));
+    return log(norm.state_dict().back().tensor);
+  };
+  CHECK(test::gap(variances(x.to(gpu)), variances(x.to<double>())) < 1e-6);
 }
 
 TEST_CASE("pooling gives the gradient to the first of equal maxima") {
@@ -178,7 +160,7 @@ TEST_CASE_TEMPLATE("optimisers, with more parameters than one launch holds and a
                    double) {
   const auto trained = [](Device device) {
     Random random(8);
-    std::vector<NamedTensor<T>> parameters(70);
+    std::vector<NamedTensor<T>> parameters(80);
     for (auto& parameter : parameters)
       parameter.tensor = Tensor<T>::normal({ragged(random, 300) - 1}, random).to(device).set_requires_grad();
     AdamW<T> adam(parameters, {.lr = 0.1, .weight_decay = 0.1, .max_grad_norm = 5});
@@ -222,22 +204,6 @@ TEST_CASE("copies keep their values: large, converted, overlapping, or with the 
   slice(few, 0, 1, 5).copy_from(slice(few, 0, 0, 4));
   CHECK(test::to_vector(index_select(pad(few, 0, 0, 1, 9), 0, Tensor<Index>({3}, {5, 1, 4}).to(gpu))) ==
         std::vector<Index>{9, 0, 3});
-}
-
-TEST_CASE("TF32 stays near the full precision, and leaves double alone") {
-  Random random(10);
-  const auto check = [&]<class T>(T tolerance) {
-    check_against_cpu<T>(
-        [](const auto& in) { return linear(conv2d(in[0], in[1], {}, {.padding = 1}), in[2]); },
-        {Tensor<T>::normal({2, 8, 8, 32}, random), Tensor<T>::normal({3, 3, 32, 32}, random),
-         Tensor<T>::normal({32, 16}, random)},
-        tolerance);
-  };
-  set_allow_tf32(true);
-  check(2e-3F);
-  check(1e-12);
-  set_allow_tf32(false);
-  check(1e-5F);
 }
 
 TEST_CASE("misuse is named, and the device stays usable") {

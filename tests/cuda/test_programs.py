@@ -10,10 +10,12 @@ from unittest import mock
 
 from support import DATA, ProgramTest, Run, command
 
-BACK_END = Path(__file__).resolve().parents[2] / "include/posta/cuda"
+ROOT = Path(__file__).resolve().parents[2]
+BACK_END = ROOT / "include/posta/cuda"
 BOSTON = ["emulated_boston", "--device", "cuda", "--epochs", 2]
-# It makes a convolution's plans and replays a step.
 BENCH = ["emulated_bench", "cnn1d", "--device", "cuda", "--seconds", 0, "--channels", 16, "--side", 32, "--batch", 2]
+# With this, it makes a convolution's plans.
+PLAIN = {"POSTA_CUDA_PLAIN": "1"}
 
 
 class Programs(ProgramTest):
@@ -66,22 +68,52 @@ class Programs(ProgramTest):
         self.execute("cuda_boston", "--epochs", 1)
 
     def test_each_call_that_fails_ends_the_run(self):
-        source = "".join(header.read_text() for header in BACK_END.glob("*.hpp") if "nccl" not in header.name)
-        calls = set(re.findall(r"\b(cu(?:da|blas|dnn)[A-Z]\w+)\(", source))
+        headers = [header for header in BACK_END.glob("*.hpp") if header.stem not in ("nccl_sums", "trace")]
+        calls = set(re.findall(r"\b(cu(?:da|blas|dnn)[A-Z]\w+)\(", "".join(map(Path.read_text, headers))))
         # These only describe errors, stay the real cuDNN's, or need more than these two programs do.
-        calls -= {call for call in calls if re.search("Error|Status|CreateDescriptor|Finalize|SetDevice|Batched", call)}
-        calls -= {
-            "cudaEventRecord",
-            "cudaEventSynchronize",
-            "cudaFree",
-            "cudaFreeHost",
-            "cudnnBackendDestroyDescriptor",
-        }
+        others = "Error|Status|Descriptor|Finalize|SetDevice|EntryPoint|Batched|Query|EventRecord|EventSync|Free"
+        calls -= {call for call in calls if re.search(others, call)}
         self.assertGreater(len(calls), 20)
         for call in sorted(calls):
             with self.subTest(call):
-                self.assert_fails(BENCH if call.startswith("cudnn") else BOSTON, EMULATOR_FAIL=call)
+                self.assert_fails(BENCH if call.startswith("cudnn") else BOSTON, EMULATOR_FAIL=call, **PLAIN)
         self.assert_fails(BOSTON, "cudaFree", EMULATOR_FAIL="cudaFree", POSTA_NO_CUDA_CACHE="1")
+
+    def test_the_next_engine_is_tried_unless_the_context_is_broken(self):
+        def first_engine(**environment):
+            with mock.patch.dict(os.environ, PLAIN | environment, POSTA_CUDA_TRACE="1"):
+                return re.search(r"engine: .*", self.execute(*BENCH).stderr)[0]
+
+        self.assertNotEqual(first_engine(EMULATOR_FAIL="cudnnBackendExecute:1"), first_engine())
+        self.assert_fails(BENCH, "cudaStreamSynchronize", EMULATOR_FAIL="context", **PLAIN)
+
+    def gpu_check(self, *flags, status, **environment):
+        arguments = [ROOT / "tools/gpu-check", "--out", self.scratch / "report", *flags]
+        done = subprocess.run(list(map(str, arguments)), env=os.environ | environment, capture_output=True, text=True)
+        self.assertEqual(done.returncode, status, done.stdout + done.stderr)
+        return (self.scratch / "report/table.md").read_text()
+
+    def test_gpu_check_keeps_its_rows_through_a_timeout_and_a_failure_and_goes_on(self):
+        rehearsal = ["--emulated", command("")[0]]
+        self.assertIn("| NCCL with one rank | passed", self.gpu_check(*rehearsal, "--checks", "nccl", status=0))
+        table = self.gpu_check(*rehearsal, "--checks", "tasks", "training", "--minutes", 0.01, status=2)
+        self.assertIn("--checks training tasks`", table)
+        table = self.gpu_check(*rehearsal, "--checks", "tasks", status=1, EMULATOR_FAIL="cudaGraphLaunch")
+        self.assertRegex(table, r"`boston`.*FAILED")
+        table = self.gpu_check(*rehearsal, "--checks", "speed", "kernels", "tasks", "ranks", "sanitizer", status=0)
+        for row in (
+            r"NCCL.*passed",
+            r"`unet`, TF32 .* ms; plain",
+            r"cuDNN 9",
+            r"10 epochs . MAE",
+            r"--checks training`",
+        ):
+            self.assertRegex(table, row)
+        self.assertNotIn("FAILED", table)
+        report = self.scratch / "report"
+        self.assertLessEqual(len(list(report.iterdir())), 8)
+        self.assertIn("| `Update<float, AdamRule>` | 1 |", (report / "kernels.md").read_text())
+        self.assertIn("deviceName", json.loads((report / "device.json").read_text()))
 
     def test_the_back_end_has_every_kernel_that_is_launched_on_floats(self):
         def kernels(*paths):

@@ -55,17 +55,21 @@ TEST_CASE_TEMPLATE("each task trains as on the CPU, and replays give the bits of
   }
 }
 
-TEST_CASE("each method's replayed steps and predictions are the CPU's") {
-  const auto task = test::five_tasks<double>().front();
-  for (const std::string& name : method_names()) {
-    CAPTURE(name);
-    const auto trained = [&](Device device) {
-      FitOptions options = brief_run(device);
-      options.members = name.ends_with("ensemble") ? 2 : 1;
-      return task.trained(options, method_named<double>(name));
-    };
-    // Training magnifies rounding, most for the collaborating networks.
-    CHECK(gap_between(trained(gpu), trained(Device::cpu), task.data) < 1e-6);
+TEST_CASE("each method's replayed steps and predictions are the CPU's, on a table and on padded molecules") {
+  for (const test::Task<double>& task : test::five_tasks<double>()) {
+    if (task.name != "table" && task.name != "molecules") continue;
+    for (const std::string& name : method_names()) {
+      CAPTURE(task.name);
+      CAPTURE(name);
+      const auto trained = [&](Device device) {
+        FitOptions options = brief_run(device);
+        options.members = name.ends_with("ensemble") ? 2 : 1;
+        options.novelty = task.name == "table";
+        return task.trained(options, method_named<double>(name));
+      };
+      // Training magnifies rounding, most for the collaborating networks.
+      CHECK(gap_between(trained(gpu), trained(Device::cpu), task.data) < 1e-6);
+    }
   }
 }
 

@@ -1,10 +1,9 @@
-"""Prints, as JSON, the milliseconds of a workload's step in PyTorch on a GPU: eager, and captured as a CUDA graph.
+"""Prints the milliseconds of each workload's step in PyTorch on a GPU, eager and as a CUDA graph: a line of JSON each.
 
 Each is the faster of the memory layouts, with fused Adam and cuDNN timing its own algorithms, which unlike
 posta's need not be deterministic.
 """
 
-import argparse
 import json
 import statistics
 import time
@@ -58,15 +57,14 @@ def time_captured(workload: Workload) -> float:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("workload", choices=list(WORKLOADS))
-    parser.add_argument("--tf32", action="store_true", help="for both products and convolutions")
-    flags = parser.parse_args()
-    torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = flags.tf32
+    print(f"PyTorch {torch.__version__}, CUDA {torch.version.cuda}, cuDNN {torch.backends.cudnn.version()}", flush=True)
     torch.backends.cudnn.benchmark = True
-    layouts = WORKLOADS[flags.workload].values()
-    eager = min(milliseconds_a_call(eager_step(make(Sizes()))) for make in layouts)
-    print(json.dumps({"eager": eager, "graph": min(time_captured(make(Sizes())) for make in layouts)}))
+    for tf32 in (False, True):
+        torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = tf32
+        for name, layouts in WORKLOADS.items():
+            eager = min(milliseconds_a_call(eager_step(make(Sizes()))) for make in layouts.values())
+            graph = min(time_captured(make(Sizes())) for make in layouts.values())
+            print(json.dumps({"name": name, "tf32": tf32, "eager": eager, "graph": graph}), flush=True)
 
 
 if __name__ == "__main__":

@@ -3,11 +3,11 @@
 #ifdef __CUDACC__
 // Marks the element functors that the CPU and a GPU share.
 #define POSTA_HOST_DEVICE __host__ __device__
-// Before a loop, lets a GPU's thread wait for eight loads at once.
-#define POSTA_UNROLL_LOADS _Pragma("unroll 8")
+// Before a loop of fixed length, keeps the arrays that it indexes in a GPU's registers.
+#define POSTA_UNROLL _Pragma("unroll")
 #else
 #define POSTA_HOST_DEVICE
-#define POSTA_UNROLL_LOADS
+#define POSTA_UNROLL
 #endif
 
 #ifdef __GNUC__

@@ -4,9 +4,12 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <ostream>
+#include <span>
+#include <string_view>
 
-#include "posta/core/error.hpp"
+#include "posta/core/shape.hpp"
 
 namespace posta {
 
@@ -30,6 +33,10 @@ class Accelerator {
 
   /// The source may change as soon as this returns.
   virtual void upload(void* destination, const void* source, std::size_t bytes) = 0;
+  /// `upload`, for positions along an axis. The device also gets them sorted, as a sum by them needs.
+  virtual void upload_indices(Index* destination, std::span<const Index> source, Index extent) = 0;
+  /// Memory that holds these bytes, and that nothing may write to. The same bytes are uploaded only once.
+  virtual std::shared_ptr<void> constant(std::string_view bytes) = 0;
   /// Waits for all queued work.
   virtual void download(void* destination, const void* source, std::size_t bytes) = 0;
   virtual void copy(void* destination, const void* source, std::size_t bytes) = 0;
@@ -39,8 +46,9 @@ class Accelerator {
   virtual std::function<void()> record(const std::function<void()>& work) = 0;
 };
 
-/// Set by the CUDA back end when it is linked in. The function throws if there is no GPU.
+/// Set by the CUDA back end when it is linked in. They throw if there is no GPU.
 inline Accelerator& (*open_cuda)() = nullptr;
+inline int (*count_cuda_devices)() = nullptr;
 
 inline Accelerator& accelerator() {
   if (open_cuda == nullptr) {
@@ -60,8 +68,9 @@ inline std::atomic<int> local_rank{0};
 /// Whether tensors can be put on the device.
 inline bool is_available(Device device) {
   try {
-    if (device == Device::cuda) detail::accelerator();
-    return true;
+    // Opening a GPU would choose it, before MPI has said which is this rank's.
+    return device == Device::cpu ||
+           (detail::count_cuda_devices != nullptr && detail::count_cuda_devices() > 0);
   } catch (const Error&) {
     return false;
   }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
 #include <memory>
 #include <string>
 
@@ -25,7 +26,9 @@ struct GpuNetwork {
   std::string (*bus_id)();
   /// One rank makes an address, and all ranks pass it to `connect`.
   std::string (*new_address)();
-  std::unique_ptr<GpuSums> (*connect)(const std::string& address, int rank, int ranks);
+  /// Every wait for the GPU then calls `require_ranks`, which throws if another rank has failed.
+  std::unique_ptr<GpuSums> (*connect)(const std::string& address, int rank, int ranks,
+                                      std::function<void()> require_ranks);
 };
 
 /// Set by nccl.hpp when it is linked in.

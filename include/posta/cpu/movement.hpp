@@ -104,6 +104,18 @@ void run(const Copy<T>& copy) {
   });
 }
 
+template <class T>
+void run(const Pad<T>& pad) {
+  const Index size = pad.rows * pad.width;
+  run(ForEach<Fill<T>>{size, {pad.output, pad.value}});
+  run(Copy<T>{pad.part, pad.output + pad.before,
+              make_layout<2>({pad.rows, pad.length}, {Strides{pad.length, 1}, Strides{pad.width, 1}})});
+  if constexpr (std::floating_point<T>) {
+    if (pad.addend != nullptr)
+      run(Map<T, math::Add, 2>{{}, {pad.addend, pad.output}, pad.output, flat_layout<2>(size, {size, size})});
+  }
+}
+
 inline void check_indices(const char* operation, const Selection& selection) {
   for (const Index index : std::span(selection.indices, selection.count)) {
     if (index < 0 || index >= selection.extent) {

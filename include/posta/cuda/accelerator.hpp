@@ -1,7 +1,9 @@
 #pragma once
 
 #include <cstring>
+#include <map>
 #include <mutex>
+#include <string>
 #include <vector>
 
 #include "posta/core/storage.hpp"
@@ -13,8 +15,11 @@ namespace posta::detail::cuda {
 class CudaAccelerator final : public Accelerator {
  public:
   static Accelerator& open() {
-    gpu();
-    static auto* const opened = new CudaAccelerator;
+    static auto* const opened = [] {
+      // Its events and buffers belong to the device that is current.
+      const DeviceScope scope(gpu().device);
+      return new CudaAccelerator;
+    }();
     return *opened;
   }
 
@@ -50,7 +55,8 @@ class CudaAccelerator final : public Accelerator {
 
   void upload(void* destination, const void* source, std::size_t bytes) override {
     const Gpu::Lock lock;
-    if (gpu().kept_by_recording == nullptr)
+    groupings().note_write(destination, bytes);
+    if (!gpu().is_recording())
       return staging_.upload(static_cast<std::byte*>(destination), static_cast<const std::byte*>(source),
                              bytes);
     // Each replay uploads these same values.
@@ -60,14 +66,38 @@ class CudaAccelerator final : public Accelerator {
     queue_copy(destination, constant.get(), bytes, cudaMemcpyHostToDevice);
   }
 
+  void upload_indices(Index* destination, std::span<const Index> source, Index extent) override {
+    const Gpu::Lock lock;
+    upload(destination, source.data(), source.size_bytes());
+    groupings().sort_uploaded(destination, source, extent);
+  }
+
+  std::shared_ptr<void> constant(std::string_view bytes) override {
+    const Gpu::Lock lock;
+    if (const auto known = constants_.find(bytes); known != constants_.end()) {
+      if (gpu().is_recording()) gpu().kept_by_recording->push_back(known->second);
+      return known->second;
+    }
+    const auto block = scratch<char>(std::ssize(bytes));
+    upload(block.get(), bytes.data(), bytes.size());
+    // Numbers that change at each step would fill the map without end.
+    if (constants_.size() == 1024) constants_.clear();
+    // A recorded upload has yet to happen.
+    if (!gpu().is_recording()) constants_.emplace(bytes, block);
+    return block;
+  }
+
   void download(void* destination, const void* source, std::size_t bytes) override {
     const Gpu::Lock lock;
-    if (gpu().kept_by_recording == nullptr) queue_copy(destination, source, bytes, cudaMemcpyDeviceToHost);
+    // A copy to pageable memory blocks, where nothing could watch the other ranks.
+    if (gpu().watch != nullptr) gpu().wait();
+    if (!gpu().is_recording()) queue_copy(destination, source, bytes, cudaMemcpyDeviceToHost);
     gpu().wait();
   }
 
   void copy(void* destination, const void* source, std::size_t bytes) override {
     const Gpu::Lock lock;
+    groupings().note_write(destination, bytes);
     const auto* to = static_cast<const std::byte*>(destination);
     const auto* from = static_cast<const std::byte*>(source);
     const bool disjoint = std::less_equal()(to + bytes, from) || std::less_equal()(from + bytes, to);
@@ -80,6 +110,8 @@ class CudaAccelerator final : public Accelerator {
   void synchronize() override {
     const Gpu::Lock lock;
     gpu().wait();
+    // The caller may have run kernels of its own.
+    groupings().note_any_write();
   }
 
   std::function<void()> record(const std::function<void()>& work) override {
@@ -109,8 +141,10 @@ class CudaAccelerator final : public Accelerator {
 
   /// Queued work may still use the block, and cudaFree does not promise to wait for it.
   static void free_when_idle(void* block) noexcept {
-    check_later(cudaStreamSynchronize(gpu().stream), "cudaStreamSynchronize");
-    check_later(cudaFree(block), "cudaFree");
+    clean_up(gpu().device, "cudaFree", [&] {
+      gpu().await();
+      check(cudaFree(block), "cudaFree");
+    });
   }
 
   static void queue_copy(void* destination, const void* source, std::size_t bytes, cudaMemcpyKind kind) {
@@ -118,6 +152,7 @@ class CudaAccelerator final : public Accelerator {
   }
 
   Staging staging_;
+  std::map<std::string, std::shared_ptr<void>, std::less<>> constants_;
   std::mutex freeing_;
   bool recording_ = false;
   std::vector<void*> free_later_;

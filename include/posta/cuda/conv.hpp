@@ -3,9 +3,10 @@
 #include <bit>
 #include <concepts>
 #include <cstdint>
+#include <tuple>
 
 #include "posta/cuda/conv_plan.hpp"
-#include "posta/cuda/unfold.hpp"
+#include "posta/cuda/tiled_layer.hpp"
 
 namespace posta::detail::cuda {
 
@@ -46,6 +47,7 @@ void convolve(ConvDirection direction, const ConvGeometry& geometry, const ConvO
 template <class T>
 void run(const ConvForward<T>& conv) {
   const ConvGeometry& geometry = conv.geometry;
+  if (suits_tiles<T>(geometry)) return forward_in_tiles(conv);
   const auto filters = filters_of(geometry, conv.weight);
   convolve(ConvDirection::forward, geometry, {conv.input, filters.get(), conv.output}, conv.output,
            geometry.output_size());
@@ -55,6 +57,7 @@ void run(const ConvForward<T>& conv) {
 template <class T>
 void run(const ConvBackwardInput<T>& conv) {
   const ConvGeometry& geometry = conv.geometry;
+  if (suits_tiles<T>(geometry) && !has_stride(geometry)) return backward_in_tiles<T>(nullptr, &conv);
   const auto filters = filters_of(geometry, conv.weight);
   convolve(ConvDirection::backward_input, geometry,
            {conv.input_gradient, filters.get(), conv.output_gradient}, conv.input_gradient,
@@ -62,17 +65,30 @@ void run(const ConvBackwardInput<T>& conv) {
   finish<T>({.residual = conv.addend}, conv.input_gradient, geometry.input_size(), geometry.in_channels);
 }
 
+/// Without tensor cores, cuDNN's engines that share out this long sum are nondeterministic, and those that
+/// remain would give a small weight only a few of the GPU's cores.
 template <class T>
 void run(const ConvBackwardWeight<T>& conv) {
   const ConvGeometry& geometry = conv.geometry;
+  if (suits_tiles<T>(geometry, geometry.weight_size() <= (1 << 18)))
+    return backward_in_tiles<T>(&conv, nullptr);
   run(conv.prologue_pass());
-  const bool tf32 = std::same_as<T, float> && tf32_allowed;
-  if (!tf32 && is_long_sum_for_small_weight(geometry)) return weight_gradient_by_unfolding(conv);
   const auto of_filters = scratch<T>(geometry.weight_size());
   convolve(ConvDirection::backward_weight, geometry,
            {conv.input, of_filters.get(), conv.prologue_pass().result()}, of_filters.get(),
            geometry.weight_size());
   transpose(of_filters.get(), geometry.out_channels, filter_size(geometry), conv.weight_gradient);
+}
+
+template <class T>
+void run(const std::tuple<ConvBackwardWeight<T>, ConvBackwardInput<T>>& passes) {
+  const auto& [of_weight, of_input] = passes;
+  if (suits_tiles<T>(of_weight.geometry) && !has_stride(of_weight.geometry))
+    return backward_in_tiles(&of_weight, &of_input);
+  run(of_weight.prologue_pass());
+  run(ConvBackwardWeight<T>{of_weight.geometry, of_weight.input, of_input.output_gradient,
+                            of_weight.weight_gradient});
+  run(of_input);
 }
 
 }  // namespace posta::detail::cuda

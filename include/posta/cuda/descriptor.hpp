@@ -25,6 +25,7 @@ template <class Value>
 inline constexpr auto attribute_type = nullptr;
 // clang-format off
 template <> inline constexpr auto attribute_type<std::int64_t>                = CUDNN_TYPE_INT64;
+template <> inline constexpr auto attribute_type<char>                        = CUDNN_TYPE_CHAR;
 template <> inline constexpr auto attribute_type<float>                       = CUDNN_TYPE_FLOAT;
 template <> inline constexpr auto attribute_type<double>                      = CUDNN_TYPE_DOUBLE;
 template <> inline constexpr auto attribute_type<void*>                       = CUDNN_TYPE_VOID_PTR;

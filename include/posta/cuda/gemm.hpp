@@ -3,8 +3,9 @@
 #include <algorithm>
 #include <concepts>
 #include <limits>
+#include <tuple>
 
-#include "posta/cuda/epilogue.hpp"
+#include "posta/cuda/tiled_layer.hpp"
 #include "posta/kernels/gemm.hpp"
 
 namespace posta::detail::cuda {
@@ -60,8 +61,28 @@ void multiply(const Gemm<T>& gemm) {
         "cublasGemmStridedBatchedEx");
 }
 
+/// A linear layer, as a convolution with one tap.
+inline ConvGeometry geometry_of(Index rows, Index in, Index out) { return {rows, in, out, {}, {}}; }
+
+/// Of a product whose right factor is transposed.
+template <class T>
+ConvBackwardInput<T> as_convolution(const Gemm<T>& gemm) {
+  return {geometry_of(gemm.rows, gemm.columns, gemm.depth), gemm.left.data, gemm.right.data, gemm.output,
+          gemm.epilogue.residual};
+}
+
+template <class T>
+ConvBackwardWeight<T> as_convolution(const LinearBackwardWeight<T>& linear) {
+  const ProloguePass<T>& pass = linear.prologue_pass;
+  return {geometry_of(pass.rows, linear.in, pass.columns), linear.input, pass.gradient,
+          linear.weight_gradient, pass.prologue};
+}
+
 template <class T>
 void run(const Gemm<T>& gemm) {
+  const ConvGeometry geometry = geometry_of(gemm.rows, gemm.depth, gemm.columns);
+  if (has_work(gemm.epilogue) && !gemm.right.transposed && suits_tiles<T>(geometry))
+    return forward_in_tiles<T>({geometry, gemm.left.data, gemm.right.data, gemm.output, gemm.epilogue});
   const Index size = gemm.batches * gemm.rows * gemm.columns;
   if (size == 0 || gemm.depth == 0) {
     for_each(size, Fill<T>{gemm.output, 0});
@@ -73,6 +94,8 @@ void run(const Gemm<T>& gemm) {
 
 template <class T>
 void run(const LinearBackwardWeight<T>& linear) {
+  const ConvBackwardWeight<T> conv = as_convolution(linear);
+  if (suits_tiles<T>(conv.geometry)) return backward_in_tiles<T>(&conv, nullptr);
   const ProloguePass<T>& gradient = linear.prologue_pass;
   run(gradient);
   run(Gemm<T>{{linear.input, true},
@@ -81,6 +104,15 @@ void run(const LinearBackwardWeight<T>& linear) {
               linear.in,
               gradient.columns,
               gradient.rows});
+}
+
+template <class T>
+void run(const std::tuple<LinearBackwardWeight<T>, Gemm<T>>& passes) {
+  const ConvBackwardWeight<T> of_weight = as_convolution(std::get<0>(passes));
+  const ConvBackwardInput<T> of_input = as_convolution(std::get<1>(passes));
+  if (suits_tiles<T>(of_weight.geometry)) return backward_in_tiles(&of_weight, &of_input);
+  run(std::get<0>(passes));
+  run(std::get<1>(passes));
 }
 
 }  // namespace posta::detail::cuda

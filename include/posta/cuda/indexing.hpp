@@ -1,94 +1,102 @@
 #pragma once
 
-#include "posta/cuda/grouping.hpp"
+#include "posta/cuda/movement.hpp"
 #include "posta/kernels/graph.hpp"
-#include "posta/kernels/movement.hpp"
+
+// Sums by index and along edges.
 
 namespace posta::detail::cuda {
 
-template <class T>
-struct GatherElement {
-  Gather<T> gather;
-  Bounds bounds;
+inline constexpr int entries_at_once = 8;
+using Entries = std::array<Index, entries_at_once>;
 
-  __device__ void operator()(Index i) const {
-    const Selection& at = gather.selection;
-    const Index item = i / at.inner;
-    const Index index = at.indices[item % at.count];
-    const Index row = (item / at.count * at.extent) + index;
-    gather.picked[i] = bounds.admit(index) ? gather.table[(row * at.inner) + (i % at.inner)] : T(0);
+struct MultiplyAdd {
+  template <class T>
+  __device__ T operator()(T total, T a, T b) const {
+    return total + (a * b);
   }
 };
 
 template <class T>
-void run(const Gather<T>& gather) {
-  const Selection& at = gather.selection;
-  for_each(at.outer * at.count * at.inner, GatherElement<T>{gather, {at.extent}});
-}
-
-template <class T>
-struct SumIntoElement {
+struct SumIntoRun {
   ScatterAdd<T> scatter;
   Groups groups;
 
-  __device__ void operator()(Index i) const {
+  __device__ void operator()(Run run) const {
     const Selection& at = scatter.selection;
-    const Index row = i / at.inner;
-    const T* picked = scatter.picked + (row / at.extent * at.count * at.inner) + (i % at.inner);
-    scatter.table[i] =
-        groups.sum(row % at.extent, scatter.table[i], [&](Index entry) { return picked[entry * at.inner]; });
+    const Index row = run.first / at.inner;
+    const T* picked = scatter.picked + (row / at.extent * at.count * at.inner) + (run.first % at.inner);
+    Pack<T> sum = run.load(scatter.table + run.first);
+    groups.each<entries_at_once>(row % at.extent, [&](const Entries& entries, Index count) {
+      std::array<Pack<T>, entries_at_once> terms;
+      POSTA_UNROLL
+      for (int i = 0; i < entries_at_once; ++i) terms[i] = run.load(picked + (entries[i] * at.inner));
+      POSTA_UNROLL
+      for (int i = 0; i < entries_at_once; ++i) sum = i < count ? run.map(math::Add{}, sum, terms[i]) : sum;
+    });
+    run.store(scatter.table + run.first, sum);
   }
 };
 
 template <class T>
 void run(const ScatterAdd<T>& scatter) {
   const Selection& at = scatter.selection;
-  const auto keys = sort_by_group(at.indices, at.count, at.extent);
-  for_each(at.outer * at.extent * at.inner, SumIntoElement<T>{scatter, {keys.get(), at.count}});
+  for_each(runs_of(at.outer * at.extent * at.inner, {at.inner}),
+           SumIntoRun<T>{scatter, groupings().of(GroupKeys{at.indices, at.count, at.extent})});
 }
 
-/// The messages of a graph: one along each edge, and for an undirected edge then one back.
-struct Messages {
-  Edges edges;
-
-  Index count() const { return edges.undirected ? 2 * edges.count : edges.count; }
-  __device__ Index edge(Index message) const { return edges.undirected ? message / 2 : message; }
-  __device__ bool runs_back(Index message) const { return edges.undirected && message % 2 == 1; }
-  __device__ Index sender(Index message) const {
-    return (runs_back(message) ? edges.destinations : edges.sources)[edge(message)];
-  }
-  /// The message's receiver, by which `sort_by_group` groups it.
-  __device__ Index operator[](Index message) const {
-    return (runs_back(message) ? edges.sources : edges.destinations)[edge(message)];
-  }
-};
-
+/// A node takes the messages that run along its edges, and then those that run back.
 template <class T>
 struct ReceiveMessages {
   Propagate<T> pass;
-  Groups by_receiver;
+  Groups by_destination;
+  Groups by_source;
   Bounds nodes;
 
-  __device__ void operator()(Index i) const {
-    const Messages messages{pass.edges};
+  __device__ void operator()(Run run) const {
+    Pack<T> sum{};
+    receive(run, by_destination, pass.edges.sources, sum);
+    if (pass.edges.undirected) receive(run, by_source, pass.edges.destinations, sum);
+    run.store(pass.output + run.first, sum);
+  }
+
+  __device__ void receive(Run run, const Groups& groups, const Index* senders, Pack<T>& sum) const {
     const Index width = pass.edges.width;
     const Index row = pass.edges.groups * width;
-    const T* input = pass.input + (i % row);
-    const T* weights = pass.weights + (i % width);
-    pass.output[i] = by_receiver.sum(i / row, T(0), [&](Index message) {
-      const Index sender = messages.sender(message);
-      return nodes.admit(sender) ? input[sender * row] * weights[messages.edge(message) * width] : T(0);
+    const T* input = pass.input + (run.first % row);
+    const T* weights = pass.weights + (run.first % width);
+    // Noting a bad sender within the loop would keep its loads from overlapping.
+    Index refused = 0;
+    groups.each<entries_at_once>(run.first / row, [&](const Entries& edges, Index count) {
+      Entries from;
+      POSTA_UNROLL
+      for (int i = 0; i < entries_at_once; ++i) {
+        from[i] = senders[edges[i]];
+        if (from[i] < 0 || from[i] >= nodes.extent) refused = std::exchange(from[i], 0);
+      }
+      std::array<std::array<Pack<T>, 2>, entries_at_once> factors;
+      POSTA_UNROLL
+      for (int i = 0; i < entries_at_once; ++i)
+        factors[i] = {run.load(input + (from[i] * row)), run.load(weights + (edges[i] * width))};
+      POSTA_UNROLL
+      for (int i = 0; i < entries_at_once; ++i)
+        sum = i < count ? run.map(MultiplyAdd{}, sum, factors[i][0], factors[i][1]) : sum;
     });
+    nodes.admit(refused);
   }
 };
 
 template <class T>
 void run(const Propagate<T>& pass) {
   const Edges& edges = pass.edges;
-  const Messages messages{edges};
-  const auto keys = sort_by_group(messages, messages.count(), edges.nodes);
-  for_each(edges.nodes * edges.groups * edges.width,
-           ReceiveMessages<T>{pass, {keys.get(), messages.count()}, {edges.nodes}});
+  const auto by = [&](const Index* ends) {
+    return groupings().of(GroupKeys{ends, edges.count, edges.nodes});
+  };
+  for_each(runs_of(edges.nodes * edges.groups * edges.width, {edges.width}),
+           ReceiveMessages<T>{pass,
+                              by(edges.destinations),
+                              by(edges.undirected ? edges.sources : edges.destinations),
+                              {edges.nodes}});
 }
 
 template <class T>
@@ -96,23 +104,29 @@ struct MultiplyEndsOfEdge {
   MultiplyEnds<T> ends;
   Bounds nodes;
 
-  __device__ void operator()(Index i) const {
+  __device__ void operator()(Run run) const {
     const Edges& edges = ends.edges;
     const Index row = edges.groups * edges.width;
-    const Index from = edges.sources[i / edges.width];
-    const Index to = edges.destinations[i / edges.width];
-    T sum = 0;
-    for (Index at = i % edges.width; at < row && nodes.admit(from) && nodes.admit(to); at += edges.width) {
-      sum += ends.at_sources[(from * row) + at] * ends.at_destinations[(to * row) + at];
-      if (edges.undirected) sum += ends.at_sources[(to * row) + at] * ends.at_destinations[(from * row) + at];
+    const Index from = edges.sources[run.first / edges.width];
+    const Index to = edges.destinations[run.first / edges.width];
+    Pack<T> sum{};
+    const auto add = [&](Index source, Index destination, Index at) {
+      sum = run.map(MultiplyAdd{}, sum, run.load(ends.at_sources + (source * row) + at),
+                    run.load(ends.at_destinations + (destination * row) + at));
+    };
+    for (Index at = run.first % edges.width; at < row && nodes.admit(from) && nodes.admit(to);
+         at += edges.width) {
+      add(from, to, at);
+      if (edges.undirected) add(to, from, at);
     }
-    ends.output[i] = sum;
+    run.store(ends.output + run.first, sum);
   }
 };
 
 template <class T>
 void run(const MultiplyEnds<T>& ends) {
-  for_each(ends.edges.count * ends.edges.width, MultiplyEndsOfEdge<T>{ends, {ends.edges.nodes}});
+  const Edges& edges = ends.edges;
+  for_each(runs_of(edges.count * edges.width, {edges.width}), MultiplyEndsOfEdge<T>{ends, {edges.nodes}});
 }
 
 }  // namespace posta::detail::cuda

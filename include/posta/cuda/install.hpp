@@ -1,14 +1,17 @@
 #pragma once
 
 #include <cstdint>
+#include <tuple>
 
 #include "posta/cuda/accelerator.hpp"
 #include "posta/cuda/conv.hpp"
 #include "posta/cuda/gemm.hpp"
 #include "posta/cuda/indexing.hpp"
+#include "posta/cuda/norm.hpp"
 #include "posta/cuda/resample.hpp"
 #include "posta/cuda/softmax.hpp"
 #include "posta/cuda/tensor_product.hpp"
+#include "posta/cuda/trace.hpp"
 #include "posta/cuda/update.hpp"
 #include "posta/kernels/depthwise.hpp"
 #include "posta/kernels/encoding.hpp"
@@ -25,7 +28,8 @@ namespace posta::detail::cuda {
 template <class Kernel>
 void run_locked(const Kernel& kernel) {
   const Gpu::Lock lock;
-  run(kernel);
+  if (!gpu().is_traced || gpu().is_recording()) return run(kernel);
+  trace_kernel(__PRETTY_FUNCTION__, [&] { run(kernel); });
 }
 
 template <class... Kernels>
@@ -51,7 +55,7 @@ void install_vector_tasks() {
 
 template <class T>
 void install_movement() {
-  install<Copy<T>, Gather<T>, ForEach<Fill<T>>>();
+  install<Copy<T>, Pad<T>, Gather<T>, ForEach<Fill<T>>>();
 }
 
 template <class T, class OtherFloat>
@@ -70,6 +74,8 @@ void install_arithmetic() {
 
   install<Gemm<T>, LinearBackwardWeight<T>, ProloguePass<T>>();
   install<ConvForward<T>, ConvBackwardInput<T>, ConvBackwardWeight<T>>();
+  install<std::tuple<LinearBackwardWeight<T>, Gemm<T>>,
+          std::tuple<ConvBackwardWeight<T>, ConvBackwardInput<T>>>();
   install<MaxPool<T>, MaxPoolBackward<T>, MixSlices<T>>();
   install<ScatterAdd<T>, Propagate<T>, MultiplyEnds<T>, TensorProduct<T>>();
   install<Softmax<T>, SoftmaxBackward<T>>();
@@ -78,16 +84,22 @@ void install_arithmetic() {
                        CellStepBackward<T, LstmCell>>();
 
   install<Map<T, SquaredDeviation, 2>, Map<T, Standardize, 3>, Map<T, StandardizeGradient, 5>>();
-  install<SumColumns<T, DeviationAndSquare, 1, 1>, ForEach<FindChannelStatistics<T>>,
+  install<SumColumns<T, DeviationAndSquare, 1, 1>, ForEach<FindChannelStatistics<T>>, BatchStatistics<T>,
           MapColumns<T, Rescale, 1, 3>>();
-  install<SumColumns<T, RescaleSlopeInBiasAndScale, 2, 3>, ForEach<FindChannelGradients<T>>,
+  install<std::tuple<SumColumns<T, RescaleSlopeInBiasAndScale, 2, 3>, ForEach<FindChannelGradients<T>>>,
           MapColumns<T, RescaleSlopeInInput, 2, 5>>();
 
-  install<Map<T, AnnealedLoss, 6>, Map<T, AnnealedLossSlopeInMean, 7>, Map<T, AnnealedLossSlopeInSigma, 7>>();
-  install<AddSquares<T>, Update<T, AdamRule>, Update<T, SgdRule>, ForEach<WatchStep<T>>>();
+  using SlopeInMean = Map<T, AnnealedLossSlopeInMean, 7>;
+  using SlopeInSigma = Map<T, AnnealedLossSlopeInSigma, 7>;
+  install<std::tuple<Copy<T>, Copy<T>, Map<T, Softplus, 1>>>();
+  install<std::tuple<Map<T, AnnealedLoss, 6>, Reduce<T, Add>>,
+          std::tuple<Map<T, WeightedSquaredError, 3>, Reduce<T, Add>>>();
+  install<SlopeInMean, SlopeInSigma, std::tuple<SlopeInMean, SlopeInSigma>>();
+  install<std::tuple<AddSquares<T>, ForEach<BeginStep>>, Update<T, AdamRule>, Update<T, SgdRule>,
+          ForEach<WatchStep<T>>>();
   install<Update<T, AdamDirectionRule>, ForEach<ReadStep<T>>, ForEach<CountAverage<T>>>();
   install_maps<T, 2, ScaleOrDrop, WeightedSum, DivideByRoot, CappedTemperature, LossFactor>();
-  install_maps<T, 3, Lerp, Descend, WeightedSquaredError>();
+  install_maps<T, 3, Lerp, Descend>();
 }
 
 /// Installing does not touch the GPU, so a program that never asks for one needs no driver.
@@ -95,8 +107,9 @@ inline void install_back_end() {
   install_arithmetic<float, double>();
   install_arithmetic<double, float>();
   install_movement<Index>();
-  install<ForEach<Fill<std::uint64_t>>, ForEach<BeginStep>>();
+  install<ForEach<Fill<std::uint64_t>>>();
   open_cuda = CudaAccelerator::open;
+  count_cuda_devices = count_gpus;
 }
 
 }  // namespace posta::detail::cuda

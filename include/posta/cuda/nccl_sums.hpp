@@ -4,7 +4,11 @@
 
 #include <array>
 #include <cstring>
+#include <exception>
+#include <functional>
 #include <memory>
+#include <mutex>
+#include <set>
 #include <string>
 
 #include "posta/core/gpu_sums.hpp"
@@ -32,21 +36,37 @@ class NcclSums final : public GpuSums {
     return {std::begin(id.internal), std::end(id.internal)};
   }
 
-  static std::unique_ptr<GpuSums> connect(const std::string& address, int rank, int ranks) {
-    return std::make_unique<NcclSums>(address, rank, ranks);
+  static std::unique_ptr<GpuSums> connect(const std::string& address, int rank, int ranks,
+                                          std::function<void()> require_ranks) {
+    return std::make_unique<NcclSums>(address, rank, ranks, std::move(require_ranks));
   }
 
-  NcclSums(const std::string& address, int rank, int ranks) {
+  NcclSums(const std::string& address, int rank, int ranks, std::function<void()> require_ranks)
+      : require_ranks_(std::move(require_ranks)) {
     const Gpu::Lock lock;
     ncclUniqueId id{};
     address.copy(std::begin(id.internal), sizeof id.internal);
     check(ncclCommInitRank(&communicator_, ranks, id, rank), "ncclCommInitRank");
+    const std::lock_guard listing(all().mutex);
+    all().live.insert(this);
+    gpu().watch = watch;
   }
 
   ~NcclSums() override {
-    check_later(cudaStreamSynchronize(side_.stream), "cudaStreamSynchronize");
-    // Unlike ncclCommDestroy, this does not wait for ranks that may have failed.
-    check_later(ncclCommAbort(communicator_), "ncclCommAbort");
+    // After an exception a sum may never end, so nothing waits for it.
+    if (std::uncaught_exceptions() == exceptions_at_start_) {
+      clean_up(gpu().device, "sum over the GPUs", [&] {
+        NcclSums::finish();
+        gpu().await();
+      });
+    }
+    const std::lock_guard listing(all().mutex);
+    abort();
+    all().live.erase(this);
+    if (!all().live.empty()) return;
+    gpu().watch = nullptr;
+    // Whatever could not wait since then failed for the same reason.
+    if (std::exchange(all().failure, nullptr)) failed_clean_up = nullptr;
   }
 
   NcclSums(const NcclSums&) = delete;
@@ -61,6 +81,42 @@ class NcclSums final : public GpuSums {
   }
 
  private:
+  struct All {
+    std::recursive_mutex mutex;
+    std::set<NcclSums*> live;
+    std::exception_ptr failure;
+  };
+
+  static All& all() {
+    static auto* const made = new All;
+    return *made;
+  }
+
+  /// Once a sum or a rank has failed, this ends all sums, and throws for as long as any communicator lives.
+  static void watch() {
+    const std::lock_guard listing(all().mutex);
+    if (all().failure) std::rethrow_exception(all().failure);
+    try {
+      for (const NcclSums* sums : all().live) {
+        ncclResult_t state = ncclSuccess;
+        check(ncclCommGetAsyncError(sums->communicator_, &state), "ncclCommGetAsyncError");
+        check(state, "a sum over the GPUs");
+        sums->require_ranks_();
+      }
+    } catch (...) {
+      all().failure = std::current_exception();
+      for (NcclSums* sums : all().live) sums->abort();
+      throw;
+    }
+  }
+
+  /// Unlike ncclCommDestroy, this waits for no other rank, and frees a GPU that does.
+  void abort() noexcept {
+    if (communicator_ == nullptr) return;
+    clean_up(gpu().device, "ncclCommAbort", [&] { check(ncclCommAbort(communicator_), "ncclCommAbort"); });
+    communicator_ = nullptr;
+  }
+
   /// One stream for the whole process: sums of different communicators must not overtake each other.
   struct SideStream {
     SideStream() {
@@ -85,11 +141,15 @@ class NcclSums final : public GpuSums {
 
   void add(void* values, std::size_t count, ncclDataType_t type) {
     const Gpu::Lock lock;
+    const std::lock_guard listing(all().mutex);
+    if (all().failure) std::rethrow_exception(all().failure);
     follow(side_.stream, gpu().stream);
     check(ncclAllReduce(values, values, count, type, ncclSum, communicator_, side_.stream), "ncclAllReduce");
   }
 
   const SideStream& side_ = SideStream::get();
+  std::function<void()> require_ranks_;
+  int exceptions_at_start_ = std::uncaught_exceptions();
   ncclComm_t communicator_ = nullptr;
 };
 

@@ -4,7 +4,7 @@
 #include <memory>
 #include <vector>
 
-#include "posta/cuda/gpu.hpp"
+#include "posta/cuda/groupings.hpp"
 
 namespace posta::detail::cuda {
 
@@ -16,6 +16,7 @@ class Recording {
     // such memory for the replays.
     check(cudaStreamBeginCapture(gpu().stream, cudaStreamCaptureModeRelaxed), "cudaStreamBeginCapture");
     gpu().kept_by_recording = &kept_;
+    groupings().begin_recording(indices_);
     std::exception_ptr error;
     try {
       work();
@@ -23,6 +24,7 @@ class Recording {
       error = std::current_exception();
     }
     gpu().kept_by_recording = nullptr;
+    groupings().end_recording();
     cudaGraph_t graph = nullptr;
     const cudaError_t ended = cudaStreamEndCapture(gpu().stream, &graph);
     const auto destroy = [](cudaGraph_t made) { check_later(cudaGraphDestroy(made), "cudaGraphDestroy"); };
@@ -35,10 +37,13 @@ class Recording {
   ~Recording() {
     // Not a `Gpu::Lock`, which would throw if the program is ending and CUDA has shut down.
     const std::lock_guard lock(gpu().mutex);
-    // A replay may still be reading what is kept.
-    check_later(cudaStreamSynchronize(gpu().stream), "cudaStreamSynchronize");
-    check_later(cudaGraphExecDestroy(executable_), "cudaGraphExecDestroy");
+    clean_up(gpu().device, "cudaGraphExecDestroy", [&] {
+      // A replay may still be reading what is kept.
+      gpu().await();
+      check(cudaGraphExecDestroy(executable_), "cudaGraphExecDestroy");
+    });
     kept_.clear();
+    indices_ = {};
   }
 
   Recording(const Recording&) = delete;
@@ -46,11 +51,13 @@ class Recording {
 
   void replay() const {
     const Gpu::Lock lock;
+    groupings().before_replay(indices_);
     check(cudaGraphLaunch(executable_, gpu().stream), "cudaGraphLaunch");
   }
 
  private:
   std::vector<std::shared_ptr<const void>> kept_;
+  Groupings::Uses indices_;
   cudaGraphExec_t executable_ = nullptr;
 };
 

@@ -1,82 +1,74 @@
 #pragma once
 
-#include <cmath>
+#include <tuple>
 
 #include "posta/cuda/elementwise.hpp"
-#include "posta/kernels/binary.hpp"
-
-// Reductions, in passes whose order of addition depends on the shape alone.
+#include "posta/cuda/fold.hpp"
 
 namespace posta::detail::cuda {
 
-/// The extent of an axis after the next pass. The plan takes the fewest passes in which no thread folds more
-/// than 64 values, and spreads the work evenly among them.
-inline Index parts_after_pass(Index extent) {
-  int passes = 1;
-  for (Index reach = 64; reach < extent; reach *= 64) ++passes;
-  if (passes == 1) return 1;
-  Index share = 2;
-  while (std::pow(share, passes) < static_cast<double>(extent)) ++share;
-  return ceil_div(extent, share);
-}
-
-/// From [outer, extent, inner] to [outer, parts, inner]. Parts interleave, so neighbours read neighbours.
+/// A unit is a run of the innermost axis.
 template <class T, class Function>
-struct FoldPart {
+struct FoldColumns : FoldJob<T, Function> {
   Reduce<T, Function> reduce;
-  Index parts;
+  Runs units;
 
-  __device__ void operator()(Index i) const {
-    const Index line = i / reduce.inner;
-    const T* input = reduce.input + (line / parts * reduce.extent * reduce.inner) + (i % reduce.inner);
-    auto total = static_cast<T>(Function::identity);
-    POSTA_UNROLL_LOADS
-    for (Index row = line % parts; row < reduce.extent; row += parts)
-      total = Function{}(total, input[row * reduce.inner]);
-    reduce.output[i] = total;
+  __device__ std::array<Pack<T>, 1> at(Index unit, Index row) const {
+    const Run run = units[unit];
+    const Index line = (run.first / reduce.inner * reduce.extent) + row;
+    return {run.load(reduce.input + (line * reduce.inner) + (run.first % reduce.inner))};
   }
+
+  __device__ void finish(Index unit, const std::array<Pack<T>, 1>& total) const {
+    units[unit].store(reduce.output + units[unit].first, total[0]);
+  }
+};
+
+/// A unit is a line, and its rows are the runs that `source` gives the values of.
+template <class T, class Function, class Source>
+struct FoldLines : FoldJob<T, Function> {
+  Source source;
+  Runs line;
+  T* output;
+
+  __device__ std::array<Pack<T>, 1> at(Index unit, Index row) const {
+    const Run run{(unit * line.size) + line[row].first, line[row].count};
+    const Pack<T> values = source.values(run);
+    auto total = this->identity();
+    run.each([&](int lane) { total[0][lane] = values[lane]; });
+    return total;
+  }
+
+  __device__ void finish(Index unit, const std::array<Pack<T>, 1>& total) const {
+    output[unit] = this->across_lanes(total[0]);
+  }
+};
+
+template <class T>
+struct Stored {
+  const T* input;
+
+  __device__ Pack<T> values(Run run) const { return run.load(input + run.first); }
 };
 
 template <class T, class Function>
 void run(const Reduce<T, Function>& reduce) {
-  const Index parts = parts_after_pass(reduce.extent);
-  const Index size = reduce.outer * parts * reduce.inner;
-  if (parts == 1) return for_each(size, FoldPart<T, Function>{reduce, 1});
-  const auto partial = scratch<T>(size);
-  for_each(size, FoldPart<T, Function>{
-                     {reduce.input, partial.get(), reduce.outer, reduce.extent, reduce.inner}, parts});
-  run(Reduce<T, Function>{partial.get(), reduce.output, reduce.outer, parts, reduce.inner});
+  if (reduce.inner == 1) {
+    const Runs line = runs_of(reduce.extent);
+    return fold({reduce.outer, line.count()},
+                FoldLines<T, Function, Stored<T>>{{}, {reduce.input}, line, reduce.output});
+  }
+  const Runs units = runs_of(reduce.outer * reduce.inner, {reduce.inner});
+  fold({units.count(), reduce.extent, ceil_div(reduce.inner, units.length)},
+       FoldColumns<T, Function>{{}, reduce, units});
 }
 
-/// Writes [parts, terms, columns].
-template <class T, class Function, std::size_t N, std::size_t P>
-struct SumPartOfColumn {
-  SumColumns<T, Function, N, P> sum;
-  Index parts;
-
-  __device__ void operator()(Index i) const {
-    const Index columns = sum.expression.columns;
-    const Index part = i / columns;
-    const Index column = i % columns;
-    std::array<T, Function::terms> totals{};
-    POSTA_UNROLL_LOADS
-    for (Index row = part; row < sum.expression.rows; row += parts) {
-      const auto values = evaluate(sum.expression, (row * columns) + column, column,
-                                   std::make_index_sequence<N>(), std::make_index_sequence<P>());
-      for (int term = 0; term < Function::terms; ++term) totals[term] += values[term];
-    }
-    for (int term = 0; term < Function::terms; ++term)
-      sum.output[(((part * Function::terms) + term) * columns) + column] = totals[term];
-  }
-};
-
-template <class T, class Function, std::size_t N, std::size_t P>
-void run(const SumColumns<T, Function, N, P>& sum) {
-  const Index columns = sum.expression.columns;
-  const Index parts = parts_after_pass(sum.expression.rows);
-  const auto partial = scratch<T>(parts * Function::terms * columns);
-  for_each(parts * columns, SumPartOfColumn<T, Function, N, P>{{sum.expression, partial.get()}, parts});
-  run(Reduce<T, math::Add>{partial.get(), sum.output, 1, parts, Function::terms * columns});
+/// The sum of a whole map, whose values then need no memory.
+template <class T, class Function, std::size_t N>
+void run(const std::tuple<Map<T, Function, N>, Reduce<T, math::Add>>& passes) {
+  const auto& [map, sum] = passes;
+  const Runs line = runs_of(map.layout.size, {map.layout.extents[0]});
+  fold({1, line.count()}, FoldLines<T, math::Add, MapRun<T, Function, N>>{{}, {map}, line, sum.output});
 }
 
 }  // namespace posta::detail::cuda

@@ -42,7 +42,7 @@ class Staging {
     check(cudaEventRecord(buffers_[current_].emptied, gpu().stream), "cudaEventRecord");
     current_ = (current_ + 1) % buffers_.size();
     // An event that was never recorded counts as complete.
-    check(cudaEventSynchronize(buffers_[current_].emptied), "cudaEventSynchronize");
+    gpu().await(buffers_[current_].emptied);
     used_ = 0;
   }
 

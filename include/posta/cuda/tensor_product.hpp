@@ -1,6 +1,6 @@
 #pragma once
 
-#include "posta/cuda/grouping.hpp"
+#include "posta/cuda/groupings.hpp"
 #include "posta/kernels/tensor_product.hpp"
 
 namespace posta::detail::cuda {
@@ -30,24 +30,25 @@ struct ProductElement {
     const Index channel = i % width;
     const Index k = i / width % output.components;
     const Index row = i / width / output.components;
-    const auto of_item = [&](Index item) {
+    T total = 0;
+    const auto add = [&](const std::array<Index, 1>& item, Index /*count*/) {
       T sum = 0;
-      for (Index own = channel; own < product.channels; own += width) sum += terms_of(item, k, own);
-      return sum;
+      for (Index own = channel; own < product.channels; own += width) sum += terms_of(item[0], k, own);
+      total += sum;
     };
-    output.data[(row * output.row_stride) + (k * output.component_stride) + channel] =
-        output.rows != nullptr ? by_row.sum(row, T(0), of_item) : of_item(row);
+    output.rows != nullptr ? by_row.each<1>(row, add) : add({row}, 1);
+    output.data[(row * output.row_stride) + (k * output.component_stride) + channel] = total;
   }
 };
 
 template <class T>
 void run(const TensorProduct<T>& product) {
   const ProductOperand<T>& output = product.output;
-  const auto keys =
-      output.rows != nullptr ? sort_by_group(output.rows, product.items, output.row_count) : nullptr;
+  Groups by_row;
+  if (output.rows != nullptr)
+    by_row = groupings().of(GroupKeys{output.rows, product.items, output.row_count});
   const Index width = output.is_narrow ? 1 : product.channels;
-  for_each(output.row_count * output.components * width,
-           ProductElement<T>{product, {keys.get(), product.items}, width});
+  for_each(output.row_count * output.components * width, ProductElement<T>{product, by_row, width});
 }
 
 }  // namespace posta::detail::cuda

@@ -19,7 +19,7 @@ inline constexpr std::array enum_names<Activation>{"none", "relu", "leaky_relu",
 
 /// Calls `use` with the activation's functor, unless there is none.
 template <class Use>
-void with_activation(Activation activation, const Use& use) {
+POSTA_HOST_DEVICE void with_activation(Activation activation, const Use& use) {
   switch (activation) {
     case Activation::none: return;
     case Activation::relu: return use(math::Relu{});
@@ -49,7 +49,8 @@ struct Prologue {
   /// The activation's slope, or with `saved_relu` a ReLU's output. Null without an activation.
   const T* saved = nullptr;
   bool saved_relu = false;
-  /// Receives the product's gradient if `saved` is set, and may alias the incoming gradient.
+  /// Receives the product's gradient if `saved` is set, for the input's kernel in the same launch or after a
+  /// `ProloguePass`. It may alias the incoming gradient.
   T* of_product = nullptr;
   /// Null if the bias wants no gradient.
   T* bias_gradient = nullptr;

@@ -12,6 +12,20 @@ struct Copy {
   Layout<2> layout;
 };
 
+/// Writes `rows` of `width`, in which each row of `part` starts at `before` and the rest is `value`. An
+/// addend, of the output's shape, may be null.
+template <class T>
+struct Pad {
+  const T* part;
+  const T* addend;
+  T* output;
+  Index rows;
+  Index width;
+  Index before;
+  Index length;
+  T value;
+};
+
 /// A table of shape [outer, extent, inner], and `count` positions along its middle axis.
 /// A position outside the table is a ShapeError.
 struct Selection {

@@ -73,8 +73,8 @@ class AnnealingLearner final : public NetworkLearner<T> {
                           const ReadyBatch<T>& batch) {
     if (cap == 0) return temperature;
     const Tensor<T> weights = mean_weights(batch.targets, batch.mask);
-    const Tensor<T> errors = map("fit", math::WeightedSquaredError{}, mean, batch.targets, weights);
-    return map("fit", math::CappedTemperature{cap}, temperature, batch.mean_of_all(sum_to(errors, {})));
+    const Tensor<T> error = sum_of_map("fit", math::WeightedSquaredError{}, mean, batch.targets, weights);
+    return map("fit", math::CappedTemperature{cap}, temperature, batch.mean_of_all(error));
   }
 
   Annealing method_;

@@ -49,7 +49,7 @@ struct DropSoftly final : DropoutPolicy<T> {
   Tensor<T> penalty() const {
     const Tensor<T> used = slice(logits, 0, 0, std::ssize(channels));
     return sum(((sigmoid(used) * used) - softplus(used)) *
-               Tensor<T>(used.shape(), channels).to(used.device()));
+               constant_on(used.device(), Tensor<T>(used.shape(), channels)));
   }
 
   const Tensor<T>& logits;

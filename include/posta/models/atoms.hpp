@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "posta/chemistry/elements.hpp"
+#include "posta/nn/plan.hpp"
 #include "posta/ops/radius_graph.hpp"
 #include "posta/ops/reduce.hpp"
 
@@ -29,31 +30,46 @@ struct Atoms {
   /// [edges, 1].
   Tensor<T> distances;
 
-  /// From [molecules, most atoms, 4], leaving out the padding.
-  Atoms(const Tensor<T>& padded, const std::vector<Index>& elements, double cutoff, Device device) {
-    if (padded.rank() != 3)
-      fail<ShapeError>("MessagePassing: input ", padded.shape(), " is not [molecules, atoms, 4]");
-    const auto host = moved(reshape(padded, {-1, 4}), Device::cpu);
-    const Tensor<Index> rows = find_atoms(host, padded.shape(), elements, cutoff);
+  explicit Atoms(const Plan<T>& plan)
+      : kinds(plan.indices[0].values),
+        electronegativities(plan.values[0]),
+        positions(plan.values[1]),
+        graph{plan.indices[1].values, plan.indices[2].values, plan.indices[3].values, plan.indices[3].extent,
+              true} {
+    positions = positions - index_select(segment_mean(positions, graph), 0, graph.segments);
+    distances = lengths(across_edges(positions));
+  }
+
+  /// From [molecules, most atoms, 4], leaving out the rows that are no atoms.
+  static Plan<T> plan(const Tensor<T>& molecules, const std::vector<Index>& elements, double cutoff,
+                      bool is_padded) {
+    if (molecules.rank() != 3)
+      fail<ShapeError>("MessagePassing: input ", molecules.shape(), " is not [molecules, atoms, 4]");
+    const auto host = moved(reshape(molecules, {-1, 4}), Device::cpu);
+    auto [rows, kinds, graph] = find_atoms(host, molecules.shape(), elements, cutoff);
     if (is_tracing()) {
       for (const auto& [name, found] : {std::pair("atom_rows", rows),
                                         {"atom_molecules", graph.segments},
                                         {"atom_kinds", kinds},
                                         {"edge_sources", graph.sources},
                                         {"edge_destinations", graph.destinations}})
-        tracer->add(name, {padded, cutoff, elements}, found);
+        tracer->add(name, {molecules, cutoff, elements}, found);
+    }
+    Tensor<T> positions = slice(index_select(host, 0, rows), 1, 1, 4);
+    if (is_padded) {
+      graph = padded_graph(graph);
+      kinds = pad(kinds, 0, 0, graph.nodes() - rows.size());
+      positions = pad(positions, 0, 0, graph.nodes() - rows.size());
     }
     const auto of_elements = Tensor<T>::empty({std::ssize(elements), 1});
     std::ranges::transform(elements, of_elements.data(), [](Index number) {
       return static_cast<T>(electronegativity(static_cast<int>(number)));
     });
-    electronegativities = index_select(of_elements, 0, kinds).to(device);
-    kinds = kinds.to(device);
-    graph = graph.to(device);
-    positions = slice(index_select(host, 0, rows), 1, 1, 4);
-    positions = moved(positions, device);
-    positions = positions - index_select(segment_mean(positions, graph), 0, graph.segments);
-    distances = lengths(across_edges(positions));
+    return {{index_select(of_elements, 0, kinds), positions},
+            {{kinds, std::ssize(elements)},
+             {graph.sources, graph.nodes()},
+             {graph.destinations, graph.nodes()},
+             {graph.segments, graph.segment_count}}};
   }
 
   Tensor<T> across_edges(const Tensor<T>& values) const {
@@ -61,10 +77,15 @@ struct Atoms {
   }
 
  private:
-  /// Sets the kinds and the graph, on the host. Returns the rows of `host` [molecules × most atoms, 4] that
-  /// are atoms.
-  Tensor<Index> find_atoms(const Tensor<T>& host, const Shape& padded, const std::vector<Index>& elements,
-                           double cutoff) {
+  struct Found {
+    /// Those of [molecules × most atoms, 4] that are atoms.
+    Tensor<Index> rows;
+    Tensor<Index> kinds;
+    Graph graph;
+  };
+
+  static Found find_atoms(const Tensor<T>& host, const Shape& padded, const std::vector<Index>& elements,
+                          double cutoff) {
     const TracingScope one_step(nullptr);
     Scratch<Index> rows;
     Scratch<Index> molecules;
@@ -85,11 +106,11 @@ struct Atoms {
       if (!std::ranges::binary_search(molecules, molecule))
         fail<DataError>("MessagePassing: a molecule has no atoms");
     }
-    Tensor<Index> present = index_tensor(rows);
-    kinds = index_tensor(found_kinds);
-    graph = radius_graph(read_part(gather_from(host, 0, present), 1, 1, 4), cutoff, index_tensor(molecules));
+    const Tensor<Index> present = index_tensor(rows);
+    Graph graph =
+        radius_graph(read_part(gather_from(host, 0, present), 1, 1, 4), cutoff, index_tensor(molecules));
     graph.segment_count = padded[0];
-    return present;
+    return {present, index_tensor(found_kinds), graph};
   }
 };
 
@@ -101,7 +122,7 @@ Tensor<T> radial_basis(const Tensor<T>& distances, Index count, double cutoff) {
   const auto centres = Tensor<T>::empty({count});
   std::iota(centres.values().begin(), centres.values().end(), T(0));
   const double spacing = std::log(cutoff / shortest) / static_cast<double>(count - 1);
-  const Tensor<T> offsets = (log(distances / shortest) / spacing) - centres.to(distances.device());
+  const Tensor<T> offsets = (log(distances / shortest) / spacing) - constant_on(distances.device(), centres);
   return exp(-0.5 * square(offsets)) * square(1 - square(distances / cutoff));
 }
 

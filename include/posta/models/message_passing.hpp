@@ -124,7 +124,7 @@ class Interaction : public Module<T> {
 };
 
 template <class T>
-class MoleculeNetwork : public Network<T> {
+class MoleculeNetwork : public PlanningNetwork<T> {
   using Readout = MessagePassing::Readout;
 
  public:
@@ -158,7 +158,10 @@ class MoleculeNetwork : public Network<T> {
     const Tensor<T> raw_scales = slice(outputs, 1, 1, 2);
     const Tensor<T> mean = read_out(values, dropout_(features.vectors, context), atoms);
     const Gaussian<T> learned = to_gaussian(concat({mean, segment_mean(raw_scales, atoms.graph)}, 1));
-    return options_.references.empty() ? learned : with_references(learned, atoms);
+    Gaussian<T> all = options_.references.empty() ? learned : with_references(learned, atoms);
+    const Index rows = x.shape(0);
+    if (atoms.graph.segment_count == rows) return all;
+    return {slice(all.mean, 0, 0, rows), slice(all.sigma, 0, 0, rows)};
   }
 
   /// Sums over the atoms of what each knows of its neighbours. Later layers drop what the target does not
@@ -169,14 +172,17 @@ class MoleculeNetwork : public Network<T> {
     return segment_sum(reshape(scalars, {-1, options_.channels}), atoms.graph);
   }
 
-  bool takes_inputs_on_cpu() const override { return true; }
+  Plan<T> plan(const Tensor<T>& x, bool is_padded) const override {
+    return Atoms<T>::plan(input_units_.restore(x), options_.elements, options_.cutoff, is_padded);
+  }
+
   bool is_thread_safe() const override { return true; }
   /// The first channel is the atomic number.
   bool takes_noise(Index channel) const override { return channel > 0; }
 
  private:
   Atoms<T> atoms_of(const Tensor<T>& x) const {
-    return {input_units_.restore(x), options_.elements, options_.cutoff, embedding_.weight().device()};
+    return Atoms<T>(this->plan_on(embedding_.weight().device(), x));
   }
 
   AtomFeatures<T> after_layers(const Atoms<T>& atoms, std::size_t layers) const {
@@ -189,9 +195,9 @@ class MoleculeNetwork : public Network<T> {
   }
 
   Gaussian<T> with_references(const Gaussian<T>& residual, const Atoms<T>& atoms) const {
-    const auto table = Tensor<double>({std::ssize(options_.references), 1}, options_.references)
-                           .to<T>()
-                           .to(atoms.kinds.device());
+    const auto table =
+        constant_on(atoms.kinds.device(),
+                    Tensor<double>({std::ssize(options_.references), 1}, options_.references).to<T>());
     const Tensor<T> baseline =
         target_units_.standardize(segment_sum(index_select(table, 0, atoms.kinds), atoms.graph));
     const double scale =

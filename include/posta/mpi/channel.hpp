@@ -58,7 +58,8 @@ class Channel {
   template <class T>
   void start_sum(const Tensor<T>& values) {
     if (values.device() == Device::cuda && connect_gpus()) {
-      // A GPU that waited for a failed rank could not be stopped.
+      // NCCL connects at first use, and CUDA loads kernels then. Either would block on a rank that has
+      // failed.
       meet();
       return gpu_sums_->start(values.data(), values.size());
     }
@@ -115,7 +116,10 @@ class Channel {
     std::string address = gpu_network->new_address();
     broadcast(address, 0);
     meet();
-    gpu_sums_ = gpu_network->connect(address, rank(), size());
+    // Only this thread may call MPI.
+    gpu_sums_ = gpu_network->connect(address, rank(), size(), [this, own = std::this_thread::get_id()] {
+      if (std::this_thread::get_id() == own) lookout_.look();
+    });
     return true;
   }
 

@@ -96,6 +96,12 @@ class Lookout {
     }
   }
 
+  /// For a wait that is not MPI's.
+  void look() {
+    if (notice_.empty()) listen();
+    require_no_failure();
+  }
+
   /// Call this before starting an operation.
   void require_no_failure() const {
     if (!notice_.empty()) throw_notice();

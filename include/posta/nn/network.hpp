@@ -39,8 +39,22 @@ Gaussian<T> to_gaussian(const Tensor<T>& outputs, double floor = detail::sigma_f
                              " is not means and as many scales");
   }
   const Index channels = outputs.shape(-1) / 2;
-  return detail::with_positive_sigma(slice(outputs, -1, 0, channels),
-                                     slice(outputs, -1, channels, 2 * channels), floor);
+  const int axis = outputs.rank() - 1;
+  if (outputs.device() == Device::cpu) {
+    return detail::with_positive_sigma(slice(outputs, axis, 0, channels),
+                                       slice(outputs, axis, channels, 2 * channels), floor);
+  }
+  // The same, in one launch.
+  const auto mean = Tensor<T>::empty(detail::with_extent(outputs.shape(), axis, channels), outputs.device());
+  const Tensor<T> raw_scale = detail::empty_like(mean);
+  const Tensor<T> sigma = detail::empty_like(mean);
+  const detail::math::Softplus softplus{floor};
+  detail::launch_on_gpu(std::tuple(detail::part_reader(outputs, axis, 0, mean),
+                                   detail::part_reader(outputs, axis, channels, raw_scale),
+                                   detail::map_kernel(sigma, softplus, raw_scale)));
+  return {detail::record_slice(mean, outputs, axis, 0),
+          detail::record_unary("softplus", softplus, detail::record_slice(raw_scale, outputs, axis, channels),
+                               sigma)};
 }
 
 /// `head(features)`, for a network's last layer, whose last axis is means and then as many raw scales.

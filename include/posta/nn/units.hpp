@@ -24,7 +24,7 @@ struct Units {
  private:
   template <class T>
   static Tensor<T> tensor_like(const Tensor<T>& x, const std::vector<double>& values) {
-    return Tensor<double>({std::ssize(values)}, values).to<T>().to(x.device());
+    return detail::constant_on(x.device(), Tensor<double>({std::ssize(values)}, values).to<T>());
   }
 };
 

@@ -28,7 +28,7 @@ Tensor<T> causal_mask(const Tensor<T>& scores, double offset) {
   const Index keys = scores.shape(3);
   const auto later = Tensor<T>::empty({scores.shape(2), keys});
   for (Index i = 0; i < later.size(); ++i) later.data()[i] = i % keys > i / keys ? static_cast<T>(offset) : 0;
-  return later.to(scores.device());
+  return constant_on(scores.device(), later);
 }
 
 /// The masks' sum, or undefined. It is finite, so that a query with no key to see gives no NaN.

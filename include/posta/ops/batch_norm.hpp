@@ -32,14 +32,11 @@ Tensor<T> map_columns(Function function, const std::array<Tensor<T>, N>& matrice
   return output;
 }
 
-/// The sums [terms, channels] of each of the function's terms.
+/// Writes the sums [terms, channels] of each of the function's terms.
 template <class T, class Function, std::size_t N, std::size_t P>
-Tensor<T> sum_columns(Function function, const std::array<Tensor<T>, N>& matrices,
-                      const std::array<Tensor<T>, P>& vectors) {
-  auto sums = Tensor<T>::empty({Function::terms, matrices[0].shape(-1)}, matrices[0].device());
-  launch(sums.device(),
-         SumColumns<T, Function, N, P>{column_expression(function, matrices, vectors), sums.data()});
-  return sums;
+SumColumns<T, Function, N, P> column_sums(Function function, const std::array<Tensor<T>, N>& matrices,
+                                          const std::array<Tensor<T>, P>& vectors, const Tensor<T>& sums) {
+  return {column_expression(function, matrices, vectors), sums.data()};
 }
 
 /// A batch norm layer's state, and the settings of one pass.
@@ -73,22 +70,32 @@ ChannelStatistics<T> channel_statistics(const Tensor<T>& x, const Tensor<T>& wei
   FindChannelStatistics<T> task{weight.data(),     running.mean.data(),        running.variance.data(),
                                 found.mean.data(), found.inverse_sigma.data(), found.scale.data(),
                                 running.eps,       running.momentum,           running.rows};
-  Tensor<T> sum;
-  Tensor<T> sums;
-  if (running.training) {
-    // Squares about any centre give the variance, but lose precision with its distance from the mean. The
-    // mean of a sixteenth of the values is within four sigmas of the whole mean.
-    const Index sampled = ceil_div(rows, 16);
-    task.inverse_sample_count = 1 / running.share.total(sampled);
-    sum = sum_to(view(x, {sampled, channels}), {channels}).clone();
-    running.share.add_others(sum);
-    sums = sum_columns(math::DeviationAndSquare{task.inverse_sample_count}, std::array{x}, std::array{sum});
-    running.share.add_others(sums);
-    task.sum = sum.data();
-    task.deviations = sums.data();
-    task.squares = sums.data() + channels;
+  const Device device = x.device();
+  if (!running.training) {
+    launch_each(device, channels, task);
+    return found;
   }
-  launch_each(x.device(), channels, task);
+  // Squares about any centre give the variance, but lose precision with its distance from the mean. The
+  // mean of a sixteenth of the values is within four sigmas of the whole mean.
+  const Index sampled = ceil_div(rows, 16);
+  const Tensor<T> sum = empty_like(weight);
+  const auto sums = Tensor<T>::empty({2, channels}, device);
+  task.inverse_sample_count = 1 / running.share.total(sampled);
+  task.sum = sum.data();
+  task.deviations = sums.data();
+  task.squares = sums.data() + channels;
+  const Reduce<T, math::Add> sample{x.data(), sum.data(), 1, sampled, channels};
+  const auto deviations =
+      column_sums(math::DeviationAndSquare{task.inverse_sample_count}, std::array{x}, std::array{sum}, sums);
+  if (running.share.ranks == nullptr) {
+    launch(device, sample, deviations, ForEach<FindChannelStatistics<T>>{channels, task});
+    return found;
+  }
+  launch(device, sample);
+  running.share.add_others(sum);
+  launch(device, deviations);
+  running.share.add_others(sums);
+  launch_each(device, channels, task);
   return found;
 }
 
@@ -121,17 +128,19 @@ Tensor<T> batch_norm(const Tensor<T>& x, const Tensor<T>& weight, const Tensor<T
     // Before `operands`, whose copy of the gradient would make it count as shared.
     Tensor<T> of_input = to.wants(x_input) ? reuse_or_allocate(gradient) : Tensor<T>();
     const std::array operands{gradient, input};
-    const auto sums = sum_columns(math::RescaleSlopeInBiasAndScale{rescale}, operands, coefficients);
     const Index channels = inverse_sigma.size();
+    const auto sums = Tensor<T>::empty({2, channels}, gradient.device());
     Tensor<T> of_weight = empty_like(inverse_sigma);
     Tensor<T> of_bias = empty_like(inverse_sigma);
     const Tensor<T> terms = empty_like(sums);
     const Tensor<T> mean_term = view(terms, {channels});
     const Tensor<T> variance_term = view(terms, {channels}, channels);
-    launch_each(
-        gradient.device(), channels,
-        FindChannelGradients<T>{sums.data(), sums.data() + channels, inverse_sigma.data(), per_row,
-                                of_weight.data(), of_bias.data(), mean_term.data(), variance_term.data()});
+    const FindChannelGradients<T> task{sums.data(),      sums.data() + channels, inverse_sigma.data(),
+                                       per_row,          of_weight.data(),       of_bias.data(),
+                                       mean_term.data(), variance_term.data()};
+    launch(gradient.device(),
+           column_sums(math::RescaleSlopeInBiasAndScale{rescale}, operands, coefficients, sums),
+           ForEach<FindChannelGradients<T>>{channels, task});
     // Another rank may want the input's gradient even if this one does not.
     if (per_row > 0) share.add_others(terms);
     if (to.wants(x_input)) {

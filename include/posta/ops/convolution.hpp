@@ -12,14 +12,17 @@ template <class T>
 struct ConvKernels {
   ConvGeometry geometry;
 
-  void forward(const Tensor<T>& x, const T* weight, T* output, const Epilogue<T>& epilogue) const {
-    launch(x.device(), ConvForward<T>{geometry, x.data(), weight, output, epilogue});
+  ConvForward<T> forward(const T* x, const T* weight, T* output, const Epilogue<T>& epilogue) const {
+    return {geometry, x, weight, output, epilogue};
   }
-  void backward_input(const Tensor<T>& weight, const T* gradient, const T* addend, T* of_input) const {
-    launch(weight.device(), ConvBackwardInput<T>{geometry, gradient, weight.data(), of_input, addend});
+
+  ConvBackwardInput<T> backward_input(const T* weight, const T* gradient, const T* addend,
+                                      T* of_input) const {
+    return {geometry, gradient, weight, of_input, addend};
   }
-  void backward_weight(const Tensor<T>& x, const ProloguePass<T>& pass, T* of_weight) const {
-    launch(x.device(), ConvBackwardWeight<T>{geometry, x.data(), pass.gradient, of_weight, pass.prologue});
+
+  ConvBackwardWeight<T> backward_weight(const T* x, const ProloguePass<T>& pass, T* of_weight) const {
+    return {geometry, x, pass.gradient, of_weight, pass.prologue};
   }
 };
 
@@ -53,7 +56,7 @@ Tensor<T> depthwise_convolution(const char* operation, const ConvGeometry& geome
   if (const Index copies = geometry.out_channels / x.shape(-1); copies > 1) {
     const auto sources = Tensor<Index>::empty({geometry.out_channels});
     for (Index i = 0; i < sources.size(); ++i) sources.data()[i] = i / copies;
-    x = index_select(x, -1, sources.to(x.device()));
+    x = index_select(x, -1, constant_on(x.device(), sources));
   }
   return contract(operation, DepthwiseProduct{geometry, {x.shape(), weight.shape(), shape}}, output_operand,
                   Triple<T>{{x, weight, {}}});
@@ -66,7 +69,7 @@ Tensor<T> block_diagonal(const Tensor<T>& weight, Index groups, Index merged) {
   const Index out = weight.shape(-1);
   const auto mask = Tensor<T>::zeros({merged, 1, out});
   for (Index channel = 0; channel < out; ++channel) mask(channel / (out / groups) % merged, 0, channel) = 1;
-  return reshape(reshape(weight, {-1, 1, in, out}) * mask.to(weight.device()),
+  return reshape(reshape(weight, {-1, 1, in, out}) * constant_on(weight.device(), mask),
                  with_extent(weight.shape(), -2, merged * in));
 }
 

@@ -50,9 +50,12 @@ struct FusableProduct {
   Tensor<T> operator()(std::size_t open, const Triple<T>& operands) const {
     const auto& [x, weight, y] = operands;
     Tensor<T> result = empty_operand(shapes, open, operands);
-    if (open == output_operand) kernels.forward(x, weight.data(), result.data(), Epilogue<T>{});
-    if (open == input_operand) kernels.backward_input(weight, y.data(), nullptr, result.data());
-    if (open == weight_operand) kernels.backward_weight(x, prologue_pass<T>({}, y), result.data());
+    const Device device = result.device();
+    if (open == output_operand) launch(device, kernels.forward(x.data(), weight.data(), result.data(), {}));
+    if (open == input_operand)
+      launch(device, kernels.backward_input(weight.data(), y.data(), nullptr, result.data()));
+    if (open == weight_operand)
+      launch(device, kernels.backward_weight(x.data(), prologue_pass<T>({}, y), result.data()));
     return result;
   }
 
@@ -88,13 +91,17 @@ struct FusedProductRule {
     Tensor<T> of_bias = allocate_if_wanted(bias);
     const ProloguePass<T> prologue_pass = FusableProduct<Kernels>::template prologue_pass<T>(
         {data_or_null(saved), saved_relu, data_or_null(of_product), data_or_null(of_bias)}, gradient);
+    const Tensor<T> addend = to.wants(input) ? to.take_back(input) : Tensor<T>();
+    const auto for_weight = kernels.backward_weight(x.data(), prologue_pass, data_or_null(of_weight));
+    const auto for_input = kernels.backward_input(w.data(), prologue_pass.result(), data_or_null(addend),
+                                                  data_or_null(of_input));
+    const Device device = gradient.device();
     if (to.wants(weight)) {
-      kernels.backward_weight(x, prologue_pass, of_weight.data());
+      to.wants(input) ? launch(device, for_weight, for_input) : launch(device, for_weight);
     } else {
-      launch(gradient.device(), prologue_pass);
+      launch(device, prologue_pass);
+      if (to.wants(input)) launch(device, for_input);
     }
-    if (to.wants(input))
-      kernels.backward_input(w, prologue_pass.result(), data_or_null(to.take_back(input)), of_input.data());
     to.give(input, std::move(of_input));
     to.give(weight, std::move(of_weight));
     to.give(bias, std::move(of_bias));
@@ -127,8 +134,9 @@ Tensor<T> fused_product(const char* operation, const Kernels& kernels, const Sha
   // ReLU's slope is the same function of its output as of its input.
   const bool saves_relu = needs_slope && activation == Activation::relu && !residual.defined();
   const Tensor<T> slope = needs_slope && !saves_relu ? empty_like(output) : Tensor<T>();
-  kernels.forward(x, weight.data(), output.data(),
-                  Epilogue<T>{data_or_null(bias), activation, data_or_null(residual), data_or_null(slope)});
+  launch(x.device(),
+         kernels.forward(x.data(), weight.data(), output.data(),
+                         {data_or_null(bias), activation, data_or_null(residual), data_or_null(slope)}));
   if (!is_recorded(x, weight, bias, residual)) return output;
   FusedProductRule<T, Kernels> rule{
       operation, kernels, x.detach(), weight.detach(), saves_relu ? output : slope, saves_relu};

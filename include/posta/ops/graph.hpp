@@ -26,7 +26,9 @@ struct Graph {
   Index edges() const { return sources.size(); }
 
   Graph to(Device device) const {
-    return {sources.to(device), destinations.to(device), segments.to(device), segment_count, undirected};
+    return {detail::indices_on(device, sources, nodes()), detail::indices_on(device, destinations, nodes()),
+            detail::indices_on(device, segments, std::clamp<Index>(segment_count, 0, nodes())), segment_count,
+            undirected};
   }
 };
 

@@ -14,6 +14,20 @@ inline Selection select_along(const Shape& table, int axis, const Tensor<Index>&
           .inner = axes_of(table, axis + 1).size()};
 }
 
+/// `copy_from`, for positions along an axis of `extent`. A GPU then need not sort them to sum by them.
+inline void copy_indices(const Tensor<Index>& destination, const Tensor<Index>& source, Index extent) {
+  if (source.device() != Device::cpu || destination.device() == Device::cpu || source.size() == 0)
+    return destination.copy_from(source);
+  accelerator().upload_indices(destination.data(), source.values(), extent);
+}
+
+inline Tensor<Index> indices_on(Device device, const Tensor<Index>& indices, Index extent) {
+  if (indices.device() == device) return indices;
+  auto placed = Tensor<Index>::empty(indices.shape(), device);
+  copy_indices(placed, indices, extent);
+  return placed;
+}
+
 template <class T>
 Tensor<T> gather_from(const Tensor<T>& table, int axis, const Tensor<Index>& indices) {
   if (is_tracing())
@@ -64,7 +78,7 @@ Tensor<T> reversed(const Tensor<T>& x, int axis) {
   if (is_tracing()) return traced<T>("reversed", {x, axis}, [&] { return reversed(x, axis); });
   const auto backwards = Tensor<Index>::empty({x.shape(axis)});
   std::iota(backwards.values().rbegin(), backwards.values().rend(), 0);
-  return index_select(x, axis, backwards.to(x.device()));
+  return index_select(x, axis, constant_on(x.device(), backwards));
 }
 
 /// With the last slice of an axis repeated until its extent is a multiple.
@@ -76,7 +90,7 @@ Tensor<T> repeat_edge(const Tensor<T>& x, int axis, Index multiple) {
   if (extent % multiple == 0) return x;
   const auto sources = Tensor<Index>::full({ceil_div(extent, multiple) * multiple}, extent - 1);
   std::iota(sources.data(), sources.data() + extent, 0);
-  return index_select(x, axis, sources.to(x.device()));
+  return index_select(x, axis, constant_on(x.device(), sources));
 }
 
 /// The mean of what `map` makes of images and, mirrored back, of their mirror images.

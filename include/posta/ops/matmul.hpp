@@ -44,15 +44,16 @@ struct LinearKernels {
   Index in;
   Index out;
 
-  void forward(const Tensor<T>& x, const T* weight, T* output, const Epilogue<T>& epilogue) const {
-    launch(x.device(), Gemm<T>{{x.data()}, {weight}, output, rows, out, in, 1, epilogue});
+  Gemm<T> forward(const T* x, const T* weight, T* output, const Epilogue<T>& epilogue) const {
+    return {{x}, {weight}, output, rows, out, in, 1, epilogue};
   }
-  void backward_input(const Tensor<T>& weight, const T* gradient, const T* addend, T* of_input) const {
-    launch(weight.device(),
-           Gemm<T>{{gradient}, {weight.data(), true}, of_input, rows, in, out, 1, {.residual = addend}});
+
+  Gemm<T> backward_input(const T* weight, const T* gradient, const T* addend, T* of_input) const {
+    return {{gradient}, {weight, true}, of_input, rows, in, out, 1, {.residual = addend}};
   }
-  void backward_weight(const Tensor<T>& x, const ProloguePass<T>& gradient, T* of_weight) const {
-    launch(x.device(), LinearBackwardWeight<T>{gradient, x.data(), in, of_weight});
+
+  LinearBackwardWeight<T> backward_weight(const T* x, const ProloguePass<T>& gradient, T* of_weight) const {
+    return {gradient, x, in, of_weight};
   }
 };
 

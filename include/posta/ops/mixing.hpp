@@ -52,10 +52,10 @@ Tensor<T> mix(const char* operation, const Tensor<T>& x, int axis, Mixing mixing
 
   const Device device = x.device();
   const auto output = Tensor<T>::empty(with_extent(x.shape(), axis, mixing.results), device);
-  launch(device,
-         MixSlices<T>{starts.to(device).data(), positions.to(device).data(), weights.to(device).data(),
-                      x.data(), output.data(), axes_of(x.shape(), 0, axis).size(), mixing.sources,
-                      mixing.results, axes_of(x.shape(), axis + 1).size()});
+  launch(device, MixSlices<T>{constant_on(device, starts).data(), constant_on(device, positions).data(),
+                              constant_on(device, weights).data(), x.data(), output.data(),
+                              axes_of(x.shape(), 0, axis).size(), mixing.sources, mixing.results,
+                              axes_of(x.shape(), axis + 1).size()});
   return record(operation, output, {x},
                 [operation, axis, mixing = std::move(mixing)](const Tensor<T>& gradient, auto& to) {
                   to.give(0, mix(operation, gradient, axis, mixing.transposed()));

@@ -39,7 +39,7 @@ Tensor<T> unfused_max_pool(const Tensor<T>& x, int axis, const ConvAxis& along) 
     const Index source = (i / along.taps * along.stride) + (i % along.taps) - along.padding;
     windows.data()[i] = std::clamp<Index>(source, 0, along.input - 1);
   }
-  return amax(index_select(x, axis, windows.to(x.device())), axis + 1);
+  return amax(index_select(x, axis, constant_on(x.device(), windows)), axis + 1);
 }
 
 inline Mixing averaging(const ConvAxis& axis) {

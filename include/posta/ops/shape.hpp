@@ -68,12 +68,22 @@ template <class T>
 void give_part(InputGradients<T>& to, int axis, Index begin, const Tensor<T>& gradient) {
   const Index end = begin + gradient.shape(axis);
   const Index extent = to.shape(0)[axis];
+  if (to.records()) return to.give(0, pad(gradient, axis, begin, extent - end));
+  Tensor<T> whole = to.take_back(0);
+  if (!whole.defined() || 2 * (end - begin) >= extent)
+    return to.give(0, padded<T>(gradient, axis, begin, extent - end, 0, whole));
   // Many small slices, as of a series' steps, would each pay for a pass over the whole.
-  Tensor<T> whole = to.records() || 2 * (end - begin) >= extent ? Tensor<T>() : to.take_back(0);
-  if (!whole.defined()) return to.give(0, pad(gradient, axis, begin, extent - end));
   if (!TensorAccess::is_sole_owner(whole)) whole = whole.clone();
   write_part(whole, axis, begin, added(read_part(whole, axis, begin, end), gradient));
   to.give(0, std::move(whole));
+}
+
+/// Gives `part` the history of a slice of `x`.
+template <class T>
+Tensor<T> record_slice(Tensor<T> part, const Tensor<T>& x, int axis, Index begin) {
+  return record("slice", std::move(part), {x}, [axis, begin](const Tensor<T>& gradient, auto& to) {
+    if (to.wants(0)) give_part(to, axis, begin, gradient);
+  });
 }
 
 }  // namespace detail
@@ -95,10 +105,7 @@ Tensor<T> slice(const Tensor<T>& x, int axis, Index begin, Index end) {
     detail::fail<ShapeError>("slice: ", begin, " to ", end, " is not a range of axis ", axis, " in ",
                              x.shape());
   }
-  auto rule = [axis, first](const Tensor<T>& gradient, auto& to) {
-    if (to.wants(0)) detail::give_part(to, axis, first, gradient);
-  };
-  return detail::record("slice", detail::read_part(x, axis, first, last), {x}, rule);
+  return detail::record_slice(detail::read_part(x, axis, first, last), x, axis, first);
 }
 
 /// Consecutive slices of the given sizes, which must add up to the axis.
@@ -185,9 +192,7 @@ Tensor<T> pad(const Tensor<T>& x, int axis, Index before, Index after, double va
   if (before < 0 || after < 0)
     detail::fail<ShapeError>("pad: cannot pad by ", before, " and ", after, "; slice crops");
   const Index end = before + x.shape(axis);
-  const auto padded =
-      Tensor<T>::full(detail::with_extent(x.shape(), axis, end + after), static_cast<T>(value), x.device());
-  detail::write_part(padded, axis, before, x);
+  const Tensor<T> padded = detail::padded(x, axis, before, after, static_cast<T>(value));
   return detail::record("pad", padded, {x}, [axis, before, end](const Tensor<T>& gradient, auto& to) {
     to.give(0, slice(gradient, axis, before, end));
   });

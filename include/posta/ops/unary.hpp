@@ -15,14 +15,19 @@ Tensor<T> chain(const char* operation, const Function& function, const Tensor<T>
                       math::slope_from_output<Function> ? to.output(saved) : to.input(0, saved));
 }
 
+/// Gives `y` the history of `function(x)`.
 template <class T, class Function>
-Tensor<T> unary(const char* operation, const Function& function, const Tensor<T>& x) {
-  Tensor<T> y = map(operation, function, x);
+Tensor<T> record_unary(const char* operation, const Function& function, const Tensor<T>& x, Tensor<T> y) {
   if (!is_recorded(x)) return y;
   const Tensor<T> saved = math::slope_from_output<Function> ? y : x.detach();
   return record(operation, y, {x}, [=](const Tensor<T>& gradient, auto& to) {
     to.give(0, chain(operation, function, gradient, saved, to));
   });
+}
+
+template <class T, class Function>
+Tensor<T> unary(const char* operation, const Function& function, const Tensor<T>& x) {
+  return record_unary(operation, function, x, map(operation, function, x));
 }
 
 }  // namespace detail

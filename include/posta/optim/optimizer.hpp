@@ -44,8 +44,8 @@ Scratch<Trained<T>> with_gradients(const std::vector<NamedTensor<T>>& parameters
 /// Leaves the gradients' joint norm and clip factor in `scalars`.
 template <class T>
 void begin_step(const Scratch<Trained<T>>& parameters, const Tensor<double>& scalars, double max_norm) {
-  launch(scalars.device(), AddSquares<T>{parameters, scalars.data() + StepScalars::squared_norm});
-  launch_each(scalars.device(), 1, BeginStep{scalars.data(), max_norm});
+  launch(scalars.device(), AddSquares<T>{parameters, scalars.data() + StepScalars::squared_norm},
+         ForEach<BeginStep>{1, {scalars.data(), max_norm}});
 }
 
 struct OptimizerAccess;

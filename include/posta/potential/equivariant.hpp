@@ -8,19 +8,12 @@
 #include "posta/nn/embedding.hpp"
 #include "posta/nn/network.hpp"
 #include "posta/ops/reduce.hpp"
+#include "posta/potential/atom_graph.hpp"
 #include "posta/potential/form.hpp"
-#include "posta/potential/neighbours.hpp"
 #include "posta/potential/products.hpp"
 
 // A potential's network.
 namespace posta::detail {
-
-/// A potential's targets are [structures, slots, 3], in which each quantity has a channel, and the first few
-/// of the slots. Errors add up over the atoms, so the energy and the virial are divided by the root of their
-/// number.
-enum Quantity : std::uint8_t { energy_channel, force_channel, virial_channel, quantity_count };
-
-constexpr Index slots_for(Index atoms) { return std::max<Index>(3 * atoms, 9); }
 
 /// What the layers know of each pair.
 template <class T>
@@ -112,7 +105,7 @@ class AtomTap {
 };
 
 template <class T>
-class EquivariantNetwork : public Network<T> {
+class EquivariantNetwork : public PlanningNetwork<T> {
  public:
   EquivariantNetwork(const PotentialForm& form, Random& random)
       : form_(form),
@@ -133,14 +126,12 @@ class EquivariantNetwork : public Network<T> {
   }
 
   Gaussian<T> forward(const Tensor<T>& x, const Context& /*context*/) const override {
-    const AtomGraph<T> atoms(x, std::ssize(form_.elements), embedding_.weight().device());
+    const AtomGraph<T> atoms(this->plan_on(embedding_.weight().device(), x));
     const Graph& graph = atoms.graph;
     const auto [invariants, energies, slopes] = differentiated(atoms);
     AtomTap<T>::offer(invariants);
     const Tensor<T> forces = index_sum(slopes, 0, atoms.firsts, graph.nodes()) -
                              index_sum(slopes, 0, atoms.seconds, graph.nodes());
-    const Tensor<T> roots = sqrt(index_tensor(atoms.sizes).template to<T>()).to(forces.device());
-    const Tensor<T> per_root = 1 / reshape(roots, {-1, 1});
     // Sigma learns from the energy's features, and has no say in them.
     const Tensor<T> raw_scales = sigma_(sigma_hidden_(invariants.detach(), {.activation = Activation::silu}));
     const Tensor<T> sigmas = with_positive_sigma<T>({}, raw_scales, 1e-4).sigma;
@@ -148,15 +139,20 @@ class EquivariantNetwork : public Network<T> {
     const auto column = [](const Tensor<T>& all, Index quantity, Index copies) {
       return broadcast_to(slice(all, 1, quantity, quantity + 1), {all.shape(0), copies});
     };
-    const Tensor<Index> places = places_in_slots(atoms.sizes).to(forces.device());
-    return {in_slots({segment_sum(energies, graph) * per_root, forces, virials(atoms, slopes) * per_root},
-                     places),
+    return {in_slots({segment_sum(energies, graph) * atoms.per_root, forces,
+                      virials(atoms, slopes) * atoms.per_root},
+                     atoms.places),
             in_slots({column(of_structures, energy_channel, 1), column(sigmas, force_channel, 3),
                       column(of_structures, virial_channel, 9)},
-                     places)};
+                     atoms.places)};
   }
 
-  bool takes_inputs_on_cpu() const override { return true; }
+  Plan<T> plan(const Tensor<T>& x, bool is_padded) const override {
+    AtomPairs<T> pairs(x, std::ssize(form_.elements));
+    if (is_padded) pairs.add_spares(form_.cutoff);
+    return AtomGraph<T>::plan(pairs, std::ssize(form_.elements));
+  }
+
   bool takes_noise(Index channel) const override { return channel >= 2; }
 
  private:
@@ -191,14 +187,16 @@ class EquivariantNetwork : public Network<T> {
         concat(harmonics(Tensor<T>::ones({1, pairs}, device), axes[0], axes[1], axes[2], form_.degree), 0);
     const auto parities = Tensor<T>::empty({there.shape(0), 1});
     for (Index i = 0; i < parities.size(); ++i) parities.data()[i] = degree_of(i) % 2 == 0 ? 1 : -1;
-    const Tensor<T> both = reshape(concat({there, there * parities.to(device)}, 0), {2, there.size()});
+    const Tensor<T> both =
+        reshape(concat({there, there * constant_on(device, parities)}, 0), {2, there.size()});
 
     // Gaussians, evenly spaced in the root of the distance.
     const auto centres = Tensor<T>::empty({form_.basis, 1});
     std::iota(centres.values().begin(), centres.values().end(), T(0));
     const double shortest = std::sqrt(0.5);
     const double spacing = (std::sqrt(form_.cutoff) - shortest) / static_cast<double>(form_.basis - 1);
-    const Tensor<T> basis = exp(-0.5 * square(((sqrt(lengths) - shortest) / spacing) - centres.to(device)));
+    const Tensor<T> basis =
+        exp(-0.5 * square(((sqrt(lengths) - shortest) / spacing) - constant_on(device, centres)));
     const Tensor<T> inside = relu(1 - square(square(lengths / form_.cutoff)));
     return {reshape(permute(both, {1, 0}), {there.shape(0), 2 * pairs}),
             radial_(permute(basis, {1, 0}), {.activation = Activation::silu}) *
@@ -208,28 +206,13 @@ class EquivariantNetwork : public Network<T> {
   /// [structures, 9]: the energy's derivative in the strain.
   static Tensor<T> virials(const AtomGraph<T>& atoms, const Tensor<T>& slopes) {
     const Graph& graph = atoms.graph;
-    if (!atoms.has_cells) return Tensor<T>::zeros({graph.segment_count, 9}, slopes.device());
+    if (atoms.structure_of_pair.size() == 0)
+      return Tensor<T>::zeros({graph.segment_count, 9}, slopes.device());
     const Index pairs = slopes.shape(0);
     const Tensor<T> products =
         reshape(permute(atoms.vectors, {1, 0}), {3, 1, pairs}) * permute(slopes, {1, 0});
-    return index_sum(permute(reshape(products, {9, pairs}), {1, 0}), 0,
-                     gather_from(graph.segments, 0, atoms.firsts), graph.segment_count);
-  }
-
-  /// Where each slot finds its value among all the energies, forces and virials. A spare one takes the first.
-  static Tensor<Index> places_in_slots(const std::vector<Index>& sizes) {
-    const Index rows = std::ssize(sizes);
-    const Index slots = slots_for(std::ranges::max(sizes));
-    auto places = Tensor<Index>::zeros({rows, slots, quantity_count});
-    Index next = 0;
-    for (const Quantity quantity : {energy_channel, force_channel, virial_channel}) {
-      for (Index row = 0; row < rows; ++row) {
-        const Index used = std::array<Index, 3>{1, 3 * sizes[row], 9}[quantity];
-        for (Index slot = 0; slot < used; ++slot)
-          places.data()[(((row * slots) + slot) * quantity_count) + quantity] = next++;
-      }
-    }
-    return places;
+    return index_sum(permute(reshape(products, {9, pairs}), {1, 0}), 0, atoms.structure_of_pair,
+                     graph.segment_count);
   }
 
   static Tensor<T> in_slots(std::vector<Tensor<T>> quantities, const Tensor<Index>& places) {

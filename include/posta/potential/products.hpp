@@ -67,8 +67,9 @@ struct CoupledProduct {
     Tensor<T> output = empty_operand(shapes, open, operands);
     const Device device = output.device();
     const auto& table = coupling->table(open);
-    const typename Coupling<T>::Table placed{table.starts.to(device), table.components.to(device),
-                                             table.coefficients.to(device)};
+    const typename Coupling<T>::Table placed{constant_on(device, table.starts),
+                                             constant_on(device, table.components),
+                                             constant_on(device, table.coefficients)};
     TensorProduct<T> product{items,
                              channels(),
                              {},

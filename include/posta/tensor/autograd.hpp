@@ -83,7 +83,7 @@ class BackwardPass {
     }
     const RecordingScope scope(records_);
     deliver("backward", TensorAccess::node(result),
-            gradient.defined() ? gradient.detach() : Tensor<T>::ones(result.shape(), result.device()));
+            gradient.defined() ? gradient.detach() : view(constant_like(result, 1), result.shape()));
     while (!pending_.empty()) {
       const auto latest = pending_.extract(std::prev(pending_.end()));
       pass_through(latest.mapped().node, latest.mapped().gradient);

@@ -30,9 +30,14 @@ template <class T, class... Others>
 }
 
 template <class Function, class T, class... Inputs>
+Map<T, Function, sizeof...(Inputs)> map_kernel(const Tensor<T>& output, const Function& function,
+                                               const Inputs&... inputs) {
+  return {function, {inputs.data()...}, output.data(), map_layout(output, inputs...)};
+}
+
+template <class Function, class T, class... Inputs>
 void map_into(const Tensor<T>& output, const Function& function, const Inputs&... inputs) {
-  launch(output.device(), Map<T, Function, sizeof...(Inputs)>{
-                              function, {inputs.data()...}, output.data(), map_layout(output, inputs...)});
+  launch(output.device(), map_kernel(output, function, inputs...));
 }
 
 /// `function` of the inputs' elements, broadcast together.
@@ -43,6 +48,18 @@ Tensor<T> map(const char* operation, const Function& function, const Tensor<T>& 
   map_into(output, function, first, others...);
   if (is_tracing()) tracer->add(operation, {function, first, others...}, output);
   return output;
+}
+
+/// The sum of all that `map` would give.
+template <class Function, class T, class... Others>
+Tensor<T> sum_of_map(const char* operation, const Function& function, const Tensor<T>& first,
+                     const Others&... others) {
+  const Tensor<T> terms = map_output(operation, first, others...);
+  auto sum = Tensor<T>::empty({}, terms.device());
+  launch(sum.device(), map_kernel(terms, function, first, others...),
+         Reduce<T, math::Add>{terms.data(), sum.data(), 1, terms.size(), 1});
+  if (is_tracing()) tracer->add(operation, {function, first, others...}, sum);
+  return sum;
 }
 
 template <class T>
@@ -56,10 +73,11 @@ Tensor<T> reuse_or_allocate(const Tensor<T>& gradient) {
   return TensorAccess::is_sole_owner(gradient) ? gradient : empty_like(gradient);
 }
 
-/// A single number that broadcasts with `like`.
+/// A single number that broadcasts with `like`. Nothing may write to it.
 template <class T>
 Tensor<T> constant_like(const Tensor<T>& like, double value) {
-  return Tensor<T>::full({}, static_cast<T>(value), like.device());
+  auto number = Tensor<T>::full({}, static_cast<T>(value));
+  return like.device() == Device::cpu ? std::move(number) : constant_on(like.device(), number);
 }
 
 /// Folds `x` down to `shape`, which must broadcast to its own.
@@ -107,14 +125,23 @@ Tensor<T> expand_to(const Tensor<T>& x, const Shape& shape) {
   return x.shape() == shape ? x.detach() : read_strided(x, shape, broadcast_strides(x.shape(), shape.rank()));
 }
 
+/// Fills `part` from the positions of one axis that start at `begin`.
+template <class T>
+Copy<T> part_reader(const Tensor<T>& whole, int axis, Index begin, const Tensor<T>& part) {
+  const Strides strides = strides_of(whole.shape());
+  return {whole.data() + (begin * strides[axis]), part.data(),
+          make_layout<2>(part.shape(), {strides, strides_of(part.shape())})};
+}
+
 /// Positions `begin` to `end` of one axis, counted from the front. On the first axis, a view.
 template <class T>
 Tensor<T> read_part(const Tensor<T>& whole, int axis, Index begin, Index end) {
   if (is_tracing())
     return traced<T>("slice", {whole, axis, begin, end}, [&] { return read_part(whole, axis, begin, end); });
   if (axis == 0) return view_rows(whole, begin, end);
-  const Strides strides = strides_of(whole.shape());
-  return read_strided(whole, with_extent(whole.shape(), axis, end - begin), strides, begin * strides[axis]);
+  auto part = Tensor<T>::empty(with_extent(whole.shape(), axis, end - begin), whole.device());
+  launch(part.device(), part_reader(whole, axis, begin, part));
+  return part;
 }
 
 template <class T>
@@ -122,6 +149,18 @@ void write_part(const Tensor<T>& whole, int axis, Index begin, const Tensor<T>& 
   const Strides strides = strides_of(whole.shape());
   const auto layout = make_layout<2>(part.shape(), {strides_of(part.shape()), strides});
   launch(whole.device(), Copy<T>{part.data(), whole.data() + (begin * strides[axis]), layout});
+}
+
+/// With `before` and `after` copies of `value` at the ends of an axis, plus the addend if that is defined.
+template <class T>
+Tensor<T> padded(const Tensor<T>& x, int axis, Index before, Index after, T value,
+                 const Tensor<T>& addend = {}) {
+  const Index extent = before + x.shape(axis) + after;
+  const Index inner = axes_of(x.shape(), axis + 1).size();
+  auto output = Tensor<T>::empty(with_extent(x.shape(), axis, extent), x.device());
+  launch(x.device(), Pad<T>{x.data(), data_or_null(addend), output.data(), axes_of(x.shape(), 0, axis).size(),
+                            extent * inner, before * inner, x.shape(axis) * inner, value});
+  return output;
 }
 
 }  // namespace posta::detail

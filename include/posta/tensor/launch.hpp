@@ -1,5 +1,7 @@
 #pragma once
 
+#include <tuple>
+
 #include "posta/core/device.hpp"
 #include "posta/cpu/build_advice.hpp"
 #include "posta/cpu/columns.hpp"
@@ -17,13 +19,27 @@
 
 namespace posta::detail {
 
-/// The one place that asks which device is to compute.
 template <class Kernel>
-void launch(Device device, const Kernel& kernel) {
-  if (device == Device::cpu) return cpu::run(kernel);
+void launch_on_gpu(const Kernel& kernel) {
   if (cuda_kernel<Kernel> == nullptr)
     fail("the CUDA back end has no kernel for this operation or type; run it on the CPU");
   cuda_kernel<Kernel>(kernel);
+}
+
+/// The one place that asks which device is to compute.
+template <class Kernel>
+void launch(Device device, const Kernel& kernel) {
+  device == Device::cpu ? cpu::run(kernel) : launch_on_gpu(kernel);
+}
+
+/// Kernels in turn, which a GPU does in one launch. What one writes only for the next may then be left
+/// unwritten.
+template <class First, class Second, class... Others>
+void launch(Device device, const First& first, const Second& second, const Others&... others) {
+  if (device != Device::cpu) return launch_on_gpu(std::tuple(first, second, others...));
+  cpu::run(first);
+  cpu::run(second);
+  (cpu::run(others), ...);
 }
 
 /// Says once if the compiler's flags will make training on `device` slow.

@@ -22,6 +22,16 @@ inline void outside_recording(std::function<void()> work) {
   work_after_replay->push_back(std::move(work));
 }
 
+inline constexpr std::size_t most_replayed_cases = 32;
+
+struct ReplayAccess {
+  /// For a step that also reads tensors which `variant` stands for. Each variant is recorded apart.
+  template <class Kind>
+  static void run(Kind& replay, const typename Kind::Inputs& inputs, const void* variant) {
+    replay.run(inputs, variant);
+  }
+};
+
 }  // namespace detail
 
 /// Runs a step, such as forward, backward and the optimiser's. On a GPU it records the step as a CUDA graph
@@ -39,13 +49,19 @@ class Replay {
 
   /// The step's result, without history. The next call may write over it, and over the step's gradients.
   /// Inputs may be undefined.
-  Tensor<T> operator()(const Inputs& inputs) {
+  Tensor<T> operator()(const Inputs& inputs) { return run(inputs, nullptr); }
+
+ private:
+  friend struct detail::ReplayAccess;
+
+  Tensor<T> run(const Inputs& inputs, const void* variant) {
     const bool is_nested = detail::ClearedLeaves<T>::current != nullptr || detail::recording_pool != nullptr;
     if (is_nested) return step_(inputs).detach();
     const detail::ClearedLeaves<T> cleared;
     if (!are_on_gpu(inputs)) return step_(inputs).detach();
-    const auto known = std::ranges::find_if(cases_, [&](const Case& one) { return one.fits(inputs); });
-    if (known == cases_.end()) return run_first(inputs);
+    const auto known = std::ranges::find_if(
+        cases_, [&](const Case& one) { return one.variant == variant && one.fits(inputs); });
+    if (known == cases_.end()) return run_first(inputs, variant);
     if (!known->affordable) return step_(inputs).detach();
 
     if (!known->replay) record(*known, cleared);
@@ -58,11 +74,9 @@ class Replay {
     return known->result;
   }
 
- private:
-  static constexpr std::size_t most_cases = 8;
-
   struct Case {
     Inputs inputs;
+    const void* variant;
     bool affordable = false;
     std::function<void()> replay{};
     detail::HostWork afterwards{};
@@ -87,9 +101,9 @@ class Replay {
   }
 
   /// The first run is not recorded, because cuBLAS and cuDNN make their plans in it.
-  Tensor<T> run_first(const Inputs& inputs) {
-    if (cases_.size() == most_cases) return step_(inputs).detach();
-    Case fresh{inputs};
+  Tensor<T> run_first(const Inputs& inputs, const void* variant) {
+    if (cases_.size() == detail::most_replayed_cases) return step_(inputs).detach();
+    Case fresh{inputs, variant};
     for (Tensor<T>& input : fresh.inputs) {
       if (input.defined()) input = input.clone();
     }

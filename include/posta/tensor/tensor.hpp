@@ -201,7 +201,22 @@ struct TensorAccess {
   static Tensor<T> view(const Tensor<T>& tensor, const Shape& shape, Index offset) {
     return Tensor<T>(std::shared_ptr<T>(tensor.data_, tensor.data() + offset), shape, tensor.device_);
   }
+
+  template <class T>
+  static Tensor<T> on_gpu(const std::shared_ptr<void>& memory, const Shape& shape) {
+    return Tensor<T>(std::static_pointer_cast<T>(memory), shape, Device::cuda);
+  }
 };
+
+/// `to(device)`, for values of the host's that nothing will write to. A GPU keeps small ones, so a step does
+/// not upload them again.
+template <class T>
+[[gnu::noinline]] Tensor<T> constant_on(Device device, const Tensor<T>& values) {
+  if (device == Device::cpu || values.size() == 0 || values.size() > 4096) return values.to(device);
+  return TensorAccess::on_gpu<T>(
+      accelerator().constant({reinterpret_cast<const char*>(values.data()), values.size() * sizeof(T)}),
+      values.shape());
+}
 
 /// The values from `offset` on under another shape, shared and unrecorded.
 template <class T>

@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <vector>
 
-#include "posta/tensor/replay.hpp"
 #include "posta/train/batches.hpp"
 #include "posta/train/calibrate.hpp"
 #include "posta/train/checkpoint.hpp"
 #include "posta/train/progress.hpp"
+#include "posta/train/steps.hpp"
 #include "posta/train/validation.hpp"
 
 namespace posta::detail {
@@ -105,9 +105,13 @@ class Trainer {
            std::ssize(run_.history.epochs) - run_.history.best_epoch >= options_.patience;
   }
 
-  bool replays() const {
-    return model_.input_device() == Device::cuda && ranks_.size() == 1 &&
-           options_.replay.value_or(model_.learner->is_replayable());
+  void step_on_gpu(const ReadyBatch<T>& batch) {
+    const bool replays = options_.replay.value_or(model_.learner->is_replayable());
+    const auto* planning = dynamic_cast<const PlanningNetwork<T>*>(&model_.learner->network());
+    // A user's method may give the network other inputs than those that were planned for.
+    if (planning != nullptr && !model_.recipe.contains(custom_key))
+      return gpu_steps_.take(batch, replays, *planning);
+    gpu_steps_.take(batch, replays && model_.input_device() == Device::cuda);
   }
 
   Tensor<T> watched_step(const ReadyBatch<T>& batch) {
@@ -129,7 +133,11 @@ class Trainer {
 
   void take_step(const ReadyBatch<T>& batch) {
     model_.learner->schedule(run_.step, epoch_);
-    replays() ? replay_({batch.inputs, batch.targets, batch.mask}) : watched_step(batch);
+    if (model_.device == Device::cuda && ranks_.size() == 1) {
+      step_on_gpu(batch);
+    } else {
+      watched_step(batch);
+    }
     // Reading waits for the device, so it is done only now and then.
     if (++run_.step % (model_.device == Device::cpu ? 32 : 256) == 0) require_finite_steps();
   }
@@ -226,8 +234,7 @@ class Trainer {
   Index steps_;
   RunState<T> run_;
   Epoch epoch_;
-  Replay<T> replay_{
-      [this](const std::vector<Tensor<T>>& batch) { return watched_step({batch[0], batch[1], batch[2]}); }};
+  GpuSteps<T> gpu_steps_{[this](const ReadyBatch<T>& batch) { return watched_step(batch); }};
   Index checkpoint_step_ = -1;
 };
 

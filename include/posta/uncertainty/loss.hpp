@@ -40,21 +40,31 @@ Tensor<T> annealed_loss(const Tensor<T>& mean, const Tensor<T>& sigma, const Ten
   require_same_shape(name, "mean", mean.shape(), "target", target.shape());
   require_same_shape(name, "sigma", sigma.shape(), "target", target.shape());
   const Tensor<T> weights = mean_weights(target, options.mask);
-  const Tensor<T> loss = sum_to(map(name, math::AnnealedLoss{}, mean, sigma, target, t2, t3, weights), {});
+  const Tensor<T> loss = sum_of_map(name, math::AnnealedLoss{}, mean, sigma, target, t2, t3, weights);
 
   enum : std::uint8_t { mean_input, sigma_input, target_input };
   auto rule = [name, m = mean.detach(), s = sigma.detach(), y = target.detach(), t2, t3, weights,
                detach_residual = options.detach_residual](const Tensor<T>& gradient, auto& to) {
-    const auto chained = [&](const auto& slope) {
-      return recorded_map(name, slope, to.input(mean_input, m), to.input(sigma_input, s),
-                          to.input(target_input, y), t2, t3, weights, gradient);
-    };
-    if (to.wants(mean_input) || to.wants(target_input)) {
-      Tensor<T> of_mean = chained(math::AnnealedLossSlopeInMean{detach_residual});
-      if (to.wants(target_input)) to.give(target_input, -of_mean);
-      to.give(mean_input, std::move(of_mean));
+    const math::AnnealedLossSlopeInMean in_mean{detach_residual};
+    const math::AnnealedLossSlopeInSigma in_sigma;
+    Tensor<T> of_mean;
+    Tensor<T> of_sigma;
+    if (to.records()) {
+      const auto chained = [&](const auto& slope) {
+        return recorded_map(name, slope, to.input(mean_input, m), to.input(sigma_input, s),
+                            to.input(target_input, y), t2, t3, weights, gradient);
+      };
+      of_mean = chained(in_mean);
+      of_sigma = chained(in_sigma);
+    } else {
+      of_mean = empty_like(m);
+      of_sigma = empty_like(m);
+      launch(m.device(), map_kernel(of_mean, in_mean, m, s, y, t2, t3, weights, gradient),
+             map_kernel(of_sigma, in_sigma, m, s, y, t2, t3, weights, gradient));
     }
-    if (to.wants(sigma_input)) to.give(sigma_input, chained(math::AnnealedLossSlopeInSigma{}));
+    if (to.wants(target_input)) to.give(target_input, -of_mean);
+    to.give(mean_input, std::move(of_mean));
+    to.give(sigma_input, std::move(of_sigma));
   };
   return record(name, loss, {mean, sigma, target}, std::move(rule));
 }

@@ -47,13 +47,13 @@ struct Convolution {
       const T value = static_cast<const T*>(operands[operand].data)[at];
       return tf32 ? to_tf32(value) : value;
     };
-    std::vector<double> sums(operands[written].span());
+    std::vector<double> totals(operands[written].span());
     for_each_meeting([&](const std::array<std::int64_t, 3>& at) {
-      sums[at[written]] += read(first, at[first]) * read(second, at[second]);
+      totals[at[written]] += read(first, at[first]) * read(second, at[second]);
     });
     T* output = static_cast<T*>(operands[written].data);
-    for (std::size_t i = 0; i < sums.size(); ++i)
-      output[i] = static_cast<T>((alpha * sums[i]) + (beta == 0 ? 0 : beta * output[i]));
+    for (std::size_t i = 0; i < totals.size(); ++i)
+      output[i] = static_cast<T>((alpha * totals[i]) + (beta == 0 ? 0 : beta * output[i]));
   }
 
  private:

@@ -75,6 +75,11 @@ cublasStatus_t call(const char* name, const std::function<void()>& body) {
 // NOLINTBEGIN(readability-identifier-naming, readability-inconsistent-declaration-parameter-name)
 const char* cublasGetStatusString(cublasStatus_t /*status*/) { return "an emulated error"; }
 
+cublasStatus_t cublasGetProperty(libraryPropertyType type, int* value) {
+  *value = type == MAJOR_VERSION ? CUBLAS_VER_MAJOR : 0;
+  return CUBLAS_STATUS_SUCCESS;
+}
+
 cublasStatus_t cublasCreate(cublasHandle_t* handle) {
   return call("cublasCreate", [&] { *handle = new cublasContext; });
 }
@@ -97,6 +102,7 @@ cublasStatus_t cublasGemmEx(cublasHandle_t handle, cublasOperation_t op_a, cubla
                             cublasGemmAlgo_t /*algorithm*/) {
   return call(__func__, [&] {
     require(handle->has_workspace, "cuBLAS needs a workspace, set after its stream");
+    ++counts.launches;
     require(m > 0 && n > 0 && k > 0, "an empty product should not reach cuBLAS");
     const cudaDataType type = precision == CUBLAS_COMPUTE_64F ? CUDA_R_64F : CUDA_R_32F;
     require(a_type == type && b_type == type && c_type == type, "the types must suit the precision");
@@ -116,6 +122,7 @@ cublasStatus_t cublasGemmStridedBatchedEx(cublasHandle_t handle, cublasOperation
                                           long long c_stride, int batches, cublasComputeType_t precision,
                                           cublasGemmAlgo_t algorithm) {
   return call(__func__, [&] {
+    counts.launches -= batches - 1;
     for (int batch = 0; batch < batches; ++batch) {
       const long long step = batch * (c_type == CUDA_R_64F ? 8LL : 4LL);
       cublasGemmEx(handle, op_a, op_b, m, n, k, alpha, static_cast<const char*>(a) + (step * a_stride),

@@ -1,11 +1,12 @@
-// The real cuDNN validates descriptors, ranks engines and builds plans, for an H100 that it is told of. The
+// The real cuDNN validates descriptors, ranks engines and builds plans, for the GPU in device.json. The
 // linker sends a few calls here, to swap that description for the handle and to execute the plans.
 #include <cudnn.h>
 
 #include <algorithm>
 #include <cstring>
+#include <fstream>
 #include <map>
-#include <string_view>
+#include <string>
 
 #include "cuda/emulator/convolution.hpp"
 
@@ -24,16 +25,6 @@ using namespace emulator;
 using Name = cudnnBackendAttributeName_t;
 using Node = cudnnBackendDescriptor_t;
 
-constexpr std::string_view h100 = R"({
-  "deviceName": "NVIDIA H100 80GB HBM3", "deviceVer": 900, "driverVer": 13000,
-  "cudaDeviceId": 0, "pciDeviceId": 0, "isTccDriver": 0, "supportCoopLaunch": 1,
-  "multiProcessorCount": 132, "smClockRateKHz": 1980000, "memClockRateKHz": 2619000,
-  "totalGlobalMem": 85000000000, "l2CacheSize": 52428800,
-  "warpSize": 32, "maxThreadsPerBlock": 1024, "maxThreadsPerSM": 2048, "maxCtasPerSM": 32,
-  "maxBlockSize": [1024, 1024, 64], "maxGridSize": [2147483647, 65535, 65535],
-  "regsPerBlock": 65536, "maxRegistersPerSM": 65536, "maxSharedMemoryPerBlock": 49152,
-  "maxSharedMemoryPerBlockOptin": 232448, "reservedSharedMemoryPerBlock": 1024})";
-
 void expect(cudnnStatus_t status) { require(status == CUDNN_STATUS_SUCCESS, cudnnGetErrorString(status)); }
 
 Node create(cudnnBackendDescriptorType_t type) {
@@ -42,11 +33,17 @@ Node create(cudnnBackendDescriptorType_t type) {
   return node;
 }
 
+cudnnStatus_t set_device_json(Node properties) {
+  std::string json;
+  std::getline(std::ifstream(POSTA_EMULATED_DEVICE), json, '\0');
+  return __real_cudnnBackendSetAttribute(properties, CUDNN_ATTR_DEVICEPROP_JSON_REPRESENTATION,
+                                         CUDNN_TYPE_CHAR, std::ssize(json), json.data());
+}
+
 cudnnStatus_t describe_device(Node node, Name name) {
   static auto* const device = [] {
     Node made = create(CUDNN_BACKEND_DEVICEPROP_DESCRIPTOR);
-    expect(__real_cudnnBackendSetAttribute(made, CUDNN_ATTR_DEVICEPROP_JSON_REPRESENTATION, CUDNN_TYPE_CHAR,
-                                           std::ssize(h100), h100.begin()));
+    expect(set_device_json(made));
     expect(cudnnBackendFinalize(made));
     return made;
   }();
@@ -182,6 +179,7 @@ cudnnStatus_t __wrap_cudnnBackendSetAttribute(Node node, Name name, cudnnBackend
                     type == CUDNN_TYPE_BACKEND_DESCRIPTOR || type == CUDNN_TYPE_HANDLE;
   attributes()[node][name].assign(static_cast<const char*>(values), count * (wide ? 8 : 4));
   if (name == CUDNN_ATTR_OPERATIONGRAPH_HANDLE) return CUDNN_STATUS_SUCCESS;
+  if (name == CUDNN_ATTR_DEVICEPROP_HANDLE) return set_device_json(node);
   if (name == CUDNN_ATTR_EXECUTION_PLAN_HANDLE) {
     ++counts.plans;
     return describe_device(node, CUDNN_ATTR_EXECUTION_PLAN_DEVICEPROP);
@@ -212,7 +210,8 @@ cudnnStatus_t __wrap_cudnnBackendDestroyDescriptor(Node node) {
 
 cudnnStatus_t __wrap_cudnnBackendExecute(cudnnHandle_t handle, Node plan, Node pack) {
   const Call current("cudnnBackendExecute");
-  if (current.is_to_fail()) return CUDNN_STATUS_EXECUTION_FAILED;
+  is_broken = is_broken || Call("context").is_to_fail();
+  if (current.is_to_fail() || is_broken) return CUDNN_STATUS_EXECUTION_FAILED;
   Node configuration = given<Node>(plan, CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG);
   Node operation = given<Node>(graphs().at(configuration), CUDNN_ATTR_OPERATIONGRAPH_OPS);
   const Direction& names = *std::ranges::find_if(
@@ -220,6 +219,7 @@ cudnnStatus_t __wrap_cudnnBackendExecute(cudnnHandle_t handle, Node plan, Node p
   const bool single = given<cudnnDataType_t>(given<Node>(operation, names.operands[0]),
                                              CUDNN_ATTR_TENSOR_DATA_TYPE) == CUDNN_DATA_FLOAT;
   ++counts.convolutions;
+  ++counts.launches;
   require(!has_note(configuration, CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC), "an engine must be deterministic");
   use_workspace(handle->stream, plan, pack);
   queue(

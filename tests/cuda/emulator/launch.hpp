@@ -2,18 +2,30 @@
 
 #include <cuda_runtime_api.h>
 
+#include <cstddef>
 #include <functional>
 #include <span>
+#include <string_view>
+#include <typeinfo>
 
-// NOLINTBEGIN(readability-identifier-naming): these names are CUDA's
+// NOLINTBEGIN(readability-identifier-naming, bugprone-reserved-identifier): these names are CUDA's
 inline uint3 threadIdx;
 inline uint3 blockIdx;
 inline uint3 blockDim;
 inline uint3 gridDim;
 
+#define __launch_bounds__(threads)
+
+void __syncthreads();
+void __threadfence();
+unsigned atomicInc(unsigned* counter, unsigned most);
+
 namespace emulator {
 cudaError_t launch(const cudaLaunchConfig_t& config, std::span<const std::byte> arguments,
-                   std::function<void()> thread);
+                   std::string_view name, std::function<void()> thread);
+
+/// Runs every thread of every block, one at a time.
+void run_grid(const cudaLaunchConfig_t& config, const std::function<void()>& thread, bool reversed);
 }  // namespace emulator
 
 template <class Size, class Task>
@@ -28,6 +40,6 @@ cudaError_t cudaLaunchKernelEx(const cudaLaunchConfig_t* config, void (*kernel)(
 #else
   const std::span<const std::byte> arguments;
 #endif
-  return emulator::launch(*config, arguments, [=] { kernel(size, task); });
+  return emulator::launch(*config, arguments, typeid(Task).name(), [=] { kernel(size, task); });
 }
-// NOLINTEND(readability-identifier-naming)
+// NOLINTEND(readability-identifier-naming, bugprone-reserved-identifier)

@@ -15,9 +15,10 @@ using Work = std::vector<std::function<void()>>;
 // NOLINTBEGIN(readability-identifier-naming): these names are CUDA's
 struct CUstream_st {};
 struct CUevent_st {
+  int device;
   std::size_t position = 0;
   /// What the side stream had done when this was recorded on it.
-  Work of_side;
+  Work of_side{};
 };
 struct CUgraph_st {
   Work work;
@@ -40,6 +41,7 @@ struct State {
   State() { pinned.set_accessible(true); }
 
   std::string failing = setting("EMULATOR_FAIL");
+  int uses_of_failing = 0;
   bool reversed = !setting("EMULATOR_REVERSED").empty();
   std::size_t memory_limit = std::stoull(setting("EMULATOR_MEMORY", "4000000000"));
   int devices = std::stoi(setting("EMULATOR_DEVICES", "1"));
@@ -65,8 +67,20 @@ State& state() {
   return *made;
 }
 
+void open_context() {
+  contexts.insert(current_device);
+  require(contexts.size() == 1 || allows_several_contexts, "a process must open only its own GPU");
+}
+
+bool is_to_fail(std::string_view name) {
+  const std::string_view failing = state().failing;
+  if (name.empty() || failing.substr(0, failing.find(':')) != name) return false;
+  return failing == name || failing.substr(name.size() + 1) == std::to_string(++state().uses_of_failing);
+}
+
 void wait_until(std::size_t position = std::numeric_limits<std::size_t>::max()) {
   require(!state().capture, "nothing may wait for the device during a capture");
+  require(!is_held_up, "this wait would never end, since a sum holds up the stream");
   ++counts.waits;
   if (state().queued.empty()) return;
   state().device.set_accessible(true);
@@ -97,16 +111,35 @@ void require_no_host_pointer(std::span<const std::byte> arguments) {
 }
 
 /// Runs the body of a call, unless it is to fail.
-cudaError_t call(const char* name, const std::function<void()>& body = [] {}) {
+cudaError_t call_without_context(const char* name, const std::function<void()>& body) {
   const Call current(name);
-  if (current.is_to_fail()) return cudaErrorUnknown;
+  if (current.is_to_fail() || is_broken) return cudaErrorUnknown;
   body();
   return cudaSuccess;
 }
 
+cudaError_t call(const char* name, const std::function<void()>& body) {
+  return call_without_context(name, [&] {
+    open_context();
+    body();
+  });
+}
+
+cudaError_t query(const char* name, std::size_t position) {
+  if (is_held_up) return cudaErrorNotReady;
+  return call(name, [&] {
+    if (position > state().done) wait_until(position);
+  });
+}
+
+int primary_context_state(int device, unsigned* /*flags*/, int* active) {
+  *active = static_cast<int>(contexts.contains(device));
+  return 0;
+}
+
 }  // namespace
 
-Call::Call(const char* name) : lock_(state().mutex), to_fail_(state().failing == name) {}
+Call::Call(const char* name) : lock_(state().mutex), to_fail_(emulator::is_to_fail(name)) {}
 std::size_t& memory_limit() { return state().memory_limit; }
 std::size_t memory_in_use() { return state().device.bytes(); }
 
@@ -121,42 +154,45 @@ void require_device_memory(const void* data, std::size_t bytes, std::size_t alig
   require(std::bit_cast<std::uintptr_t>(data) % alignment == 0, "an operand must be aligned as declared");
 }
 
+void behind_posta(const std::function<void()>& work) {
+  queue(&state().stream, work);
+  wait_until();
+}
+
 void run_beside(cudaStream_t stream, const std::function<void()>& work, std::function<void()> deliver) {
   require(stream == &state().side_stream && !state().capture,
           "sums belong on the side stream, outside a capture");
   require_own_device();
+  if (is_held_up) return;
   wait_until(state().side_position);
   state().device.set_accessible(true);
   work();
   state().device.set_accessible(false);
   state().side_results.push_back(std::move(deliver));
+  is_held_up = sums != Sums::succeed;
 }
 
-void queue(cudaStream_t stream, std::function<void()> work) {
+void queue(cudaStream_t stream, std::function<void()> work, bool is_copy) {
   require_own_stream(stream);
   require_own_device();
+  if (only_counts && !is_copy) return;
   if (auto& capture = state().capture) return capture->work.push_back(std::move(work));
   state().queued.push_back(std::move(work));
 }
 
 cudaError_t launch(const cudaLaunchConfig_t& config, std::span<const std::byte> arguments,
-                   std::function<void()> thread) {
-  const unsigned grid = config.gridDim.x;
+                   std::string_view name, std::function<void()> thread) {
   const unsigned block = config.blockDim.x;
-  if (grid == 0 || block == 0 || block > 1024) return cudaErrorInvalidConfiguration;
+  if (config.gridDim.x == 0 || block == 0 || block > 1024) return cudaErrorInvalidConfiguration;
+  require(knows_kernels, "a kernel must be registered before it is launched");
   return call("cudaLaunchKernelEx", [&] {
-    ++counts.kernels;
-    require_no_host_pointer(arguments);
-    queue(config.stream, [grid, block, thread = std::move(thread), reversed = state().reversed] {
-      gridDim.x = grid;
-      blockDim.x = block;
-      for (unsigned turn = 0; turn < grid * block; ++turn) {
-        const unsigned index = reversed ? (grid * block) - 1 - turn : turn;
-        blockIdx.x = index / block;
-        threadIdx.x = index % block;
-        thread();
-      }
-    });
+    ++counts.launches;
+    counts.sorts += name.find("PlaceKey") != std::string_view::npos ? 1 : 0;
+    counts.threads += std::size_t{config.gridDim.x} * block;
+    // g++ 12 leaves stale bytes in the padding of a second map.
+    if (name.find("InTurn") == std::string_view::npos) require_no_host_pointer(arguments);
+    queue(config.stream,
+          [config, thread = std::move(thread)] { run_grid(config, thread, state().reversed); });
   });
 }
 
@@ -173,18 +209,37 @@ cudaError_t cudaGetLastError() { return cudaSuccess; }
 cudaError_t cudaGetDeviceCount(int* count) {
   if (Call("driver").is_to_fail()) return cudaErrorInsufficientDriver;
   if (Call("device").is_to_fail()) return cudaErrorNoDevice;
-  return call(__func__, [&] { *count = state().devices; });
+  return call_without_context(__func__, [&] { *count = state().devices; });
 }
 cudaError_t cudaGetDevice(int* device) {
-  return call(__func__, [&] { *device = current_device; });
+  return call_without_context(__func__, [&] { *device = current_device; });
 }
 cudaError_t cudaSetDevice(int device) {
   if (device < 0 || device >= state().devices) return cudaErrorInvalidDevice;
   current_device = device;
+  return call(__func__, [] {});
+}
+#if CUDART_VERSION >= 12050
+cudaError_t cudaGetDriverEntryPointByVersion(const char* name, void** function, unsigned /*version*/,
+                                             unsigned long long /*flags*/,
+                                             cudaDriverEntryPointQueryResult* /*result*/) {
+#else
+cudaError_t cudaGetDriverEntryPoint(const char* name, void** function, unsigned long long /*flags*/,
+                                    cudaDriverEntryPointQueryResult* /*result*/) {
+#endif
+  require(std::string_view(name) == "cuDevicePrimaryCtxGetState",
+          "only one of the driver's calls is emulated");
+  *function = reinterpret_cast<void*>(primary_context_state);
+  return call(__func__, [] {});
+}
+cudaError_t cudaDriverGetVersion(int* version) { return cudaRuntimeGetVersion(version); }
+cudaError_t cudaRuntimeGetVersion(int* version) {
+  *version = CUDART_VERSION;
   return cudaSuccess;
 }
 cudaError_t cudaDeviceGetPCIBusId(char* id, int length, int device) {
-  return call(__func__, [&] { static_cast<void>(std::snprintf(id, length, "0000:%02x:00.0", device)); });
+  return call_without_context(
+      __func__, [&] { static_cast<void>(std::snprintf(id, length, "0000:%02x:00.0", device)); });
 }
 
 cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, unsigned /*flags*/) {
@@ -199,13 +254,16 @@ cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, unsigned /*flags*/) 
   });
 }
 cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
-  if (stream == &state().side_stream) return cudaSuccess;
   require_own_stream(stream);
   return call(__func__, [] { wait_until(); });
 }
+cudaError_t cudaStreamQuery(cudaStream_t stream) {
+  require_own_stream(stream);
+  return query(__func__, std::numeric_limits<std::size_t>::max());
+}
 
 cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, unsigned /*flags*/) {
-  return call(__func__, [&] { *event = &state().events.emplace_back(); });
+  return call(__func__, [&] { *event = &state().events.emplace_back(CUevent_st{current_device}); });
 }
 cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned /*flags*/) {
   return call(__func__, [&] {
@@ -214,10 +272,17 @@ cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned
   });
 }
 cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
+  require(event->device == device_in_use, "an event must be of its stream's device");
   if (stream == &state().side_stream)
     return call(__func__, [&] { event->of_side = std::exchange(state().side_results, {}); });
   require_own_stream(stream);
   return call(__func__, [&] { event->position = state().done + state().queued.size(); });
+}
+cudaError_t cudaEventQuery(cudaEvent_t event) { return query(__func__, event->position); }
+cudaError_t cudaEventElapsedTime(float* milliseconds, cudaEvent_t /*start*/, cudaEvent_t end) {
+  require(end->position <= state().done, "only an event that has passed has a time");
+  *milliseconds = 0;
+  return cudaSuccess;
 }
 cudaError_t cudaEventSynchronize(cudaEvent_t event) {
   return call(__func__, [&] {
@@ -253,6 +318,7 @@ cudaError_t cudaHostAlloc(void** block, std::size_t bytes, unsigned /*flags*/) {
   return call(__func__, [&] { *block = state().pinned.allocate(bytes); });
 }
 cudaError_t cudaFreeHost(void* block) {
+  require(!is_held_up, "freeing waits for the device, and would never end");
   return call(__func__, [&] { state().pinned.free(block); });
 }
 cudaError_t cudaHostGetDevicePointer(void** on_device, void* on_host, unsigned /*flags*/) {
@@ -271,7 +337,17 @@ cudaError_t cudaMemcpyAsync(void* to, const void* from, std::size_t bytes, cudaM
     const auto apart = std::bit_cast<std::intptr_t>(to) - std::bit_cast<std::intptr_t>(from);
     require(std::cmp_greater_equal(std::abs(apart), bytes),
             "a copy's source and destination must not overlap");
-    queue(stream, [=] { std::memcpy(to, from, bytes); });
+    ++counts.launches;
+    require(kind != cudaMemcpyDeviceToHost || !is_held_up, "a download blocks, and this one would never end");
+    ++counts.copies;
+    queue(stream, [=] { std::memcpy(to, from, bytes); }, true);
+  });
+}
+cudaError_t cudaMemsetAsync(void* to, int value, std::size_t bytes, cudaStream_t stream) {
+  return call(__func__, [&] {
+    require_device_memory(to, bytes);
+    ++counts.launches;
+    queue(stream, [=] { std::memset(to, value, bytes); }, true);
   });
 }
 

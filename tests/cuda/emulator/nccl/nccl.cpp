@@ -35,12 +35,12 @@ struct ncclComm {
   }
 
   template <class T>
-  void add(const void* values, void* sums, std::size_t count) {
+  void add(const void* values, void* totals, std::size_t count) {
     std::memcpy(shared->of_rank.at(rank).data(), values, count * sizeof(T));
     meet();
     for (int other = 0; other < ranks; ++other) {
       const auto* theirs = reinterpret_cast<const T*>(shared->of_rank.at(other).data());
-      for (std::size_t i = 0; i < count; ++i) static_cast<T*>(sums)[i] += theirs[i];
+      for (std::size_t i = 0; i < count; ++i) static_cast<T*>(totals)[i] += theirs[i];
     }
     meet();
   }
@@ -70,7 +70,13 @@ ncclResult_t ncclCommInitRank(ncclComm_t* comm, int nranks, ncclUniqueId commId,
   return ncclSuccess;
 }
 
+ncclResult_t ncclCommGetAsyncError(ncclComm_t /*comm*/, ncclResult_t* asyncError) {
+  *asyncError = is_held_up && sums == Sums::fail ? ncclRemoteError : ncclSuccess;
+  return ncclSuccess;
+}
+
 ncclResult_t ncclCommAbort(ncclComm_t comm) {
+  is_held_up = false;
   munmap(comm->shared, sizeof(ncclComm::Shared));
   delete comm;
   return ncclSuccess;
@@ -85,13 +91,13 @@ ncclResult_t ncclAllReduce(const void* sendbuff, void* recvbuff, std::size_t cou
   require_device_memory(sendbuff, bytes);
   require_device_memory(recvbuff, bytes);
   ++counts.nccl_sums;
-  const auto sums = std::make_shared<std::vector<double>>(count);
+  const auto totals = std::make_shared<std::vector<double>>(count);
   const auto add = [&] {
-    datatype == ncclFloat ? comm->add<float>(sendbuff, sums->data(), count)
-                          : comm->add<double>(sendbuff, sums->data(), count);
+    datatype == ncclFloat ? comm->add<float>(sendbuff, totals->data(), count)
+                          : comm->add<double>(sendbuff, totals->data(), count);
     std::memset(recvbuff, 0xff, bytes);
   };
-  run_beside(stream, add, [=] { std::memcpy(recvbuff, sums->data(), bytes); });
+  run_beside(stream, add, [=] { std::memcpy(recvbuff, totals->data(), bytes); });
   return ncclSuccess;
 }
 // NOLINTEND(readability-identifier-naming)

@@ -1,26 +1,32 @@
 #pragma once
 
-#include <memory>
+#include <numeric>
+#include <span>
 #include <utility>
+#include <vector>
 
 #include "posta/cuda/launch.hpp"
 
-// Atomic additions would sum in any order. So entries are sorted by where they go, and each sum has one
-// thread, which adds in the same order as the CPU.
+// Atomic additions would sum in any order. So entries are sorted by the index that they go to, and each sum
+// has one thread. The result is a table: where each group starts, for `extent` groups and one more of the
+// indices that are out of range, and then each group's entries in their order.
 
 namespace posta::detail::cuda {
 
-/// Checks indices into an axis. A bad index is noted for the host, and its element is left out.
-struct Bounds {
-  Index extent;
-  IndexFault* fault = gpu().fault;
+POSTA_HOST_DEVICE inline Index group_of(Index index, Index extent) {
+  return index >= 0 && index < extent ? index : extent;
+}
 
-  __device__ bool admit(Index index) const {
-    if (index >= 0 && index < extent) return true;
-    *fault = {true, index, extent};
-    return false;
-  }
-};
+inline std::vector<Index> sort_on_host(std::span<const Index> indices, Index extent) {
+  std::vector<Index> next(extent + 2);
+  for (const Index index : indices) ++next[group_of(index, extent) + 1];
+  std::partial_sum(next.begin(), next.end(), next.begin());
+  std::vector<Index> table = next;
+  table.resize(extent + 1 + indices.size());
+  for (Index entry = 0; const Index index : indices)
+    table[extent + 1 + next[group_of(index, extent)]++] = entry++;
+  return table;
+}
 
 /// The first of the sorted keys from `begin` to `end` that is not below `key`.
 template <class Keys>
@@ -57,47 +63,38 @@ struct PlaceKey {
 };
 
 /// Entry e of `count` in group g has the key g * count + e.
-template <class GroupOf>
 struct GroupKeys {
-  GroupOf group_of;
+  const Index* indices;
   Index count;
-  Bounds groups;
+  Index extent;
 
   __device__ Index operator[](Index entry) const {
-    const Index group = group_of[entry];
-    return ((groups.admit(group) ? group : groups.extent) * count) + entry;
+    return (group_of(indices[entry], extent) * count) + entry;
   }
 };
 
-/// The keys from `sort_by_group`, in which each group's entries are consecutive.
-struct Groups {
+struct WriteTable {
   const Index* keys;
   Index count;
+  Index extent;
+  Index* table;
 
-  /// Folds `term(entry)` over a group's entries, in their order.
-  template <class T, class Term>
-  __device__ T sum(Index group, T total, const Term& term) const {
-    const Index begin = first_not_below(keys, 0, count, group * count);
-    const Index end = first_not_below(keys, begin, count, (group + 1) * count);
-    POSTA_UNROLL_LOADS
-    for (Index at = begin; at < end; ++at) total += term(keys[at] - (group * count));
-    return total;
+  __device__ void operator()(Index i) const {
+    table[i] = i <= extent ? first_not_below(keys, 0, count, i * count) : keys[i - extent - 1] % count;
   }
 };
 
-/// The keys for `Groups`, where entry e is in group `group_of[e]`.
-template <class GroupOf>
-std::shared_ptr<Index> sort_by_group(const GroupOf& group_of, Index count, Index groups) {
+inline void sort_on_device(const GroupKeys& keys, Index* table) {
   constexpr Index first_run = 32;
   constexpr Index ways = 8;
+  const Index count = keys.count;
   auto sorted = scratch<Index>(count);
-  for_each(count,
-           PlaceKey<GroupKeys<GroupOf>>{{group_of, count, {groups}}, sorted.get(), count, 1, first_run});
+  for_each(count, PlaceKey<GroupKeys>{keys, sorted.get(), count, 1, first_run});
   for (Index run = first_run; run < count; run *= ways) {
     const auto runs = std::exchange(sorted, scratch<Index>(count));
     for_each(count, PlaceKey<const Index*>{runs.get(), sorted.get(), count, run, ways});
   }
-  return sorted;
+  for_each(keys.extent + 1 + count, WriteTable{sorted.get(), count, keys.extent, table});
 }
 
 }  // namespace posta::detail::cuda
