@@ -1,5 +1,4 @@
 posta_dependency(doctest 2.4 doctest::doctest https://github.com/doctest/doctest.git v2.4.11)
-find_package(TIFF 4.5 REQUIRED)
 find_package(Python3 3.10 REQUIRED COMPONENTS Interpreter)
 
 add_library(posta_test_support INTERFACE)
@@ -57,7 +56,12 @@ if(POSTA_SANITIZE)
 endif()
 
 # A folder of C++ files is one executable, and one test.
-foreach(folder io engine train uncertainty methods tabular images molecules potential onnx)
+set(folders io engine train uncertainty methods tabular molecules potential onnx)
+# tools/gpu-check configures the tests on machines that may lack libtiff.
+if(TARGET posta_tiff OR DEFINED ENV{CI})
+  list(APPEND folders images)
+endif()
+foreach(folder ${folders})
   file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
   posta_test_objects(test_${folder}_objects ${sources})
   target_link_libraries(test_${folder}_objects PUBLIC posta_formats)
@@ -65,7 +69,9 @@ foreach(folder io engine train uncertainty methods tabular images molecules pote
   posta_add_test(${folder} test_${folder} ${filter})
 endforeach()
 set_source_files_properties(images/own_stb.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON SKIP_PRECOMPILE_HEADERS ON)
-target_link_libraries(test_images PRIVATE posta_tiff)
+if(TARGET test_images)
+  target_link_libraries(test_images PRIVATE posta_tiff)
+endif()
 target_link_libraries(test_methods PRIVATE posta_test_tasks)
 target_link_libraries(test_train PRIVATE posta_test_tasks)
 

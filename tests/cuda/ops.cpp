@@ -69,6 +69,21 @@ TEST_CASE_TEMPLATE("sums by index and along edges, for few and many entries", T,
   }
 }
 
+TEST_CASE("more graphs take turns than stay sorted") {
+  Random random(13);
+  const auto x = Tensor<double>::normal({7, 2}, random);
+  const auto weights = Tensor<double>::normal({9, 2}, random);
+  std::vector<Graph> graphs;
+  for (int count = 0; count < 24; ++count) {
+    const Graph graph{random_indices(9, 7, random), random_indices(9, 7, random), Tensor<Index>::zeros({7}),
+                      1, true};
+    graphs.push_back(graph.to(gpu));
+    for (const Graph& one : graphs)
+      CHECK(test::gap(propagate(x.to(gpu), weights.to(gpu), one),
+                      propagate(x, weights, one.to(Device::cpu))) < 1e-14);
+  }
+}
+
 TEST_CASE("sums by index follow every kind of write to the indices") {
   const auto values = Tensor<float>({4}, {1, 2, 4, 8}).to(gpu);
   const auto indices = Tensor<Index>({4}, {0, 1, 0, 1}).to(gpu);

@@ -75,18 +75,20 @@ TEST_CASE("an error on one rank leaves no GPU waiting") {
 
 TEST_CASE("a sum that fails, or waits for a rank that has, ends in an error" *
           doctest::skip(!has_own_gpu() || !has_nccl())) {
-  const auto sum_and_read = [](bool last_throws) {
+  const auto sum_and_read = [](bool last_throws, int launches = 0) {
     test::shared([&] {
       detail::current_ranks().together("a test", [&] {
         const auto values = Tensor<float>::ones({1}, Device::cuda);
         detail::current_ranks().sum(values);
         if (last_throws && test::is_last_rank()) throw Error("enough");
+        for (int launch = 0; launch < launches; ++launch) values.fill(0);
         values.item();
       });
     });
   };
   emulator::sums = emulator::Sums::fail;
   CHECK(test::throws([&] { sum_and_read(false); }, {"NCCL", "a sum over the GPUs"}));
+  CHECK(test::throws([&] { sum_and_read(false, 2000); }, {"NCCL", "a sum over the GPUs"}));
   emulator::sums = emulator::Sums::hang;
   CHECK(test::throws([&] { sum_and_read(true); }, {"enough"}));
   emulator::sums = emulator::Sums::succeed;

@@ -92,6 +92,8 @@ class Graphs(Case):
         new = sales(300, seed=1)
         new.loc[:40, "area"] *= 1000
         new.loc[30:60, "colour"] = np.resize(["RED", "red", "Dark Blue", "mauve", "NA"], 31)
+        new.loc[100:120, "colour"] = np.resize([" red", "Dark Blue   ", "  "], 21)
+        new["garden"] = new.garden.astype(int)
         new.loc[50:70, "zip"] = 99999
         new.loc[60:90, "sold"] -= pd.Timedelta(days=45000)
         session, cells = self.compare_table("model", new, "--level", 0.8)
@@ -100,7 +102,13 @@ class Graphs(Case):
             {name for name, kind in types.items() if kind is object}, {"colour", "street", "sold", "garden"}
         )
         self.assertEqual(run_on_table(session, cells[:0])[0].shape, (0, 2))
-        for column, cell in (("sold", "yesterday"), ("sold", "2021-02-30"), ("sold", "01/02/2021"), ("area", "inf")):
+        for column, cell in (
+            ("sold", "yesterday"),
+            ("sold", "2021-02-30"),
+            ("sold", "01/02/2021"),
+            ("sold", "2021-02-03 10:00:69"),
+            ("area", "inf"),
+        ):
             with self.assertRaisesRegex(Exception, f"column '{column}'"):
                 run_on_table(session, cells.assign(**{column: cell}))
 
@@ -108,13 +116,14 @@ class Graphs(Case):
         random = np.random.default_rng(0)
         days = pd.Timestamp("1995-01-01") + pd.to_timedelta(random.integers(0, 9000 * 1440, 600), unit="min")
         forms = ["%d/%m/%Y", "%d.%m.%y", "%Y%m%d", "%Y-%m", "%H:%M", "%Y-%m-%dT%H:%M:%S.25+02:30", "%m/%d/%Y %H:%MZ"]
+        forms += [" %Y-%m-%d %H:%M-0330", "%Y-%m-%d %H:%M+11"]
         frame = pd.DataFrame({f"date{i}": days[random.permutation(600)].strftime(form) for i, form in enumerate(forms)})
         frame["mean"] = np.where(random.random(600) < 0.2, random.choice([-999, np.nan], 600), random.normal(size=600))
-        frame["code"] = random.choice(["007", "02134", "1.5", "4+"], 600)
+        frame["code"] = random.choice(["007", "02134", "1.5", "4+", "Zürich", "Ёлка"], 600)
         frame["y"] = frame["mean"].clip(-3).fillna(2) + (frame.code == "007") + random.normal(size=600)
         self.fit(frame, "--categorical", "code", "--conformal", "--level", 0.9)
-        session, _ = self.compare_table("model", frame[:200])
-        self.assertEqual([given.name for given in session.get_inputs()], [*frame.columns[:7], "mean_input", "code"])
+        session, _ = self.compare_table("model", frame[:200].assign(code=frame.code.str.upper()))
+        self.assertEqual([given.name for given in session.get_inputs()], [*frame.columns[:9], "mean_input", "code"])
 
     def test_a_model_of_a_series_follows_its_clock(self):
         frame = sales(400).dropna(subset="sold").drop(columns="damage")

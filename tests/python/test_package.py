@@ -5,6 +5,7 @@ import pickle
 import re
 import sys
 import unittest
+import uuid
 
 import ase.io
 import numpy as np
@@ -78,11 +79,26 @@ class Package(Case):
             inputs.assign(
                 colour=inputs.colour.astype("category"), sold=inputs.sold.dt.tz_localize("UTC").dt.tz_convert(east)
             ),
+            inputs.assign(garden=inputs.garden.astype(float), unused=[[1, uuid.UUID(int=2)]] * 200),
             inputs.to_dict("list"),
             inputs.to_numpy(),
             inputs.to_numpy().tolist(),
         ):
             np.testing.assert_allclose(model.predict(other), expected, rtol=1e-5)
+
+    def test_numbered_columns_masks_flags_and_gaps_mean_what_they_do_elsewhere(self):
+        random = np.random.default_rng(0)
+        numbered = pd.DataFrame(random.normal(size=(100, 3)))
+        y = pd.DataFrame({"value": numbered[0], "flag": numbered[1] > 0})
+        model = brief(ignore=[False, False, True]).fit(numbered, y, weights=numbered[2] > -1)
+        self.assertEqual(model.model_.input_names, ["x0", "x1"])
+        np.testing.assert_array_equal(model.predict(numbered[[2, 1, 0]]), model.predict(numbered))
+        self.assertRaisesRegex(ValueError, "3 unnamed columns", model.model_.predict, numbered)
+
+        regions = pd.DataFrame({"region": np.resize(np.array(["NA", "EU", "None", np.nan], object), 100)})
+        model = brief(random_state=None).fit(regions, np.arange(100) % 4)
+        self.assertIn("3 categories", model.account_)
+        self.assertEqual(model.predict({"region": [None]}), model.predict({"region": [np.nan]}))
 
     def test_bad_input_and_odd_input_get_postas_words(self):
         frame = sales(100)

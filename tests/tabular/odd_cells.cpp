@@ -86,6 +86,15 @@ TEST_CASE("a saved model tells apart spellings, currencies and kinds of gap") {
   CHECK(told.says("mixes $, € and £"));
 }
 
+TEST_CASE("a flag is the same as words and as digits") {
+  const posta::Table words = with_effects({"False", "TRUE"}, {0, 3});
+  const posta::Table digits = with_effects({"0", "1.0"}, {0, 3});
+  for (const posta::Table& training : {words, digits}) {
+    const auto model = posta::fit_table(training, {.members = 1, .steps = 30});
+    CHECK(test::gap(model.predict(words).mean, model.predict(digits).mean) == 0);
+  }
+}
+
 TEST_CASE("new rows in another currency or spelling are warned of") {
   const auto causes = [](const std::vector<std::string>& old_cells, const std::string& cell) {
     const posta::detail::TrainingTable data(with_effects(old_cells, {0}), {});

@@ -12,21 +12,24 @@ import shutil
 import signal
 import sys
 import tempfile
+import time
 from collections import Counter
 from pathlib import Path
+from typing import Any
 
 from gpu_build import BUILD, CannotRunError, build, configuration, find_torch, has_mpi, output_of, run_cmake
 from gpu_report import AIMS, FAILED, OutOfTimeError, Process, Report
 
 CHECKS = ["ops", "training", "nccl", "speed", "kernels", "tasks", "ranks", "sanitizer"]
 PRECISIONS = {"full precision": [], "TF32": ["--tf32"]}
-# Epochs, and the test MAE that `tools/run TASK --epochs N` gives on a CPU.
+# Epochs, the test MAE that `tools/run TASK --epochs N` gives on a CPU, and the factor by which rounding may lead a
+# run astray. An upscaler starts close to its best.
 TASKS = {
-    "boston": (10, 2.16),
-    "lorenz": (3, 0.122),
-    "molecules": (2, 0.238),
-    "super_resolution": (1, 0.0185),
-    "mri": (1, 0.150),
+    "boston": (10, 2.16, 1.25),
+    "lorenz": (3, 0.122, 1.25),
+    "molecules": (2, 0.238, 1.25),
+    "super_resolution": (5, 0.0180, 1.02),
+    "mri": (1, 0.150, 1.25),
 }
 MPI_AS_ANY_USER = ("OMPI_ALLOW_RUN_AS_ROOT", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "OMPI_MCA_rmaps_base_oversubscribe")
 
@@ -46,19 +49,25 @@ class Checks:
         command = configuration(torch)
         self.report.add("GPU", output_of("nvidia-smi", "--query-gpu=name,driver_version", "--format=csv,noheader"))
         peer = None
-        if torch and "speed" in self.report.waiting and self.report.torch_output.count("{") < 2 * len(AIMS):
-            peer = Process([torch[0], "-B", Path(__file__).with_name("torch_gpu.py")], {})
+        timed = [f"{line['name']}:{line['tf32']}" for line in self.torch_times()]
+        enough = time.monotonic() + 150
+        if torch and "speed" in self.report.waiting and len(timed) < len(PRECISIONS) * len(AIMS):
+            peer = Process([torch[0], "-B", Path(__file__).with_name("torch_gpu.py"), *timed], {})
         try:
             run_cmake(self.report, command)
             build(self.report, "test_cuda", "bench")
         finally:
             if peer:
-                status, self.report.torch_output = peer.finish(min(30, self.report.seconds_left()))
-                self.report.log(peer.command, self.report.torch_output)
-                versions = "".join(re.findall(r"^PyTorch .*", self.report.torch_output, re.MULTILINE))
+                status, output = peer.finish(min(enough - time.monotonic(), self.report.seconds_left()))
+                self.report.torch_output += output + "\n"
+                self.report.log(peer.command, output)
+                versions = "".join(re.findall(r"^PyTorch .*", output, re.MULTILINE))
                 self.report.add("PyTorch", versions + ("" if status == 0 else " It did not finish; see checks.log"))
             elif not torch:
                 self.report.add("PyTorch", "not run: no Python on the path has it")
+
+    def torch_times(self) -> list[dict[str, Any]]:
+        return list(map(json.loads, re.findall(r'^{"name".*}$', self.report.torch_output, re.MULTILINE)))
 
     def program(self, name: str) -> Path:
         if not self.emulated:
@@ -92,10 +101,10 @@ class Checks:
 
     def times(self, title: str, flags: list[str], **environment: str) -> dict[str, float]:
         output = self.bench(title, *flags, *([] if self.emulated else ["--seconds", 0.3]), **environment)
-        return {name: float(time) for name, time in re.findall(r"^(\w+): (\S+) ms a step", output, re.MULTILINE)}
+        return {name: float(taken) for name, taken in re.findall(r"^(\w+): (\S+) ms a step", output, re.MULTILINE)}
 
     def speed(self) -> None:
-        lines = [json.loads(line) for line in self.report.torch_output.splitlines() if line.startswith('{"name"')]
+        lines = self.torch_times()
         for precision, flags in PRECISIONS.items():
             ours = self.times(f"Timing, {precision}", flags)
             plain = self.times(f"Timing the plain path, {precision}", flags, POSTA_CUDA_PLAIN="1")
@@ -127,14 +136,13 @@ class Checks:
         self.report.add("Time by kernel, and cuDNN's engines", "see kernels.md")
 
     def train(self, title: str, task: str, *launcher: object, **environment: str) -> None:
-        epochs, on_cpu = TASKS[task]
+        epochs, on_cpu, margin = TASKS[task]
         with tempfile.TemporaryDirectory() as out:
             command = [*launcher, self.program(task), "--device", "cuda", "--epochs", epochs, "--out", out]
             if self.report.run(title, command, **environment)[0]:
                 metrics = json.loads(Path(out, "metrics.json").read_text())
                 result = f"MAE {metrics['mae']:.3g} in {metrics['seconds']:.1f} s; a CPU's is {on_cpu:.3g}"
-                # Rounding sends two runs along different paths, so they agree only loosely.
-                self.report.add(title, result if metrics["mae"] < 1.25 * on_cpu else f"{FAILED}: {result}")
+                self.report.add(title, result if metrics["mae"] < margin * on_cpu else f"{FAILED}: {result}")
 
     def tasks(self) -> None:
         if not self.emulated:
@@ -203,7 +211,7 @@ def main() -> int:
     except (OutOfTimeError, KeyboardInterrupt):
         pass
     print(f"\n{report.table()}\nThe table and the logs are in {flags.out}")
-    return 1 if report.failed else 2 if report.waiting else 0
+    return 1 if FAILED in report.table() else 2 if report.waiting else 0
 
 
 if __name__ == "__main__":

@@ -60,7 +60,6 @@ class Report:
         self.rows: dict[str, str] = earlier.get("rows", {})
         self.torch_output: str = earlier.get("torch", "")
         self.left_earlier = [check for check in earlier.get("waiting", []) if check not in checks]
-        self.failed = False
         for folder in (out, state.parent):
             folder.mkdir(parents=True, exist_ok=True)
         for name in () if resumes else ("build.log", "checks.log", "kernels.md", "device.json"):
@@ -72,7 +71,6 @@ class Report:
 
     def add(self, name: str, result: str) -> None:
         self.rows[name] = " ".join(result.replace("|", "/").split())
-        self.failed |= result.startswith(FAILED)
         print(f"{name}: {result}", file=sys.stderr, flush=True)
         self.write()
 

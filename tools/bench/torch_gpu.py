@@ -1,11 +1,12 @@
 """Prints the milliseconds of each workload's step in PyTorch on a GPU, eager and as a CUDA graph: a line of JSON each.
 
 Each is the faster of the memory layouts, with fused Adam and cuDNN timing its own algorithms, which unlike
-posta's need not be deterministic.
+posta's need not be deterministic. Arguments such as mlp:False name the workloads and TF32 settings to leave out.
 """
 
 import json
 import statistics
+import sys
 import time
 from collections.abc import Callable
 
@@ -62,6 +63,8 @@ def main() -> None:
     for tf32 in (False, True):
         torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = tf32
         for name, layouts in WORKLOADS.items():
+            if f"{name}:{tf32}" in sys.argv:
+                continue
             eager = min(milliseconds_a_call(eager_step(make(Sizes()))) for make in layouts.values())
             graph = min(time_captured(make(Sizes())) for make in layouts.values())
             print(json.dumps({"name": name, "tf32": tf32, "eager": eager, "graph": graph}), flush=True)

@@ -9,11 +9,8 @@ namespace {
   throw posta::Error("this model is a potential, which takes atoms through posta_predict_structure");
 }
 
-/// Rows of numbers are the model's own columns, or else all of the training table's.
 posta::Prediction predict_rows(const posta::TableModel<>& model, const posta::Tensor<double>& rows) {
-  const Names names = model.input_columns();
-  return model.predict(
-      posta::Table(rows, rows.rank() == 2 && rows.shape(1) == std::ssize(names) ? names : Names()));
+  return model.predict(posta::Table(rows, model.input_columns()));
 }
 
 posta::Shape batch_of(Index rows, const posta::Shape& sample) { return posta::Shape{rows} + sample; }

@@ -148,6 +148,7 @@ class CudaAccelerator final : public Accelerator {
   }
 
   static void queue_copy(void* destination, const void* source, std::size_t bytes, cudaMemcpyKind kind) {
+    gpu().keep_pace();
     check(cudaMemcpyAsync(destination, source, bytes, kind, gpu().stream), "cudaMemcpyAsync");
   }
 

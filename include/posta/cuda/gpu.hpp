@@ -71,6 +71,14 @@ class Gpu {
     check(cudaStreamSynchronize(stream), "cudaStreamSynchronize");
   }
 
+  /// Call this for each piece of work. Behind a sum that never ends the driver's queue would fill, and a
+  /// launch would then block where nothing watches.
+  void keep_pace() {
+    if (watch == nullptr || is_recording() || ++queued_ % 64 != 0) return;
+    await(earlier_work_);
+    check(cudaEventRecord(earlier_work_, stream), "cudaEventRecord");
+  }
+
   /// Waits for all queued work, and throws for whatever has gone wrong since the last wait.
   void wait() const {
     if (is_recording()) {
@@ -110,6 +118,7 @@ class Gpu {
     const DeviceScope scope(device);
     // A stream of its own, since the default one cannot be recorded.
     check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "cudaStreamCreateWithFlags");
+    check(cudaEventCreateWithFlags(&earlier_work_, cudaEventDisableTiming), "cudaEventCreateWithFlags");
     fault_on_host_ = allocate_pinned(sizeof(IndexFault), cudaHostAllocMapped);
     *static_cast<IndexFault*>(fault_on_host_.get()) = {};
     void* on_device = nullptr;
@@ -128,6 +137,8 @@ class Gpu {
   }
 
   std::shared_ptr<void> fault_on_host_;
+  cudaEvent_t earlier_work_ = nullptr;
+  unsigned queued_ = 0;
 };
 
 inline Gpu& gpu() { return Gpu::get(); }

@@ -122,12 +122,15 @@ class Groupings {
   /// No recording needs it.
   static bool is_idle(const std::shared_ptr<Grouping>& grouping) { return grouping.use_count() == 1; }
 
-  static std::shared_ptr<Grouping> find(const List& list, const GroupKeys& keys) {
+  /// What is found becomes the newest, so that a kernel's second grouping never evicts its first.
+  static std::shared_ptr<Grouping> find(List& list, const GroupKeys& keys) {
     const auto found = std::ranges::find_if(list, [&](const auto& one) {
       return one->keys.indices == keys.indices && one->keys.count == keys.count &&
              one->keys.extent == keys.extent;
     });
-    return found != list.end() ? *found : nullptr;
+    if (found == list.end()) return nullptr;
+    std::rotate(found, found + 1, list.end());
+    return list.back();
   }
 
   std::shared_ptr<Grouping> find_or_add(const GroupKeys& keys) {

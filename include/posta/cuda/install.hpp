@@ -28,6 +28,7 @@ namespace posta::detail::cuda {
 template <class Kernel>
 void run_locked(const Kernel& kernel) {
   const Gpu::Lock lock;
+  gpu().keep_pace();
   if (!gpu().is_traced || gpu().is_recording()) return run(kernel);
   trace_kernel(__PRETTY_FUNCTION__, [&] { run(kernel); });
 }

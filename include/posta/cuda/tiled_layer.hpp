@@ -68,18 +68,18 @@ void backward_in_tiles(const ConvBackwardWeight<T>* weight, const ConvBackwardIn
   const auto& [batch, in, out, y, x] = geometry;
   const T* gradient = weight != nullptr ? weight->output_gradient : input->output_gradient;
   const Prologue<T> prologue = weight != nullptr ? weight->prologue : Prologue<T>{};
+  const ThroughActivation activation{prologue.saved_relu};
   TiledGradients<T> both;
   std::array<std::shared_ptr<Pack<T>>, 2> rooms;
   if (weight != nullptr) {
-    both.of_weight = {
-        {.patches = input_patches(geometry),
-         .values = weight->input,
-         .has_ones = prologue.bias_gradient != nullptr},
-        {Patches::matrix(batch * y.output * x.output, out), gradient, prologue.saved, {prologue.saved_relu}},
-        weight->weight_gradient,
-        {},
-        prologue.bias_gradient};
-    rooms[0] = both.of_weight.plan();
+    auto& product = both.of_weight;
+    product.left = Operand<T, false>{input_patches(geometry), weight->input};
+    product.left.has_ones = prologue.bias_gradient != nullptr;
+    product.right = Operand<T, false, true>{Patches::matrix(batch * y.output * x.output, out), gradient,
+                                            prologue.saved, activation};
+    product.output = weight->weight_gradient;
+    product.last_row = prologue.bias_gradient;
+    rooms[0] = product.plan();
   }
   if (input != nullptr) {
     const auto reversed = [](const ConvAxis& axis) {
@@ -88,12 +88,13 @@ void backward_in_tiles(const ConvBackwardWeight<T>* weight, const ConvBackwardIn
     // The weight is a series [taps × in, out], in which an input channel finds its taps `in` apart.
     const ConvAxis by_channel{
         .input = y.taps * x.taps * in, .output = in, .taps = y.taps * x.taps, .dilation = in};
-    both.of_input = {
-        {{batch, reversed(y), reversed(x), out}, gradient, prologue.saved, {prologue.saved_relu}},
-        {{1, {}, by_channel, out}, input->weight},
-        input->input_gradient,
-        {.residual = input->addend}};
-    rooms[1] = both.of_input.plan(true);
+    auto& product = both.of_input;
+    product.left = Operand<T, true, true>{Patches(batch, reversed(y), reversed(x), out), gradient,
+                                          prologue.saved, activation};
+    product.right = Operand<T, true>{Patches(1, ConvAxis(), by_channel, out), input->weight};
+    product.output = input->input_gradient;
+    product.epilogue.residual = input->addend;
+    rooms[1] = product.plan(true);
   }
   for_each_block(both.of_weight.blocks + both.of_input.blocks, tile_threads, both);
 }

@@ -29,17 +29,23 @@ Value looked_up(const Value& keys, const std::map<Key, Index>& table, const Valu
 }
 
 /// ONNX has no portable way to change case, so a lookup lists the usual forms of each word.
-inline void add_forms(std::set<std::string>& forms, std::string words) {
-  const auto raise = [](char letter) {
-    return letter >= 'a' && letter <= 'z' ? static_cast<char>(letter - 'a' + 'A') : letter;
+inline void add_forms(std::set<std::string>& forms, const std::string& words) {
+  const auto raised = [](char32_t letter) {
+    for (const char32_t capital : {letter - 32, letter - 80}) {
+      if (lower_letter(capital) == letter) return capital;
+    }
+    return letter;
   };
-  forms.insert({words, folded(words)});
-  for (std::size_t i = 0; i < words.size(); ++i) {
-    if (i == 0 || words[i - 1] == ' ') words[i] = raise(words[i]);
-    if (i == 0 || i + 1 == words.size()) forms.insert(words);
+  std::string upper;
+  std::string title;
+  std::string sentence;
+  for (std::string_view rest = words; !rest.empty();) {
+    const char32_t letter = take_letter(rest);
+    append_utf8(upper, raised(letter));
+    append_utf8(title, title.empty() || title.back() == ' ' ? raised(letter) : letter);
+    append_utf8(sentence, sentence.empty() ? raised(letter) : letter);
   }
-  std::ranges::transform(words, words.begin(), raise);
-  forms.insert(words);
+  forms.insert({words, folded(words), upper, title, sentence});
 }
 
 inline std::set<std::string> forms_of_gaps() {
@@ -162,6 +168,7 @@ class ColumnInputs {
     for (const auto* spellings : {&feature.categories, &feature.spellings}) {
       for (const std::string& spelling : *spellings) add_forms(forms, written_out(spelling));
     }
+    for (const char* truth : {"false", "true", "0", "1", "0.0", "1.0"}) add_forms(forms, truth);
     ColumnReader reader(feature.name, '.');
     for (const std::string& form : forms) reader.add(form, 0);
     const Column column = reader.take('.');

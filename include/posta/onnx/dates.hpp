@@ -14,6 +14,13 @@ inline Value matches(const Value& text, const std::string& pattern) {
 
 inline Value joined(const Value& front, const Value& back) { return node("StringConcat", {front, back}); }
 
+/// Without blanks at either end. One more row makes sure of a column.
+inline Value trimmed(const Value& text) {
+  const Value longer = concat({text, text.words("x", {1})}, 0);
+  const Names results = text.graph->node("StringSplit", {longer.name}, {{"maxsplit", 0}}, 2);
+  return pick(slice({*text.graph, results.front(), Type::string}, 0, 0, -1), 1, 0);
+}
+
 /// What stands before and after the first of any of the `marks`. A string has only one kind of them.
 inline std::array<Value, 2> cut(const Value& text, std::string_view marks) {
   const std::string mark(1, marks.front());
@@ -55,6 +62,14 @@ inline Value share_of_day(const Value& time) {
   return (number_in(hours) + ((number_in(minutes) + (number_in(seconds) / 60)) / 60)) / 24;
 }
 
+/// Of 01:30, 0130 or 01.
+inline Value share_of_offset(const Value& offset) {
+  const Value share = share_of_day(offset);
+  const Value digits = floor((24 * share) + 0.5);
+  return select(matches(offset, R"(\d{4})"), (floor(digits / 100) + (remainder(digits, 100) / 60)) / 24,
+                share);
+}
+
 inline Value day_in(const Value& date, DateOrder order, const std::string& cause) {
   const auto [front, rest] = cut(date, "-/.");
   const auto [middle, back] = cut(rest, "-/.");
@@ -81,14 +96,14 @@ inline Value days_in(const Value& cells, const Value& is_gap, const Feature& fea
   const std::string mark = feature.date_order == DateOrder::unknown ? "[.]" : "[-/.]";
   const std::string date = R"((\d{8}|\d{4}(-\d\d?){1,2}|\d{4}(/\d\d?){2}|\d{4}([.]\d\d?){2}|(\d\d?)" + mark +
                            R"(){2}\d\d(\d\d)?))";
-  const std::string time = R"(([01]?\d|2[0-4]):[0-5]\d(:[0-6]\d([.]\d+)?)?(Z|[+-]\d\d:\d\d)?)";
+  const std::string time = R"(([01]?\d|2[0-4]):[0-5]\d(:([0-5]\d|60)([.]\d+)?)?(Z|[+-]\d\d(:?\d\d)?)?)";
   const Value whole = select(matches(cells, time), joined(cells.words("1970-01-01 "), cells), cells);
   const Value is_date = matches(whole, date + "([T ]" + time + ")?");
   const auto [day, zoned] = cut(select(is_date, whole, cells.words("1970-01-01")), "T ");
   const auto [rest, east] = cut(cut(zoned, "Z")[0], "+");
   const auto [clock, west] = cut(rest, "-");
-  const Value days =
-      day_in(day, feature.date_order, cause) + share_of_day(clock) - share_of_day(east) + share_of_day(west);
+  const Value days = day_in(day, feature.date_order, cause) + share_of_day(clock) - share_of_offset(east) +
+                     share_of_offset(west);
   return checked(days, is_date || is_gap, cause);
 }
 

@@ -75,7 +75,8 @@ inline std::map<std::string, Value> declare_columns(Builder& graph, const Schema
     graph.input(name, type, {{.name = "rows"}, {1}});
     columns[feature.name] = {graph, name, type};
   }
-  for (auto& [name, cells] : columns) cells = pick(cells, 1, 0);
+  for (auto& [name, cells] : columns)
+    cells = cells.type == Type::string ? trimmed(pick(cells, 1, 0)) : pick(cells, 1, 0);
   return columns;
 }
 

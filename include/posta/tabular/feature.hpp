@@ -28,6 +28,13 @@ inline std::string category_of(const Column& column, Index row) {
   return is_gap(column, row) ? "" : folded(column.words(row));
 }
 
+/// Programs write a flag as false and true, or as 0 and 1. Empty for anything else.
+inline std::string_view other_form_of_truth(std::string_view category) {
+  constexpr std::array<std::string_view, 4> forms{"false", "true", "0", "1"};
+  const std::size_t place = std::ranges::find(forms, category) - forms.begin();
+  return place < forms.size() ? forms[(place + 2) % forms.size()] : "";
+}
+
 /// Text as written. Of a number's spelling only the length is known, which tells 1.10 from 1.1.
 inline std::string spelling_of(const Column& column, Index row) {
   if (!column.is_number(row)) return std::string(column.words(row));
@@ -153,8 +160,10 @@ struct Feature {
     if (kind == Kind::category) return read_category(column, row);
     if (is_gap(column, row) || is_code(column.number(row))) return no_value;
     if (reads_dates()) return part_of(read_date(table, column, row));
-    if (!column.is_number(row)) table.refuse_as_number(column, row);
-    return column.number(row);
+    if (column.is_number(row)) return column.number(row);
+    const std::string_view digit = other_form_of_truth(folded(column.words(row)));
+    if (digit.empty()) table.refuse_as_number(column, row);
+    return digit == "1" ? 1 : 0;
   }
 
   double part_of(double date) const {
@@ -173,7 +182,11 @@ struct Feature {
     const std::string_view words = column.words(row);
     double position = position_of(spelling_of(column, row));
     if (std::isnan(position) && may_be_value(words)) position = position_of(folded(words));
-    return std::isnan(position) ? position_of(category_of(column, row)) : position;
+    if (!std::isnan(position)) return position;
+    const std::string category = category_of(column, row);
+    position = position_of(category);
+    const std::string_view truth = other_form_of_truth(category);
+    return std::isnan(position) && !truth.empty() ? position_of(truth) : position;
   }
 
   double read_date(const TableAccess& table, const Column& column, Index row) const {

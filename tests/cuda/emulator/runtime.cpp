@@ -177,6 +177,8 @@ void queue(cudaStream_t stream, std::function<void()> work, bool is_copy) {
   require_own_device();
   if (only_counts && !is_copy) return;
   if (auto& capture = state().capture) return capture->work.push_back(std::move(work));
+  require(!is_held_up || state().queued.size() < 1000,
+          "the queue is full behind a sum, so this would block for ever");
   state().queued.push_back(std::move(work));
 }
 

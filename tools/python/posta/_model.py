@@ -113,8 +113,9 @@ class Model(Predictor):
         names = names_in(X)
         if names or self._kind == "table":
             columns = columns_in(X)
-            names = names or (self.input_names if len(columns) == len(self.input_names) else None)
-            table = table_of(dict(zip(names, columns, strict=True)) if names else columns)
+            if not names and len(columns) != len(self.input_names):
+                raise ValueError(f"X has {len(columns)} unnamed columns, and the model takes {self.input_names}")
+            table = table_of(dict(zip(names or self.input_names, columns, strict=True)))
             prediction = made("predict_table", self._handle, table)
         else:
             array = np.ascontiguousarray(as_array(X), float)

@@ -8,7 +8,7 @@ import numpy as np
 from posta._fitting import Fit
 from posta._library import Handle, warn
 from posta._model import Model, Predictor
-from posta._table import Columns, as_array, columns_in, names_in, table_of
+from posta._table import Columns, as_array, as_numbers_if_flags, columns_in, names_in, table_of
 
 try:
     from sklearn.base import BaseEstimator, RegressorMixin
@@ -24,7 +24,7 @@ class Regressor(Predictor, RegressorMixin, BaseEstimator):
     """A calibrated ensemble of networks for a table, which may have text, dates and gaps. Nothing needs tuning.
 
     The parameters are the flags of `posta fit`, with `random_state` for `--seed`. `ignore`, `categorical`, `numeric`
-    and `literal` take columns' names or positions. With `progress`, a fit of over two seconds shows a bar.
+    and `literal` take columns' names or positions, or a mask. With `progress`, a fit of over two seconds shows a bar.
 
     After `fit`, `account_` says how each column was read, and `model_` is the `Model`.
     """
@@ -89,6 +89,7 @@ class Regressor(Predictor, RegressorMixin, BaseEstimator):
         (self.account_,) = self.model_._described("account")
         self.n_features_in_ = len(names)
         self._names = names
+        self._labels = list(getattr(X, "columns", []))
         self._target_shape = as_array(y).shape[1:]
         if given_names:
             self.feature_names_in_ = np.array(given_names, object)
@@ -100,13 +101,12 @@ class Regressor(Predictor, RegressorMixin, BaseEstimator):
         plain = ("effort", "members", "steps", "method", "level", "conformal", "novelty")
         options: list[tuple[str, object]] = [(name, getattr(self, name)) for name in plain]
         seed = self.random_state
-        options.append(("seed", seed.randint(2**31) if isinstance(seed, np.random.RandomState) else seed))
+        if seed is None or isinstance(seed, np.random.RandomState):
+            seed = int((seed or np.random.RandomState()).randint(2**31))
+        options.append(("seed", seed))
         for option in ("ignore", "categorical", "numeric", "literal"):
             chosen = getattr(self, option)
-            for column in [] if chosen is None else [chosen] if np.ndim(chosen) == 0 else chosen:
-                if not isinstance(column, str) and not -len(names) <= column < len(names):
-                    raise ValueError(f"{option} has the position {column}, and X has {len(names)} columns")
-                options.append((option, column if isinstance(column, str) else names[column]))
+            options += [(option, name) for name in ([] if chosen is None else chosen_names(option, chosen, names))]
         named = {column for option, column in options if option in ("ignore", "numeric")}
         types = zip(names, getattr(X, "dtypes", ()), strict=False)
         return options + [
@@ -121,7 +121,8 @@ class Regressor(Predictor, RegressorMixin, BaseEstimator):
     def _distribution(self, X: Any) -> tuple[Handle, tuple[int, ...]]:
         model = self._model()
         if not (names_in(X) and hasattr(self, "feature_names_in_")):
-            columns = columns_in(X)
+            is_labelled_alike = self._labels and set(getattr(X, "columns", [])) >= set(self._labels)
+            columns = columns_in(X[self._labels] if is_labelled_alike else X)
             if len(columns) != self.n_features_in_:
                 expected = f"{self.n_features_in_} features as input"
                 raise ValueError(f"X has {len(columns)} features, but Regressor is expecting {expected}.")
@@ -133,9 +134,22 @@ class Regressor(Predictor, RegressorMixin, BaseEstimator):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
+        tags.input_tags.allow_nan = tags.input_tags.string = True
         tags.target_tags.multi_output = True
         return tags
+
+
+def chosen_names(option: str, chosen: Any, names: list[str]) -> list[str]:
+    """From names, positions or a mask."""
+    columns = [chosen] if np.ndim(chosen) == 0 else list(chosen)
+    if any(isinstance(column, bool | np.bool_) for column in columns):
+        if len(columns) != len(names):
+            raise ValueError(f"{option} is a mask of {len(columns)} values, and X has {len(names)} columns")
+        return [name for name, is_chosen in zip(names, columns, strict=True) if is_chosen]
+    for column in columns:
+        if not isinstance(column, str) and not -len(names) <= column < len(names):
+            raise ValueError(f"{option} has the position {column}, and X has {len(names)} columns")
+    return [column if isinstance(column, str) else names[column] for column in columns]
 
 
 def require_rows(inputs: list[Any], shape: object) -> None:
@@ -149,7 +163,6 @@ def targets_in(y: Any) -> list[tuple[str, Any]]:
     if y is None:
         raise ValueError("Regressor requires y to be passed, but the target y is None")
     cells = as_array(y)
-    cells = cells.astype(float) if cells.dtype.kind == "b" else cells
     if cells.ndim == 1:
         name = getattr(y, "name", None)
         return [(name if name and isinstance(name, str) else "y", cells)]
@@ -161,5 +174,5 @@ def targets_in(y: Any) -> list[tuple[str, Any]]:
 def add_column(columns: Columns, name: str, cells: Any) -> str:
     while name in columns:
         name += "'"
-    columns[name] = cells
+    columns[name] = as_numbers_if_flags(cells)
     return name

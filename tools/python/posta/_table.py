@@ -3,6 +3,8 @@
 import ctypes
 import datetime
 from collections.abc import Mapping
+from decimal import Decimal
+from fractions import Fraction
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -41,7 +43,8 @@ def columns_in(data: Any) -> list[NDArray[Any]]:
     refuse_sparse(data)
     if isinstance(data, Mapping) or hasattr(data, "columns"):
         labels = list(getattr(data, "columns", data))
-        if repeated := [label for label in labels if labels.count(label) > 1]:
+        names = list(map(str, labels))
+        if repeated := [name for name in names if names.count(name) > 1]:
             raise ValueError(f"more than one column is named {repeated[0]!r}")
         return [as_array(data[label]) for label in labels]
     array = as_array(data)
@@ -50,26 +53,31 @@ def columns_in(data: Any) -> list[NDArray[Any]]:
             f"Expected a 2D array of rows, got shape {array.shape}. Reshape your data: "
             "X.reshape(-1, 1) for one column, or X.reshape(1, -1) for one row."
         )
-    return list(array.T.astype(float) if array.dtype.kind == "b" else array.T)
+    return list(array.T)
 
 
 def as_text(cell: Any) -> bytes:
     """As a CSV file would have it."""
     if isinstance(cell, bytes):
         return cell
-    if cell is None or type(cell).__name__ == "NAType":
+    if cell is None or type(cell).__name__ in ("NAType", "NaTType"):
         return b""
     if isinstance(cell, datetime.timedelta):
         cell = cell.total_seconds()
-    is_plain = isinstance(cell, str | int | np.bool_ | np.integer | np.datetime64 | datetime.date | datetime.time)
-    # pandas has periods and intervals.
-    is_label = type(cell).__module__.startswith("pandas")
-    return str(cell if is_plain or is_label else float(cell)).encode(errors="replace")
+    elif isinstance(cell, np.floating | Decimal | Fraction):
+        cell = float(cell)
+    is_gap = isinstance(cell, float | np.datetime64) and np.isnan(cell)
+    return b"" if is_gap else str(cell).encode(errors="replace")
 
 
-def table_of(columns: Columns | list[NDArray[Any]]) -> Handle:
+def as_numbers_if_flags(cells: NDArray[Any]) -> NDArray[Any]:
+    is_flags = cells.dtype.kind == "b" or (cells.dtype == object and all(isinstance(c, bool) for c in cells.flat))
+    return cells.astype(float) if is_flags else cells
+
+
+def table_of(columns: Columns) -> Handle:
     table = made("new_table")
-    for name, cells in columns.items() if isinstance(columns, dict) else (("", cells) for cells in columns):
+    for name, cells in columns.items():
         if cells.ndim != 1:
             raise ValueError(f"column {name!r} has shape {cells.shape}, and must have one value for each row")
         if cells.dtype.kind == "m":
