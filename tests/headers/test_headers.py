@@ -31,6 +31,8 @@ def can_include(name):
 
 
 def layer_of(header):
+    if header.name == "version.hpp":
+        return 0
     return next(i for i, folders in enumerate(LAYERS) if header.parent.name in folders.split())
 
 

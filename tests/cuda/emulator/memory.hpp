@@ -3,8 +3,11 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <csignal>
 #include <cstring>
 #include <map>
+#include <utility>
+#include <vector>
 
 #include "cuda/emulator/device.hpp"
 
@@ -13,10 +16,10 @@ namespace emulator {
 /// Blocks that each end at a guard page, and start as NaN.
 class Blocks {
  public:
-  /// Blocks that are mostly out of the host's reach share a protection key, if the processor has those. Then
-  /// one instruction opens them all to one thread, where otherwise each needs a system call.
-  explicit Blocks(bool mostly_closed = false)
-      : key_(mostly_closed ? pkey_alloc(0, PKEY_DISABLE_ACCESS) : no_key) {}
+  /// The device's blocks are out of the host's reach. They share a protection key if the processor has those,
+  /// so that one instruction opens them all to one thread.
+  explicit Blocks(bool on_device = false)
+      : on_device_(on_device), key_(on_device ? pkey_alloc(0, PKEY_DISABLE_ACCESS) : no_key) {}
 
   void* allocate(std::size_t bytes) {
     // The real alignment is 256, but that would hide small overruns.
@@ -28,7 +31,7 @@ class Blocks {
     protect(block, true);
     std::memset(pages, 0xff, mapped);
     if (key_ == no_key) {
-      protect(block, accessible_);
+      protect(block, !on_device_);
     } else {
       require(pkey_mprotect(pages, mapped, PROT_READ | PROT_WRITE, key_) == 0, "pkey_mprotect must succeed");
     }
@@ -57,8 +60,10 @@ class Blocks {
   void set_accessible(bool accessible) {
     if (key_ != no_key)
       return require(pkey_set(key_, accessible ? 0 : PKEY_DISABLE_ACCESS) == 0, "pkey_set must succeed");
-    accessible_ = accessible;
-    for (const auto& [start, block] : blocks_) protect(block, accessible);
+    // To open and close every block at each wait would take most of the tests' time.
+    if (accessible) return open_when_touched();
+    sigaction(SIGSEGV, &other_handler_, nullptr);
+    for (const Block& block : std::exchange(opened_, {})) protect(block, false);
   }
 
   std::size_t bytes() const { return bytes_; }
@@ -85,12 +90,34 @@ class Blocks {
             "mprotect must succeed");
   }
 
+  void open_when_touched() {
+    static Blocks* touched = nullptr;
+    touched = this;
+    struct sigaction action{};
+    action.sa_flags = SA_SIGINFO;
+    action.sa_sigaction = [](int /*signal*/, siginfo_t* fault, void* /*context*/) {
+      touched->open(static_cast<std::byte*>(fault->si_addr));
+    };
+    sigaction(SIGSEGV, &action, &other_handler_);
+  }
+
+  /// Outside every block, the access faults again, and is reported as usual.
+  void open(std::byte* address) {
+    if (!holds(address, 1)) {
+      sigaction(SIGSEGV, &other_handler_, nullptr);
+      return;
+    }
+    protect(opened_.emplace_back(std::prev(blocks_.upper_bound(address))->second), true);
+  }
+
   static constexpr int no_key = -1;
 
+  bool on_device_;
   int key_;
   std::map<std::byte*, Block, std::less<>> blocks_;
   std::size_t bytes_ = 0;
-  bool accessible_ = false;
+  std::vector<Block> opened_;
+  struct sigaction other_handler_{};
 };
 
 }  // namespace emulator

@@ -38,8 +38,6 @@ std::string setting(const char* name, const char* otherwise = "") {
 }
 
 struct State {
-  State() { pinned.set_accessible(true); }
-
   std::string failing = setting("EMULATOR_FAIL");
   int uses_of_failing = 0;
   bool reversed = !setting("EMULATOR_REVERSED").empty();

@@ -1,0 +1,1 @@
+#include "posta/cuda/patches.hpp"  // This path is from release 1.0.
