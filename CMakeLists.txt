@@ -1,4 +1,5 @@
 cmake_minimum_required(VERSION 3.23)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS include/posta/version.hpp)
 file(STRINGS include/posta/version.hpp posta_version REGEX "^#define")
 string(REGEX MATCHALL "[0-9]+" posta_version "${posta_version}")
 list(JOIN posta_version . posta_version)

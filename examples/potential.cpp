@@ -73,7 +73,8 @@ int main(int argc, char** argv) {
 
   return program.run(argc, argv, [&]<class T>() {
     const task::Options& flags = program.options();
-    if (flags.exports) throw cli::UsageError("--export is for the tasks whose batches are plain arrays");
+    if (flags.writes_batches)
+      throw cli::UsageError("--write-batches is for the tasks whose batches are plain arrays");
     const auto read_splits = [&] {
       if (!flags.data.empty())
         return task::with_missing_held_out(task::read_structure_splits(flags.data, flags.test, keys),

@@ -99,10 +99,19 @@ endif()
 
 # tools/test sets this to a Python that has the packages of python/requirements.txt.
 if(POSTA_TEST_PYTHON AND TARGET posta_c)
-  foreach(name onnx c_library package)
-    posta_add_test(python_${name} ${CMAKE_COMMAND} -E env PYTHONPATH=${PROJECT_SOURCE_DIR}/tools/python
-                   POSTA_LIBRARY=$<TARGET_FILE:posta_c> ${POSTA_TEST_PYTHON} ${CMAKE_CURRENT_SOURCE_DIR}/python/test_${name}.py)
-  endforeach()
+  set(with_package ${CMAKE_COMMAND} -E env PYTHONPATH=${PROJECT_SOURCE_DIR}/tools/python POSTA_LIBRARY=$<TARGET_FILE:posta_c>)
+  set(script ${CMAKE_CURRENT_SOURCE_DIR}/python/test)
+  if(POSTA_SANITIZE)
+    # Python has neither the sanitizers' runtime nor the C++ library that it intercepts, and leaks by design.
+    execute_process(COMMAND ${CMAKE_CXX_COMPILER} -print-file-name=libclang_rt.asan-${CMAKE_SYSTEM_PROCESSOR}.so
+                    OUTPUT_VARIABLE runtime OUTPUT_STRIP_TRAILING_WHITESPACE)
+    posta_add_test(python_c_library ${with_package} LD_PRELOAD=${runtime}:libstdc++.so.6
+                   ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 ${POSTA_TEST_PYTHON} ${script}_c_library.py InProcess)
+  else()
+    foreach(name onnx c_library package)
+      posta_add_test(python_${name} ${with_package} ${POSTA_TEST_PYTHON} ${script}_${name}.py)
+    endforeach()
+  endif()
 endif()
 
 if(POSTA_MPI)

@@ -2,6 +2,9 @@
 
 // The precompiled header of posta::compiled. It declares the templates that the library has compiled, so that
 // a program does not compile them again. The library's sources use the same lists to define them.
+//
+// Members of a listed class need [[gnu::noinline]], or the compiler makes them again in order to inline them.
+// POSTA_COMPILED_ONCE makes an internal function a template, so that it can be listed.
 
 #include <posta/posta.hpp>
 

@@ -59,6 +59,22 @@ TEST_CASE("a saved potential gives the energies and forces of its twin in PyTorc
   }
 }
 
+TEST_CASE("a potential of format version 2 has the sigmas that it had, and its checkpoint resumes") {
+  std::vector<Structure> structures = alloys();
+  const PotentialPrediction said = alloy().predict(structures[1]);
+  CHECK(said.energy_sigma == Approx(0.5421082).epsilon(1e-4));
+  CHECK(said.forces_sigma[0][0] == Approx(3.896272).epsilon(1e-4));
+  CHECK(said.stress_sigma[0][0] == Approx(0.2058010).epsilon(1e-4));
+
+  const test::Scratch scratch;
+  std::filesystem::copy_file(test::fixture("format/2/checkpoints/potential.safetensors"), scratch / "run");
+  structures.erase(structures.begin() + 2);
+  const auto resumed =
+      fit_potential<double>({}, structures, structures, {.checkpoint = scratch / "run", .resume = true});
+  CHECK(resumed.predict(structures[1]).energy == Approx(12.86694324));
+  CHECK(resumed.predict(structures[1]).forces[0][0] == Approx(0.2189205091));
+}
+
 TEST_CASE("forces and stress are the energy's finite differences") {
   constexpr double step = 1e-5;
   const Structure cell = alloys()[1];

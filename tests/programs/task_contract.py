@@ -18,7 +18,7 @@ from support import PATIENCE_SECONDS, Run, SafeTensors, command, write_csv
 FLAGS = (
     "--data --test --method --preset --seed --epochs --batch-size --lr --t2 --t3 --t-end --prior "
     "--no-calibration --precision --threads --device --resume --out --set --members --fit --prior-scale --tf32 "
-    "--model --predict --no-novelty --export"
+    "--model --predict --no-novelty --write-batches"
 )
 
 
@@ -127,9 +127,9 @@ class TaskContract:
         self.assertEqual(run.metrics["sigma_scale"], best["sigma_scale"])
         self.assertIn(f"{run.metrics['mae']:#.4g}", run.stdout)
 
-    def test_export_writes_a_batch_for_each_step_and_changes_nothing(self):
+    def test_it_writes_a_batch_for_each_step_and_changes_nothing(self):
         out = self.scratch / "exported"
-        run = self.train("--export", out=out)
+        run = self.train("--write-batches", out=out)
         self.assertEqual(run.history, self.train().history)
         first, second, validation = (
             SafeTensors(out / f"{name}.safetensors") for name in ("epoch1", "epoch2", "validation")

@@ -13,6 +13,7 @@ from support import PATIENCE_SECONDS, ProgramTest, Run, SafeTensors, command
 
 class Crashes(ProgramTest):
     flags = ("boston", "--epochs", 49, "--batch-size", 128, "--method", "dropout")
+    kills = 50
 
     def setUp(self):
         super().setUp()
@@ -26,12 +27,12 @@ class Crashes(ProgramTest):
         self.assertTrue(resumed.model.bytes == self.whole.model.bytes)
         self.assertEqual(resumed.history, self.whole.history)
 
-    def test_kill_9_at_fifty_random_moments(self):
+    def test_kill_9_at_random_moments(self):
         # An epoch is so short that much of the time goes on writing checkpoints.
         draws = random.Random(0)
         last_step = self.whole.metrics["steps"]
         steps_at_kill = []
-        while len(steps_at_kill) < 50:
+        while len(steps_at_kill) < self.kills:
             out = f"killed{draws.random()}"
             checkpoint = self.scratch / out / "checkpoint.safetensors"
             words = command(*self.flags, "--out", out)
@@ -68,6 +69,11 @@ class Crashes(ProgramTest):
 
 def saved_step(checkpoint):
     return int(SafeTensors(checkpoint).metadata["posta.run.step"]) if checkpoint.exists() else -1
+
+
+class CrashesWithMuon(Crashes):
+    flags = (*Crashes.flags, "--fit", "optimizer=muon")
+    kills = 15
 
 
 if __name__ == "__main__":

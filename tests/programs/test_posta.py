@@ -8,6 +8,7 @@ import math
 import random
 import re
 import resource
+import runpy
 import signal
 import subprocess
 import sys
@@ -283,7 +284,7 @@ class Predicting(Command):
         self.assertIn("new.csv: line 9002, column 'area': 'big'", message)
         self.assertEqual((self.scratch / "out.csv").read_text(), "old")
 
-    def test_the_python_in_the_docs_predicts_the_same(self):
+    def test_the_numpy_example_predicts_the_same(self):
         self.fit([*houses(60), ["", "Lynn", -20], [98765, "Lynn", 200]], "--no-novelty", "--steps", 300)
         saved = SafeTensors(self.scratch / "model")
         file = types.SimpleNamespace(
@@ -292,13 +293,11 @@ class Predicting(Command):
         )
         # The tests' own reader stands in for the package, which Debian lacks.
         package = types.SimpleNamespace(safe_open=lambda *_: file)
-        (code,) = re.findall(r"```python\n(.*?)```", (DATA.parent / "docs/tables.md").read_text(), re.DOTALL)
-        example = {}
-        with mock.patch.dict(sys.modules, safetensors=package), mock.patch("builtins.print"):
-            exec(code, example)
+        with mock.patch.dict(sys.modules, safetensors=package):
+            model = runpy.run_path(DATA.parent / "examples/read_table_model.py")["TableModel"]("model")
         for area, town in ((80, "Salem, MA"), (None, "Évry")):
             (row,) = rows_in(self.predict([["area", "town"], [area, town]]).stdout)
-            mean, sigma = example["predict"]({"area": area, "town": town})
+            mean, sigma = model.predict({"area": area, "town": town})
             self.assertAlmostEqual(mean[0], float(row["price_mean"]), delta=1e-3)
             self.assertAlmostEqual(sigma[0], float(row["price_sigma"]), delta=1e-3)
 

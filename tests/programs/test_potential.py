@@ -31,8 +31,8 @@ class Potential(TaskContract, ProgramTest):
         data = self.xyz("dimers.xyz", map(dimer, range(100)))
         return ["--data", data, "--epochs", 2, "--threads", 1, "--channels", 4, "--degree", 1]
 
-    def test_export_writes_a_batch_for_each_step_and_changes_nothing(self):
-        self.assert_fails(2, "--export", "--export")
+    def test_it_writes_a_batch_for_each_step_and_changes_nothing(self):
+        self.assert_fails(2, "--write-batches", "--write-batches")
 
     def test_a_folder_names_its_splits_and_lone_atoms_are_left_out(self):
         self.xyz(

@@ -24,7 +24,8 @@ import pictures
 import rows
 import surfaces
 from convergence import Curve, speed_up, still_falling
-from markdown import estimate, refreshed
+from markdown import as_csv, estimate, refreshed
+from markdown import table as markdown_table
 from runs import Study
 from scores import score_table
 from tasks import TASKS
@@ -116,6 +117,10 @@ class MadeUpRuns(ProgramTest):
         page = "a\n<!-- x -->\nold\n<!-- end -->\nb\n<!-- y -->\nkept\n<!-- end -->\n"
         self.assertEqual(refreshed(page, {"x": "new \\1"}), page.replace("old", "new \\1"))
 
+    def test_a_table_as_csv_keeps_its_cells_and_note_as_text(self):
+        part = markdown_table(["", "MAE"], [["a, b", "**1 ± 2**"], ["-mine"]]) + "\n\nBy `--lr`."
+        self.assertEqual(as_csv(part), ',MAE\n"a, b",1 ± 2\n\'-mine,\nBy --lr.,\n')
+
     def test_the_surfaces_are_of_equation_4(self):
         self.assertAlmostEqual(surfaces.loss(np.array(-3.0), np.array(2.0), 10), math.log(2) + 9 / 8 + 90 + 10)
 
@@ -143,13 +148,19 @@ class RealRuns(ProgramTest):
 
     def test_every_experiment_on_boston_and_then_nothing_again(self):
         arguments = ("--tasks", "boston", "--epochs", "boston=3", "--repeats", "boston=2")
-        self.assertIn("[1/", self.reproduce(*arguments))
+        (self.scratch / "page.md").write_text("[All](page/table1-boston.csv)\n<!-- overview -->\n<!-- end -->\n")
+        self.assertIn("[1/", self.reproduce(*arguments, "--page", "page.md"))
         table = cells(self.section("Table 1: Boston housing"))
         self.assertEqual(len(table), 15)
         runs = self.runs("boston/*/method=faithful/*")
         errors = [run.metrics["mae"] for run in runs]
         self.assertEqual(
             table["faithful"]["MAE"], f"{statistics.mean(errors):.2f} ± {abs(errors[0] - errors[1]) / 2:.2f}"
+        )
+        self.assertIn(table["faithful"]["MAE"], (self.scratch / "page/table1-boston.csv").read_text())
+        overview = cells((self.scratch / "page.md").read_text().split(" -->\n")[1].removesuffix("<!-- end"))
+        self.assertEqual(
+            overview["faithful"]["Boston housing"].split(",")[0].strip("*"), f"{statistics.mean(errors):.2f}"
         )
         self.assertEqual({run.metrics["sigma_scale"] for run in self.runs("boston/*/*/*")}, {1})
         self.assert_drawn("figure1", "figure3", "figure4")

@@ -1,34 +1,83 @@
 """libposta as C and Fortran meet it."""
 
+import contextlib
 import ctypes
+import json
+import math
 import os
+import random
 import re
 import shutil
 import sys
 import unittest
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import ase
 import numpy as np
+import pandas as pd
+import posta
 from common import FIXTURES, ROOT, Case
 from posta._library import Handle, as_argument, library, made
+from posta._table import table_of
 from safetensors.numpy import load_file
 
 LIBRARY = Path(os.environ["POSTA_LIBRARY"])
 HEADER = (ROOT / "include/posta/c/posta.h").read_text()
 LINKED = [f"-L{LIBRARY.parent}", "-lposta", f"-Wl,-rpath,{LIBRARY.parent}"]
 ERROR, SHAPE_ERROR, FILE_ERROR, DATA_ERROR, STOPPED = 1, 2, 3, 4, 7
+ROUNDS = int(os.environ.get("POSTA_DAMAGE_ROUNDS", "20"))
+ODD_VALUES = ["", "0", "1", "2", "-1", "0.5", "1e308", "nan", "inf", "999999999999", "x", "true", "false", "3,1,2"]
 
 
 def numbers_in(text):
     return [float(number) for number in re.findall(r"-?\d*\.\d+", text)]
 
 
-class Library(Case):
-    def assert_fails(self, status, cause, function, *arguments):
-        self.assertEqual(getattr(library, f"posta_{function}")(*map(as_argument, arguments)), status, function)
-        self.assertIn(cause, library.posta_last_error().decode())
+def damaged(content, draws):
+    """With one entry of its header changed or gone, or one number of its tensors changed."""
+    start = 8 + int.from_bytes(content[:8], "little")
+    header, data = json.loads(content[8:start]), bytearray(content[start:])
+    metadata = header.pop("__metadata__")
+    key, name, kind = draws.choice(sorted(metadata)), draws.choice(sorted(header)), draws.randrange(8)
+    if kind == 0:
+        change = f"no {key}: {metadata.pop(key)}"
+    elif kind == 1:
+        header[name]["shape"] = draws.choice([header[name]["shape"][::-1], [math.prod(header[name]["shape"])]])
+        change = f"{name} as {header[name]['shape']}"
+    elif kind == 2:
+        value = np.array(draws.choice([np.nan, np.inf, -1, 0, 1e30]), header[name]["dtype"].replace("F", "float"))
+        place = header[name]["data_offsets"][0]
+        data[place : place + value.nbytes] = value.tobytes()
+        change = f"{name} holds {value}"
+    else:
+        metadata[key] = draws.choice(ODD_VALUES)
+        change = f"{key} = {metadata[key]}"
+    text = json.dumps(header | {"__metadata__": metadata}).encode()
+    return len(text).to_bytes(8, "little") + text + data, change
 
+
+def predictor_like(model):
+    """A function that uses a model of this one's kind in every way, and returns its means and sigmas."""
+    if hasattr(model, "get_forces"):
+        atoms = ase.Atoms(model.elements[:1] * 2, [[0, 0, 0], [1.2, 0.3, 0.1]], cell=[3, 3, 4], pbc=True)
+        return lambda other, _folder: [other.get_forces(atoms), other.results["forces_sigma"]]
+    if "town" in model.input_names and "shop" in model.input_names:
+        inputs = pd.read_csv(FIXTURES / "2/blend.csv")
+    else:
+        inputs = np.ones((2, *model.input_shape)) * np.arange(1, 3).reshape(2, *[1] * len(model.input_shape))
+
+    def predict(other, folder):
+        other.predict_interval(inputs)
+        with contextlib.suppress(ValueError):
+            other.export_onnx(folder / "model.onnx")
+        return other.predict(inputs, return_std=True)
+
+    return predict
+
+
+class Library(Case):
     def test_the_c_example_gives_the_commands_numbers(self):
         strict = ["-std=c99", "-Wall", "-Wextra", "-Wpedantic", "-Werror"]
         self.call("cc", *strict, f"-I{ROOT}/include", ROOT / "examples/from_c.c", *LINKED)
@@ -71,6 +120,14 @@ class Library(Case):
         self.assertEqual(self.call(*show, POSTA_LIBRARY=own).stdout.strip(), able[0])
         self.assertEqual(self.call(*show, POSTA_LIBRARY=own, POSTA_ISA="sse2").stdout.strip(), "sse2")
         self.assertIn("POSTA_ISA=mmx", self.call(*show, POSTA_LIBRARY=own, POSTA_ISA="mmx", status=1).stderr)
+
+
+class InProcess(Case):
+    """These start no program, and so can run under the sanitizers."""
+
+    def assert_fails(self, status, cause, function, *arguments):
+        self.assertEqual(getattr(library, f"posta_{function}")(*map(as_argument, arguments)), status, function)
+        self.assertIn(cause, library.posta_last_error().decode())
 
     def test_threads_share_a_model_of_each_network(self):
         answers = load_file(FIXTURES / "predictions.safetensors")
@@ -117,6 +174,41 @@ class Library(Case):
         self.assert_fails(
             STOPPED, "stopped", "fit", np.arange(80.0), 40, 2, x, 2, "epochs=100000000", stop, None, place
         )
+
+    def test_a_damaged_model_is_refused_or_predicts_numbers(self):
+        draws, outcomes = random.Random(0), Counter()
+        paths = [*FIXTURES.glob("models/*"), *FIXTURES.glob("2/*.safetensors"), FIXTURES / "table.safetensors"]
+        for path in sorted(paths):
+            try:
+                predict = predictor_like(posta.load(path))
+            except OSError:
+                continue
+            for _ in range(ROUNDS):
+                content, change = damaged(path.read_bytes(), draws)
+                (self.scratch / "model").write_bytes(content)
+                with self.subTest(path.name, change=change):
+                    try:
+                        self.assertFalse(np.isnan(predict(posta.load(self.scratch / "model"), self.scratch)).any())
+                        outcomes["predicted"] += 1
+                    except (OSError, ValueError):
+                        outcomes["refused"] += 1
+        self.assertGreater(min(outcomes["predicted"], outcomes["refused"]), 2 * ROUNDS)
+
+    def test_any_options_get_a_model_or_a_message(self):
+        draws, statuses = random.Random(0), set()
+        x = np.random.default_rng(0).random((40, 2))
+        table = table_of({"a": x[:, 0], "b": x[:, 1], "c": x.sum(1)})
+        stop = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_double, ctypes.c_void_p)(lambda _share, _context: 1)
+        source = (ROOT / "tools/capi/models.cpp").read_text()
+        names = [*re.findall(r'text.read\("(\w+)"', source), "method"]
+        values = [*ODD_VALUES, "a", '"b', '"c"', "low", "nll"]
+        for _ in range(10 * ROUNDS):
+            options = " ".join(f"{draws.choice(names)}={draws.choice(values)}" for _ in range(draws.choice([1, 1, 2])))
+            for function, data in (("fit", (x, 40, 2, x, 2)), ("fit_table", (table,))):
+                arguments = map(as_argument, (*data, options, stop, None, ctypes.byref(Handle())))
+                statuses.add(getattr(library, f"posta_{function}")(*arguments))
+        self.assertLessEqual({ERROR, STOPPED}, statuses)
+        self.assertLessEqual(statuses, {0, ERROR, SHAPE_ERROR, FILE_ERROR, DATA_ERROR, STOPPED})
 
 
 if __name__ == "__main__":

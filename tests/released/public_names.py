@@ -1,7 +1,8 @@
 """Checks the library's public names. It needs libclang's bindings.
 
 Each must be mentioned in the docs' code, and none that names.txt lists may go, change its type, or leave its header.
-With --print it prints today's list instead, from which a release adds its new lines to names.txt.
+With --print it prints today's list instead, from which a release adds its new lines to names.txt. That leaves out the
+headers within folders that declare no public name.
 """
 
 import re
@@ -17,6 +18,8 @@ from clang.cindex import AccessSpecifier, Cursor, CursorKind, Index, Translation
 ROOT = Path(__file__).resolve().parents[2]
 INCLUDE = ROOT / "include"
 SOURCE = "".join(f"#include <posta/{name}.hpp>\n" for name in ("images", "io/xyz", "mpi", "onnx", "potential"))
+C_HEADER = "posta/c/posta.h"
+SOURCE += f"#include <{C_HEADER}>\n"
 FLAGS = ["-std=c++20", f"-I{INCLUDE}", "-I/usr/include/eigen3"]
 FLAGS += [f"-I{header.parent}" for header in Path("/usr/lib").glob("*/openmpi/include/mpi.h")]
 UMBRELLAS = ["posta/posta.hpp", "posta/images.hpp", "posta/io/xyz.hpp", "posta/mpi.hpp", "posta/potential.hpp"]
@@ -72,11 +75,20 @@ def public_names(scope: Cursor, path: str) -> Iterator[Name]:
             yield from public_names(member, f"{path}{word}::")
 
 
+def c_names(block: Cursor) -> Iterator[Name]:
+    if block.location.file.name.endswith(C_HEADER):
+        for member in block.walk_preorder():
+            if member.kind in (CursorKind.FUNCTION_DECL, CursorKind.ENUM_CONSTANT_DECL):
+                yield Name(member.spelling, C_HEADER, forms_of(member, member.spelling))
+
+
 def read_library() -> list[Name]:
     unit = Index.create().parse("all.cpp", FLAGS, [("all.cpp", SOURCE)], TranslationUnit.PARSE_SKIP_FUNCTION_BODIES)
     if errors := [str(found) for found in unit.diagnostics if found.severity >= found.Error]:
         sys.exit("\n".join(errors))
-    return [name for top in unit.cursor.get_children() if top.spelling == "posta" for name in public_names(top, "")]
+    tops = list(unit.cursor.get_children())
+    names = [name for top in tops if top.spelling == "posta" for name in public_names(top, "")]
+    return names + [name for top in tops if top.kind == CursorKind.LINKAGE_SPEC for name in c_names(top)]
 
 
 def undocumented(names: list[Name]) -> Iterator[str]:
@@ -84,7 +96,8 @@ def undocumented(names: list[Name]) -> Iterator[str]:
     code = (span for page in pages for span in re.findall(r"```.*?```|`[^`]*`", page, re.DOTALL))
     documented = set(re.findall(r"\w+", " ".join(code)))
     for name in names:
-        if name.word.isidentifier() and name.word not in documented:
+        # The C header is its own manual.
+        if name.forms and name.header != C_HEADER and name.word.isidentifier() and name.word not in documented:
             yield f"{name.header}: the docs do not mention {name.word}"
 
 
@@ -119,8 +132,10 @@ def broken_promises(names: list[Name]) -> Iterator[str]:
 
 
 def print_list(names: list[Name]) -> None:
-    for header in sorted(str(path.relative_to(INCLUDE)) for path in INCLUDE.rglob("*.hpp")):
+    for header in sorted(str(path.relative_to(INCLUDE)) for path in INCLUDE.rglob("*.h*")):
         forms = [form for name in names if name.header == header for form in name.forms[:1] + name.forms[-1:]]
+        if not forms and header.count("/") > 1:
+            continue
         print(header, *[umbrella for umbrella in UMBRELLAS if forms and header in reached_from(umbrella)][:1])
         for form in dict.fromkeys(forms):
             print(" ", form)

@@ -71,7 +71,7 @@ TEST_CASE("with a group, the figures and the intervals are those of new groups" 
     CHECK(test::share_within(model.conformal_interval(model.predict(unseen), 0.95), unseen.values("y")) >
           0.85);
     CHECK(evaluate(model.out_of_fold().prediction, model.out_of_fold().targets).rmse > 0.8 * truth.rmse);
-    CHECK(std::ranges::count(model.inputs(), "patient") == 0);
+    CHECK(std::ranges::count(model.input_names(), "patient") == 0);
   }
   CHECK(posta::fit_table(patients(3, 1), {.steps = 30, .group = "patient"}).out_of_fold().targets.size() ==
         45);

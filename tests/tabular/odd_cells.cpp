@@ -81,7 +81,7 @@ TEST_CASE("a saved model tells apart spellings, currencies and kinds of gap") {
     const posta::Table table = with_effects(cells, {0, 2, 4, 6, 8});
     const auto model = reloaded(posta::fit_table(table, {.members = 1, .steps = 300}));
     CHECK(error_of(model, table) < 0.2);
-    CHECK(model.inputs() == std::vector<std::string>{"c", "x"});
+    CHECK(model.input_names() == std::vector<std::string>{"x", "c"});
   }
   CHECK(told.says("mixes $, € and £"));
 }

@@ -67,7 +67,7 @@ TEST_CASE("the season, the weekday and the time of day are learnt from a date") 
   const Table table = table_of("when,y", 2000, 1, visitors);
   const auto model = posta::fit_table(table, {.effort = posta::TableEffort::low});
   CHECK(rmse_on(model, table_of("when,y", 1000, 2, visitors)) < 1.15);
-  CHECK(model.inputs() == std::vector<std::string>{"when"});
+  CHECK(model.input_names() == std::vector<std::string>{"when"});
 
   const std::vector<posta::ColumnEffect> effects = model.effects(table);
   const posta::ColumnEffect& week = effect_of(effects, "when, weekday");
@@ -193,7 +193,7 @@ TEST_CASE("weights decide the mean and the spread, and a weight of 0 leaves a ro
   };
   const Table origin(Doubles::zeros({1, 1}), {"x"});
   const auto model = posta::fit_table(table_of("x,w,y", 2000, 1, line), {.steps = 1000, .weight = "w"});
-  CHECK(model.inputs() == std::vector<std::string>{"x"});
+  CHECK(model.input_names() == std::vector<std::string>{"x"});
   CHECK(model.predict(origin).mean.item() == Approx(1).epsilon(0.2));
   CHECK(model.predict(origin).sigma.item() == Approx(3).epsilon(0.15));
 

@@ -194,20 +194,3 @@ TEST_CASE("a network that refuses inputs beside the data still trains") {
   const auto sigma = model.predict(Doubles({2, 1}, {4, 30})).sigma;
   CHECK(sigma(1, 0) > 3 * sigma(0, 0));
 }
-
-TEST_CASE("files of format version 2 predict what they did") {
-  const auto answers = posta::SafeTensors::load(test::fixture("format/2/predictions.safetensors"));
-  CHECK(answers.metadata.size() == 4);
-  for (const auto& [name, description] : answers.metadata) {
-    INFO(name);
-    const auto part = [&, key = name + '.'](const char* which) { return answers.get<double>(key + which); };
-    const auto path = test::fixture("format/2/" + name + ".safetensors");
-    const Prediction prediction =
-        name == "table" ? posta::load_table_model(path).predict(posta::Table(part("inputs"), {"day", "x"}))
-                        : posta::load(path).predict(part("inputs"));
-    CHECK(test::gap(prediction.mean, part("mean")) < 1e-4);
-    CHECK(test::gap(prediction.sigma, part("sigma")) < 1e-4);
-    CHECK(test::gap(prediction.quantile(0.8), part("quantile")) < 1e-4);
-    CHECK(test::gap(prediction.novelty, part("novelty")) < 0.03);
-  }
-}

@@ -113,7 +113,7 @@ def run_race(courses: list[Course], most_epochs: int) -> dict[str, list[Point]]:
     budgets = sorted({max(most_epochs >> halvings, 1) for halvings in range(5)})
     posta = []
     for epochs in budgets:
-        flags = ["--epochs", str(epochs), *(["--export"] if epochs == most_epochs else [])]
+        flags = ["--epochs", str(epochs), *(["--write-batches"] if epochs == most_epochs else [])]
         posta.append(mean_point([course.run_posta("posta", *flags) for course in courses]))
     for course in courses:
         course.require_same_network()

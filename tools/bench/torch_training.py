@@ -1,4 +1,4 @@
-"""Trains a twin in PyTorch by the Gaussian NLL, on the batches that a task exported."""
+"""Trains a twin in PyTorch by the Gaussian NLL, on the batches that a task wrote."""
 
 import math
 import time
@@ -76,16 +76,16 @@ def stepper(twin: Twin, tuning: Tuning) -> Callable[[Tensor, float], None]:
     return step
 
 
-def train(start: Path, exported: Path, tuning: Tuning, epochs: int) -> tuple[float, float]:
+def train(start: Path, written: Path, tuning: Tuning, epochs: int) -> tuple[float, float]:
     """The seconds, which leave out reading the batches, and the lowest validation error of any epoch."""
     torch.manual_seed(0)
     twin = Twin(start)
     step = stepper(twin, tuning)
     warmup = int(twin.settings["posta.options.warmup_steps"])
-    validation = read_batches(exported / "validation.safetensors")
+    validation = read_batches(written / "validation.safetensors")
     seconds, lowest = 0.0, math.inf
     for epoch in range(epochs):
-        batches = read_batches(exported / f"epoch{epoch + 1}.safetensors")
+        batches = read_batches(written / f"epoch{epoch + 1}.safetensors")
         began = time.perf_counter()
         for number, (inputs, targets, mask) in enumerate(batches, epoch * len(batches)):
             mean, sigma = twin(inputs)

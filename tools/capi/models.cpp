@@ -88,8 +88,8 @@ posta_model::posta_model(AnyModel made, const std::string& account)
     outputs = target.size();
   };
   std::visit(Cases{[&](const posta::TableModel<>& model) {
-                     describe("table", model.method(), model.input_columns(), model.targets(),
-                              {std::ssize(model.inputs())}, {std::ssize(model.targets())});
+                     describe("table", model.method(), model.input_names(), model.target_names(),
+                              {std::ssize(model.input_names())}, {std::ssize(model.target_names())});
                    },
                    [&](const posta::Potential<>& potential) {
                      describe("potential", potential.model().method(), {}, {}, {}, {});

@@ -10,7 +10,7 @@ namespace {
 }
 
 posta::Prediction predict_rows(const posta::TableModel<>& model, const posta::Tensor<double>& rows) {
-  return model.predict(posta::Table(rows, model.input_columns()));
+  return model.predict(posta::Table(rows, model.input_names()));
 }
 
 posta::Shape batch_of(Index rows, const posta::Shape& sample) { return posta::Shape{rows} + sample; }

@@ -6,7 +6,7 @@ from convergence import common_level, mean_curve, speed_up, speed_up_range
 from markdown import MISSING, estimate, table
 from rows import FULL_PRESET, duels_on, methods
 from runs import Run, Study, at_full_preset
-from scores import mark_of, scores
+from scores import by_task, mark_of, scores
 
 CURVES = ("validation_mae", "validation_nll_raw")
 
@@ -76,5 +76,4 @@ def steps_to_common_levels(study: Study) -> str:
             reached = [mean_curve(runs, column).steps_to(level) for column, level in levels.items() if runs]
             words = " / ".join(f"{steps:,.0f}" if steps else "never" for steps in reached)
             cells.setdefault(label, {})[task.title] = words or MISSING
-    titles = [task.title for task in study.tasks]
-    return table(["", *titles], [[label, *(own.get(title, "") for title in titles)] for label, own in cells.items()])
+    return by_task(study, cells)

@@ -11,7 +11,7 @@ import surfaces
 from matplotlib.figure import Figure
 from rows import ABLATIONS, FULL_PRESET, GAINS, Row, duels_on, methods
 from runs import Run, Study, at_full_preset
-from scores import score_table
+from scores import overview, score_table
 from tasks import Task
 
 
@@ -39,6 +39,7 @@ def full_runs(study: Study) -> list[Run]:
 
 
 def table1(study: Study) -> Iterator[Part]:
+    yield Part("overview", "MAE and log-likelihood on every task", overview(study))
     for task in study.tasks:
         yield Part(f"table1-{task.program}", f"Table 1: {task.title}", score_table(study, task, methods(task)))
 

@@ -1,5 +1,7 @@
 """Numbers and tables as Markdown."""
 
+import csv
+import io
 import math
 import re
 from statistics import fmean, stdev
@@ -24,6 +26,22 @@ def estimate(values: list[float], decimals: int | None = None) -> str:
 def table(header: list[str], rows: list[list[str]]) -> str:
     lines = ["| " + " | ".join([*cells, *[""] * (len(header) - len(cells))]) + " |" for cells in (header, *rows)]
     return "\n".join([lines[0], "|---" * len(header) + "|", *lines[1:]])
+
+
+def as_csv(part: str) -> str:
+    """A table that `table` made, with any note below it as a last row."""
+    lines, _, note = part.partition("\n\n")
+    header, _, *rows = (
+        [cell.strip().replace("**", "") for cell in line.split("|")[1:-1]] for line in lines.split("\n")
+    )
+    if note:
+        rows.append([note.replace("`", ""), *[""] * (len(header) - 1)])
+    words = io.StringIO()
+    # A spreadsheet would take a leading sign for a formula.
+    csv.writer(words, lineterminator="\n").writerows(
+        [re.sub(r"^(?=[-+=@])", "'", cell) for cell in row] for row in (header, *rows)
+    )
+    return words.getvalue()
 
 
 def refreshed(page: str, parts: dict[str, str]) -> str:

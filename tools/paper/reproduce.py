@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from experiments import EXPERIMENTS, QUICK, Part
-from markdown import refreshed
+from markdown import as_csv, refreshed
 from ranks import RANK, count_cores, one_at_a_time
 from runner import Runner, claim_folder
 from runs import Study
@@ -62,7 +62,7 @@ def read_flags() -> argparse.Namespace:
     add("--jobs", type=count, help="runs at a time on each rank (default: one a core, or with cuda one)")
     add("--out", type=Path, help="default runs/reproduce, or runs/reproduce-quick")
     add("--no-runs", action="store_true", help="only write what the finished runs give")
-    add("--page", type=Path, help="also refresh the tables and figures that this Markdown page marks or shows")
+    add("--page", type=Path, help="also refresh the tables and figures that this Markdown page marks or links to")
     add("--programs", type=Path, metavar="DIR", help="where the task programs are, instead of building them")
     return parser.parse_args()
 
@@ -88,11 +88,14 @@ def write_results(parts: list[Part], folder: Path) -> None:
 
 
 def refresh_page(page: Path, parts: list[Part], folder: Path) -> None:
-    """Its pictures are in a folder of its own name."""
+    """The pictures that it shows, and the tables that it links to as CSV, are in a folder of its own name."""
     words = page.read_text(encoding="utf-8")
-    for picture in (f"{part.name}.png" for part in parts if f"({page.stem}/{part.name}.png)" in words):
-        page.with_suffix("").mkdir(exist_ok=True)
-        (page.with_suffix("") / picture).write_bytes((folder / picture).read_bytes())
+    for part in parts:
+        name = f"{part.name}.csv" if isinstance(part.content, str) else f"{part.name}.png"
+        if f"({page.stem}/{name})" in words:
+            page.with_suffix("").mkdir(exist_ok=True)
+            content = as_csv(part.content).encode() if isinstance(part.content, str) else (folder / name).read_bytes()
+            (page.with_suffix("") / name).write_bytes(content)
     tables = {part.name: part.content for part in parts if isinstance(part.content, str)}
     page.write_text(refreshed(words, tables), encoding="utf-8")
 

@@ -1,6 +1,7 @@
 """Tables of test metrics, a row a method: the paper's Tables 1 and 2."""
 
 import math
+import re
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -9,7 +10,7 @@ from statistics import fmean
 from convergence import still_falling
 from markdown import estimate, signed, table
 from published import published
-from rows import Row
+from rows import Row, methods
 from runs import Run, Study
 from tasks import Task
 
@@ -86,6 +87,12 @@ def notes(study: Study, task: Task, rows: list[Row], chosen: list[list[Run]]) ->
     return " ".join([*sentences, *([f"Chosen on validation data: {'; '.join(choices)}."] if choices else [])])
 
 
+def by_task(study: Study, cells: dict[str, dict[str, str]]) -> str:
+    """`cells` are by a row's label, and then by a task's title."""
+    titles = [task.title for task in study.tasks]
+    return table(["", *titles], [[label, *(own.get(title, "") for title in titles)] for label, own in cells.items()])
+
+
 def score_table(study: Study, task: Task, rows: list[Row]) -> str:
     chosen = [study.chosen(task, row) for row in rows]
     columns = [
@@ -103,3 +110,15 @@ def score_table(study: Study, task: Task, rows: list[Row]) -> str:
             lines[-1].append(cell(runs, column, chosen) + ("" if theirs is None else signed(f" ({theirs:g})")))
     header = ["", *(column.title for column in columns)]
     return f"{table(header, lines)}\n\n{notes(study, task, rows, chosen)}".strip()
+
+
+def overview(study: Study) -> str:
+    """Each method's MAE and log-likelihood on each task."""
+    columns = [column for column in COLUMNS if column.metric in ("mae", "log_likelihood")]
+    cells: dict[str, dict[str, str]] = {}
+    for task in study.tasks:
+        chosen = {row.label: study.chosen(task, row) for row in methods(task)}
+        for label, runs in chosen.items():
+            figures = (cell(runs, column, list(chosen.values())) for column in columns if runs)
+            cells.setdefault(label, {})[task.title] = ", ".join(re.sub(r" ± [\d.]+", "", one) for one in figures)
+    return by_task(study, cells)

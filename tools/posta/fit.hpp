@@ -117,14 +117,14 @@ inline void summarise(const posta::TableModel<>& model, const posta::detail::Tra
   const std::string rows =
       text(options.time.empty() ? "out of fold" : "from the past to the future",
            options.group.empty() ? "" : ", in new groups", options.weight.empty() ? "" : ", drawn by weight");
-  posta::Report report("Predicting " + posta::detail::join(model.targets(), ", "));
+  posta::Report report("Predicting " + posta::detail::join(model.target_names(), ", "));
   report.paragraph(text(
       "The method ", model.method(), " with ", model.members(), " members. Each row below was predicted ",
       rows, ", by one member that did not see it; the whole ensemble is usually a little better."));
   const auto& [prediction, truth] = model.out_of_fold();
   std::vector<posta::ColumnEffect> effects;
   if (!report_path.empty()) effects = posta::detail::TableModelAccess::effects(model, data);
-  for (Index i = 0; const std::string& name : model.targets()) {
+  for (Index i = 0; const std::string& name : model.target_names()) {
     const Scored target =
         target_of({name, prediction, truth, posta::detail::TableModelAccess::past_constant(model)}, i);
     std::cout << '\n'

@@ -128,7 +128,7 @@ inline void predict_by_table_model(const Command& command, const PredictFlags& f
   };
   const auto& schema = posta::detail::TableModelAccess::schema(model);
   write_predictions(command, flags,
-                    {model.targets(), hints_from(schema), std::ssize(schema.columns), predict});
+                    {model.target_names(), hints_from(schema), std::ssize(schema.columns), predict});
   for (const posta::TableWarning& warning : warnings) std::cerr << "warning: " << warning.message() << '\n';
 }
 

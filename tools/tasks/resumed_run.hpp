@@ -17,11 +17,17 @@ inline constexpr const char* flag_prefix = "flag.";
 
 /// As metadata: the flags that a checkpoint's own settings do not reflect, such as --data and a task's own.
 inline Fields flags_to_keep(const cli::Flags& flags, const Options& options) {
-  const std::set<std::string> left_out{
-      "--method",     "--set",       "--members", "--seed",   "--epochs", "--batch-size",  "--lr",
-      "--fit",        "--t2",        "--t3",      "--t-end",  "--prior",  "--prior-scale", "--no-calibration",
-      "--no-novelty", "--precision", "--threads", "--device", "--tf32",   "--resume",      "--out",
-      "--export"};
+  const std::set<std::string> left_out{"--method",      "--set",
+                                       "--members",     "--seed",
+                                       "--epochs",      "--batch-size",
+                                       "--lr",          "--fit",
+                                       "--t2",          "--t3",
+                                       "--t-end",       "--prior",
+                                       "--prior-scale", "--no-calibration",
+                                       "--no-novelty",  "--precision",
+                                       "--threads",     "--device",
+                                       "--tf32",        "--resume",
+                                       "--out",         "--write-batches"};
   Fields kept{{cli::text(flag_prefix, "--preset"), options.preset}};
   for (const auto& [name, value] : flags.given()) {
     const bool is_path = name == "--data" || name == "--test";

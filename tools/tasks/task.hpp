@@ -10,8 +10,8 @@
 #include <string>
 
 #include "../cli/columns.hpp"
+#include "batches.hpp"
 #include "checksum.hpp"
-#include "export.hpp"
 #include "page.hpp"
 #include "resumed_run.hpp"
 
@@ -104,7 +104,7 @@ class Program {
     return fit_by<T>(
         std::move(network), usual, ttda,
         [&](const Architecture& chosen, const posta::FitOptions& options, const posta::Method<T>& method) {
-          if (options_.exports && cli::leads()) export_data(output(""), train, validation, options);
+          if (options_.writes_batches && cli::leads()) write_epochs(output(""), train, validation, options);
           began_fit_ = std::chrono::steady_clock::now();
           return posta::fit<T>(chosen, train, validation, options, method);
         });

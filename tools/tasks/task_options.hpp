@@ -62,7 +62,7 @@ struct Options {
   std::string device = "cpu";
   bool tf32 = false;
   bool resume = false;
-  bool exports = false;
+  bool writes_batches = false;
   std::string out;
   std::string model;
   std::string predict;
@@ -104,7 +104,8 @@ struct Options {
     flags.choice("--device", {"cpu", "cuda"}, "where to compute", device);
     flags.toggle("--tf32", "with --device cuda: faster products, from factors rounded to 10 bits", tf32);
     flags.toggle("--resume", "go on from the checkpoint in --out, with its options", resume);
-    flags.toggle("--export", "also write each epoch's batches and the validation set into --out", exports);
+    flags.toggle("--write-batches", "also write each epoch's batches and the validation set into --out",
+                 writes_batches);
     flags.value("--out", "DIR", "where results go (default " + out + ')', cli::word(out));
   }
 
@@ -112,9 +113,9 @@ struct Options {
     const bool has_prior = prior.value_or(posta::Prior::Kind::uniform) != posta::Prior::Kind::uniform;
     if (!predict.empty() && model.empty()) throw cli::UsageError("--predict needs --model");
     if (!predict.empty() && !test.empty()) cli::warn("--test is not scored, since --predict is given");
-    if (!model.empty() && (resume || exports || epochs || batch_size || lr || no_calibration || no_novelty ||
-                           t2 || t3 || t_end || method != "posta" || members || !method_fields.empty() ||
-                           !fit_fields.empty() || preset != "quick" || has_prior))
+    if (!model.empty() && (resume || writes_batches || epochs || batch_size || lr || no_calibration ||
+                           no_novelty || t2 || t3 || t_end || method != "posta" || members ||
+                           !method_fields.empty() || !fit_fields.empty() || preset != "quick" || has_prior))
       throw cli::UsageError("--model is used as it was saved, so it takes no flags for training");
     if (tf32 && device != "cuda") throw cli::UsageError("--tf32 needs --device cuda");
     if ((t2 && method_fields.contains("t2.start")) || (t3 && method_fields.contains("t3.start")))

@@ -138,7 +138,7 @@ struct Dependence {
 /// Either list may be empty.
 inline Dependence dependence_of(const char* operation, Index rows, const RowLabels& groups,
                                 const RowLabels& times) {
-  Dependence dependence{.times = times.numbers()};
+  Dependence dependence{.times = LabelReader::numbers(times)};
   if (!times.empty()) require_label_for_each_row(operation, "times", times, rows);
   if (!times.empty() && dependence.times.empty())
     fail(operation, ": the times must be numbers, such as days or seconds");
@@ -146,7 +146,8 @@ inline Dependence dependence_of(const char* operation, Index rows, const RowLabe
   require_label_for_each_row(operation, "groups", groups, rows);
   std::map<std::string, std::size_t> first;
   for (Index row = 0; row < rows; ++row)
-    dependence.groups.push_back(static_cast<Index>(first.emplace(groups.name(row), row).first->second));
+    dependence.groups.push_back(
+        static_cast<Index>(first.emplace(LabelReader::name(groups, row), row).first->second));
   return dependence;
 }
 

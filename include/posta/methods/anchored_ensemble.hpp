@@ -10,6 +10,7 @@ namespace posta {
 
 /// An anchored ensemble (Pearce et al., 2020): each member is trained by squared error and drawn towards its
 /// own draw from the prior. The variance is the members' spread, plus that of a constant noise.
+/// A member's anchor is its own initial weights times `prior_scale`.
 struct AnchoredEnsemble {
   /// The prior is the distribution of the network's initial weights, widened by this factor.
   double prior_scale = 2;

@@ -9,6 +9,8 @@ namespace posta {
 
 /// Collaborating networks (Zhou et al., 2021), for one number a sample: g learns the distribution function at
 /// the thresholds that f proposes, and f learns to invert g. Predictions are g's.
+/// Here both are heads on one network, which only g trains. They take one step each at one rate, without the
+/// authors' moment matching.
 struct CollaboratingNetworks {
   /// The share of the steps in which g's thresholds are instead spread over the targets' whole range.
   double pretraining = 0.5;

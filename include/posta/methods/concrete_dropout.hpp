@@ -10,6 +10,8 @@ namespace posta {
 
 /// Concrete dropout (Gal et al., 2017): training by the NLL with soft masks, through which each dropout layer
 /// learns its probability. The variance is the head's, plus the spread of passes.
+/// It leaves out the term in the weights' norm, which the authors' length scale makes negligible. Weight
+/// decay draws the probabilities slightly towards 0.5. A pass may have 128 dropout layers.
 struct ConcreteDropout {
   double initial_probability = 0.1;
   Index passes = 20;

@@ -8,6 +8,7 @@ namespace posta {
 
 /// Monte Carlo dropout (Gal and Ghahramani, 2016): training by squared error, and a variance that is the
 /// spread of passes with dropout on, plus that of a constant noise.
+/// Unlike the authors' code, it has weight decay for the length-scale term, and never drops an input.
 struct McDropout {
   /// At each of the network's dropout layers, in place of their own.
   double probability = 0.05;

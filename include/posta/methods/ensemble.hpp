@@ -7,6 +7,7 @@ namespace posta {
 
 /// A deep ensemble (Lakshminarayanan et al., 2017): networks from different initial weights, each trained by
 /// the NLL. `FitOptions::members` says how many.
+/// Unlike the authors', they share the order of the batches.
 struct DeepEnsemble {
   /// Trains them by squared error instead, so that sigma is their spread alone.
   bool deterministic = false;

@@ -9,6 +9,8 @@ namespace posta {
 /// Deep evidential regression (Amini et al., 2020): one pass gives a normal-inverse-gamma distribution over
 /// each target's mean and variance, and with it a split of sigma into noise and doubt. That split is a
 /// heuristic.
+/// The data fixes only their Student t, so the doubt follows from the penalty, and need not grow away from
+/// the data. Intervals are those of a Gaussian with the t's variance.
 struct Evidential {
   /// The weight of the penalty on evidence for a wrong mean. With 0, the loss is a Student t's NLL.
   double penalty = 0.01;

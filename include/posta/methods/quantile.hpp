@@ -8,6 +8,7 @@ namespace posta {
 
 /// Calibrated quantile regression (Chung et al., 2021), for one number a sample: a function of the level
 /// learns to have that share of each batch below it.
+/// The loss is the authors' single-level form, and the function a `ShapeHead` on the network.
 struct QuantileRegression {
   /// The weight of the intervals' width in the loss, from 0 to 1.
   double sharpness_weight = 0;

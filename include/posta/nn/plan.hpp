@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <bit>
-#include <vector>
 
 #include "posta/nn/network.hpp"
 #include "posta/ops/graph.hpp"
@@ -20,8 +19,8 @@ struct Plan {
     Index extent;
   };
 
-  std::vector<Tensor<T>> values;
-  std::vector<Indices> indices;
+  Scratch<Tensor<T>> values;
+  Scratch<Indices> indices;
 
   /// The values keep their history.
   Plan to(Device device) && {

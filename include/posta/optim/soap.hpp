@@ -25,7 +25,8 @@ struct SoapOptions {
   Index precondition_start = 0;
 };
 
-/// SOAP (Vyas et al., 2024): AdamW in the eigenbases of each weight's gradients, one basis an axis.
+/// SOAP (Vyas et al., 2024): AdamW in the eigenbases of each weight's gradients, one basis an axis. A refresh
+/// is one step of orthogonal iteration, which needs no eigensolver. Vectors get plain AdamW.
 template <class T>
 class Soap : public detail::MatrixOptimizer<T> {
  public:

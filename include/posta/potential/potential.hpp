@@ -97,7 +97,7 @@ class Potential {
 
   const Equivariant& network() const { return network_; }
   /// The atomic numbers that it knows.
-  const std::vector<Index>& elements() const { return network_.elements; }
+  std::vector<int> elements() const { return {network_.elements.begin(), network_.elements.end()}; }
   /// For its history, method and metadata. Only the potential can make its inputs.
   const Model<T>& model() const { return model_; }
   Model<T>& model() { return model_; }

@@ -8,7 +8,8 @@
 #include "posta/tabular/blend_fit.hpp"
 #include "posta/tabular/lesson.hpp"
 
-// An ensemble in which each member is trained without a fold of the rows, and judged on it.
+// An ensemble in which each member is trained without a fold of the rows, and judged on it. Each candidate
+// is first trained on two folds, or one at low effort, and only the promising go on to the others.
 namespace posta::detail {
 
 /// Calls `run(job)` for this rank's turns. A job runs on one thread, so the result does not depend on the

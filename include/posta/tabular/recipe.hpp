@@ -10,7 +10,8 @@
 #include "posta/tabular/training_table.hpp"
 #include "posta/train/options.hpp"
 
-// The networks that are tried on a table.
+// The networks that are tried on a table. `smooth` suits simulators and spectra, `binned` fine detail,
+// `sparse` thresholds and useless columns, `brief` much noise, and `additive` and `linear` few rows.
 namespace posta::detail {
 
 /// One way to train a network.

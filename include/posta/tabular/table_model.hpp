@@ -1,41 +1,15 @@
 #pragma once
 
-#include <set>
 #include <string>
 #include <vector>
 
-#include "posta/methods/from_file.hpp"
-#include "posta/models/mlp.hpp"
-#include "posta/tabular/blend.hpp"
 #include "posta/tabular/column_effects.hpp"
 #include "posta/tabular/new_rows.hpp"
+#include "posta/tabular/table_file.hpp"
 #include "posta/uncertainty/recalibration.hpp"
 
 namespace posta {
 namespace detail {
-
-/// What a table model has beside its networks. Each list has an item for each target.
-struct TableParts {
-  Schema schema{};
-  /// The conformal scores of held-out rows, in order.
-  std::vector<std::vector<double>> scores{};
-  /// Whether those rows had no part in training.
-  bool conformal = false;
-  double level = 0.95;
-  /// Not saved. With times: for each row out of fold, the mean and the deviation of the targets before its
-  /// fold.
-  Prediction past_constant{};
-};
-
-template <>
-struct Fields<TableParts> {
-  static void each(auto& self, const auto& visit) {
-    Fields<Schema>::each(self.schema, visit);
-    visit("scores", self.scores);
-    visit("conformal", self.conformal);
-    visit("level", self.level);
-  }
-};
 
 struct TableModelAccess;
 
@@ -75,9 +49,9 @@ class TableModel {
   /// `is_conformal()`; otherwise those rows are the folds, and it is approximate.
   [[gnu::noinline]] Interval conformal_interval(const Prediction& prediction, double level) const {
     const Shape& shape = prediction.mean.shape();
-    if (shape.rank() != 2 || shape[1] != std::ssize(targets()))
+    if (shape.rank() != 2 || shape[1] != std::ssize(target_names()))
       detail::fail<ShapeError>("conformal_interval: the prediction ", shape, " is not [rows, ",
-                               targets().size(), ']');
+                               target_names().size(), ']');
     std::vector<double> bounds;
     bounds.reserve(parts_.scores.size());
     for (const auto& scores : parts_.scores) bounds.push_back(detail::conformal_bound(scores, level));
@@ -91,18 +65,11 @@ class TableModel {
     return effects_in(detail::read_cells(parts_.schema, {table}, ignored));
   }
 
-  const std::vector<std::string>& targets() const { return parts_.schema.targets; }
-  /// The columns that `predict` reads.
-  std::vector<std::string> inputs() const {
-    std::vector<std::string> names;
-    names.reserve(parts_.schema.features.size());
-    for (const detail::Feature& feature : parts_.schema.features) {
-      if (names.empty() || names.back() != feature.name) names.push_back(feature.name);
-    }
-    return names;
-  }
-  /// The same, in the training table's order.
-  std::vector<std::string> input_columns() const { return parts_.schema.inputs(); }
+  /// The columns that `predict` reads, in the training table's order.
+  std::vector<std::string> input_names() const { return parts_.schema.inputs(); }
+  const std::vector<std::string>& target_names() const { return parts_.schema.targets; }
+  /// Release 1.0's name for the same.
+  const std::vector<std::string>& targets() const { return target_names(); }
   /// As `fit_table` was given them.
   bool is_conformal() const { return parts_.conformal; }
   double level() const { return parts_.level; }
@@ -147,7 +114,7 @@ class TableModel {
     if (cells.shape(0) < 2)
       detail::fail<DataError>("effects: at least 2 rows are needed, for the columns to vary");
     const auto predict = [this](const Tensor<double>& some) { return predict_cells(some); };
-    return detail::EffectFinder(parts_.schema.features, cells, predict).find(targets(), level());
+    return detail::EffectFinder(parts_.schema.features, cells, predict).find(target_names(), level());
   }
 
   detail::Fitted<T> ensemble_;
@@ -172,38 +139,6 @@ struct TableModelAccess {
     return read_setting<TableBlend>(model.ensemble_.recipe, "posta.architecture");
   }
 };
-
-/// In release 1.0, each member was one `Mlp`.
-template <class T>
-Fitted<T> table_ensemble_in(const SafeTensors& file, const GivenMethod<T>& method) {
-  const std::string key = "posta.architecture";
-  if (setting_text(file.metadata, key) != Fields<TableBlend>::name) {
-    auto network = read_setting<Mlp>(file.metadata, key);
-    return fitted_from<T>(file, network, method);
-  }
-  const auto blend = read_setting<TableBlend>(file.metadata, key);
-  return from_model_file<T>(file, describe_architecture(blend), {},
-                            blended(saved_method(file.metadata, method), blend));
-}
-
-inline void require_consistent(const TableParts& parts, const Side& input, const Side& target) {
-  const auto targets = parts.schema.targets.size();
-  const auto is_sound = [&](const Feature& feature) { return feature.is_sound(targets); };
-  bool sound = std::ranges::all_of(parts.schema.features, is_sound) &&
-               input.shape == Shape{width_of(parts.schema.features)} &&
-               target.shape == Shape{std::ssize(parts.schema.targets)} && parts.scores.size() == targets &&
-               parts.level > 0 && parts.level < 1;
-  for (const auto& scores : parts.scores)
-    sound = sound && std::ranges::is_sorted(scores) &&
-            std::ranges::all_of(scores, [](double score) { return score >= 0; });
-  sound = sound && (parts.schema.warps.empty() || parts.schema.warps.size() == targets);
-  for (const auto& [knee, lowest, highest] : parts.schema.warps)
-    sound = sound && knee >= 0 && lowest <= highest && std::isfinite(knee + lowest + highest);
-  std::set<std::string> inputs(parts.schema.columns.begin(), parts.schema.columns.end());
-  for (const std::string& name : parts.schema.targets) inputs.erase(name);
-  for (const Feature& feature : parts.schema.features) sound = sound && inputs.contains(feature.name);
-  if (!sound) fail("its description of the table is damaged");
-}
 
 }  // namespace detail
 

@@ -12,6 +12,9 @@
 #include "posta/tensor/tensor.hpp"
 
 namespace posta {
+namespace detail {
+struct LabelReader;
+}
 
 /// A group or a time for each row: from a vector, an Eigen vector or a tensor of numbers, or for groups also
 /// of text.
@@ -41,25 +44,30 @@ class RowLabels {
 
   Index size() const { return std::max(std::ssize(numbers_), std::ssize(names_)); }
   bool empty() const { return size() == 0; }
-  /// Empty if the labels are text.
-  const std::vector<double>& numbers() const { return numbers_; }
-  /// Equal for two rows only if their labels are.
-  std::string name(Index row) const {
-    return names_.empty() ? detail::plain_text(numbers_[row] + 0.0) : names_[row];
-  }
 
  private:
+  friend struct detail::LabelReader;
+
   std::vector<double> numbers_;
   std::vector<std::string> names_;
 };
 
 namespace detail {
 
+struct LabelReader {
+  /// Empty if the labels are text.
+  static const std::vector<double>& numbers(const RowLabels& labels) { return labels.numbers_; }
+  /// Equal for two rows only if their labels are.
+  static std::string name(const RowLabels& labels, Index row) {
+    return labels.names_.empty() ? plain_text(labels.numbers_[row] + 0.0) : labels.names_[row];
+  }
+};
+
 inline void require_label_for_each_row(const char* operation, const char* what, const RowLabels& labels,
                                        Index rows) {
   if (labels.size() != rows)
     fail<ShapeError>(operation, ": there are ", labels.size(), ' ', what, " for ", rows, " rows");
-  for (Index row = 0; const double number : labels.numbers()) {
+  for (Index row = 0; const double number : LabelReader::numbers(labels)) {
     if (!std::isfinite(number))
       fail<DataError>(operation, ": the ", what, " hold ", number, " in row ", row, " (counting from 0)");
     ++row;

@@ -7,7 +7,19 @@
 #include "posta/io/state.hpp"
 #include "posta/uncertainty/model_calibration.hpp"
 
-// A model's `Calibration` in its file, as docs/files.md specifies.
+// A model's `Calibration` in its file. posta.calibration.outputs is the number of target channels, and each
+// has under posta.calibration.outputs.N:
+//   variance.factor, .floor, scale  Sigma is scale × √(factor × aleatoric variance + floor + epistemic).
+//   growth, usual_sigma             The sigma added for a unit of distance; unless 0, where that holds.
+//   growth_within                   Its share at short distances within the inputs' ranges; 1 if absent.
+//   shape.scores, .values           Knots of the error in sigmas against its level's normal score.
+//   shape.correlation               Of those two.
+//   shape.lower, .upper             Bounds, if any.
+//   lower_pile.exists, .log_odds    Whether targets pile up there, and the mass's log odds by 1,
+//   upper_pile.exists, .log_odds    ln(gap / sigma) and ln(gap), for the mean's gap to the bound.
+//   narrowing                       How the mass narrows the rest.
+// Under posta.novelty, `features` and `onset` are metadata, and the `DataSummary`'s tensors are F32.
+// `held_out` is F64: up to 500 quantiles of the held-out rows' distances.
 namespace posta::detail {
 
 inline constexpr const char* outputs_key = "posta.calibration.outputs";

@@ -8,6 +8,24 @@
 
 #include "posta/train/resume.hpp"
 
+// A checkpoint is a model file that also has, in its metadata:
+//   posta.options.*  What `resume` compares: the options, training_rows, validation_rows, precision, and in
+//                    version 2 any custom_optimizer.
+//   posta.run.*      step, best_epoch, keep_best, patience, checkpoint_every, and the switches of calibration
+//                    and repeats.
+// and as tensors under posta.run:
+//   best.NAME        The best epoch's weights.
+//   average.NAME     In version 2, with `average_decay`: the weights that training goes on from, beside
+//                    average.posta.updates and .swapped.
+//   optimizer.NAME.  exp_avg and exp_avg_sq, in the weight's shape and for SOAP in its bases; SGD's
+//                    momentum_buffer; SOAP's axisN.covariance and .basis; or a custom optimiser's state.
+//   optimizer.phase  SOAP's place in its cycle of refreshes.
+//   optimizer.scalars  F64 [6]: the rate, steps, skipped steps, a working value, and the last gradient's norm
+//                    and clip factor.
+//   optimizerN.*     The same for an ensemble's member N, from 1.
+//   history          F64 [epochs, 9]: `Epoch`'s fields from `step` to `sigma_scale`.
+//   watch            F64 [3]: steps, the epoch's sum of losses, and the first step that was not finite, or 0.
+//   data.offset, .scale  Moments of the training and validation data, by which other data is noticed.
 namespace posta::detail {
 
 template <class T>

@@ -28,7 +28,8 @@ class GroupConformal {
     Scores more;
     detail::Marginals("conformal", held_out)
         .for_each_target(target, mask, [&](const detail::Marginal& marginal, Index i, double value) {
-          more[{groups.name(i / each), i % outputs}].push_back(detail::conformal_score(marginal, value));
+          more[{detail::LabelReader::name(groups, i / each), i % outputs}].push_back(
+              detail::conformal_score(marginal, value));
         });
     for (auto& [key, scores] : more) detail::merge_sorted(scores_[key], std::move(scores));
   }
@@ -40,8 +41,9 @@ class GroupConformal {
     const Index outputs = detail::channels_of(prediction.mean.shape());
     std::vector<double> bounds(prediction.mean.size());
     for (Index i = 0; i < std::ssize(bounds); ++i)
-      bounds[i] =
-          i % each < outputs ? bound_of(groups.name(i / each), i % outputs, level) : bounds[i - outputs];
+      bounds[i] = i % each < outputs
+                      ? bound_of(detail::LabelReader::name(groups, i / each), i % outputs, level)
+                      : bounds[i - outputs];
     return detail::interval_within(prediction, bounds);
   }
 

@@ -11,6 +11,14 @@
 #include "posta/uncertainty/points.hpp"
 
 namespace posta {
+namespace detail {
+
+/// Each element's `Placing`, along one more axis.
+using Placings = Tensor<double>;
+/// The elements take them in turn.
+using SharedShapes = Scratch<std::shared_ptr<const ErrorShape>>;
+
+}  // namespace detail
 
 struct Interval {
   Tensor<double> lower;
@@ -29,10 +37,9 @@ struct Prediction {
   Tensor<double> quantiles{};
   /// From 0 to 1: the share of held-out rows that were nearer to the training data.
   Tensor<double> novelty{};
-  /// Internal: each element's `detail::Placing` along one more axis, and shapes that the elements take in
-  /// turn.
-  Tensor<double> parameters{};
-  detail::Scratch<std::shared_ptr<const detail::ErrorShape>> error_shapes{};
+  /// Internal, as their types are.
+  detail::Placings parameters{};
+  detail::SharedShapes error_shapes{};
 
   /// The rest of sigma: the two add in squares.
   Tensor<double> aleatoric_sigma() const {

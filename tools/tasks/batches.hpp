@@ -31,8 +31,8 @@ inline void write_batches(const std::filesystem::path& path, const posta::Datase
 }
 
 /// A file for each epoch, since one may hold fresh noise or patches, and one for validation.
-inline void export_data(const std::filesystem::path& folder, const posta::Dataset& train,
-                        const posta::Dataset& validation, const posta::FitOptions& options) {
+inline void write_epochs(const std::filesystem::path& folder, const posta::Dataset& train,
+                         const posta::Dataset& validation, const posta::FitOptions& options) {
   for (posta::Index epoch = 1; epoch <= options.epochs.value_or(1); ++epoch) {
     posta::Random random = posta::Random(options.seed).fork(epoch);
     const std::vector<posta::Index> rows = random.permutation(train.size());
