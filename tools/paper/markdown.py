@@ -39,7 +39,7 @@ def as_csv(part: str) -> str:
     words = io.StringIO()
     # A spreadsheet would take a leading sign for a formula.
     csv.writer(words, lineterminator="\n").writerows(
-        [re.sub(r"^(?=[-+=@])", "'", cell) for cell in row] for row in (header, *rows)
+        [re.sub(r"^(?=[-+=@])", "'", cell.removeprefix("+")) for cell in row] for row in (header, *rows)
     )
     return words.getvalue()
 
