@@ -40,7 +40,7 @@ Model<T> load_into(const SafeTensors& file, Source& source, const GivenMethod<T>
 /// Opens a saved model, or a checkpoint, of a built-in architecture, in precision `T`. Naming the
 /// architectures that it may have, as in `load<float, Mlp>(path)`, spares compiling the others. A model that
 /// a `CustomMethod` trained needs that `method` again.
-template <class T = float, class... Architectures>
+template <std::floating_point T = float, class... Architectures>
 Model<T> load(const std::filesystem::path& path, const detail::GivenMethod<T>& method = {}) {
   if constexpr (sizeof...(Architectures) == 0) {
     return load<T, Mlp, DilatedCnn, MessagePassing, Upscaler, UNet>(path, method);
@@ -63,7 +63,7 @@ Model<T> load(const std::filesystem::path& path, const detail::GivenMethod<T>& m
 }
 
 /// Opens one of your own network, given in any form that `fit` takes.
-template <class T = float, class Source, class Scalar = detail::ScalarOf<T, Source>>
+template <std::floating_point T = float, class Source, class Scalar = detail::ScalarOf<T, Source>>
 Model<Scalar> load(const std::filesystem::path& path, Source network,
                    const detail::GivenMethod<Scalar>& method = {}) {
   const SafeTensors file = detail::open_model_file(path);

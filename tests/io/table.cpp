@@ -337,6 +337,30 @@ TEST_CASE("columns in memory are read as a file's are") {
       {"'y' has 1 row", "has 2"}));
 }
 
+TEST_CASE("text in memory may have decimal commas, and is refused where that is in doubt") {
+  const posta::TableColumn prices{"price", Names{"248.400 €", "99.000 €"}};
+  const auto german =
+      posta::Table::of_columns({prices, {"area", Names{"59,9", "120"}}, {"x", Numbers{1.25, 2}}});
+  CHECK(test::to_vector(german.values({"price", "area", "x"})) ==
+        Numbers{248'400, 59.9, 1.25, 99'000, 120, 2});
+  CHECK(test::throws([&] { posta::Table::of_columns({prices}).values("price"); }, {"'price'", "as numbers"}));
+  const auto english = posta::Table::of_columns({{"a", Names{"1,234", "1.125"}}});
+  CHECK(test::to_vector(english.values("a")) == Numbers{1234, 1.125});
+}
+
+TEST_CASE("a spreadsheet's subtotals are left out, and a category that ends in Total is not") {
+  const test::Scratch scratch;
+  const auto prices = [&](const std::string& rows) {
+    return test::to_vector(
+        posta::read_table(scratch.write("a.csv", "id,area,town,price\n" + rows)).values("price"));
+  };
+  CHECK(
+      prices(
+          "1,5,Lynn,10\n2,6,Lynn,20\n,,Lynn Total,30\n3,7,Salem,40\n,,Salem Total,40\n,,Grand Total,70\n") ==
+      Numbers{10, 20, 40});
+  CHECK(prices("1,5,Fat,10\n2,6,Fat Total,20\n3,7,Salt,40\n") == Numbers{10, 20, 40});
+}
+
 TEST_CASE("where from_chars lacks doubles, a stream takes the same numbers") {
   for (const char* digits :
        {"1", "-1.5", ".5", "5.", "1e3", "1E-3", "0.1",  "4.9e-324", "1e999", "-inf", "Infinity", "",

@@ -5,6 +5,7 @@
 #include "support/checks.hpp"
 #include "support/files.hpp"
 #include "support/scratch.hpp"
+#include "support/told.hpp"
 #include "vectors.hpp"
 
 using namespace posta;
@@ -174,6 +175,18 @@ TEST_CASE("a float network keeps the meV of large energies, and its sigma grows 
   const auto far = score(dimers(50, 0.7, 0.85, Random(3)));
   CHECK(far[2] > 10 * sigma);
   CHECK(far[3] > 0.99);
+}
+
+TEST_CASE("gradients that are given as forces get a warning" * doctest::test_suite("long")) {
+  for (const double sign : {1, -1}) {
+    std::vector<Structure> structures = dimers(100, 1, 1.8, Random(1));
+    for (Structure& dimer : structures) {
+      for (Vector3& force : dimer.forces) force = {sign * force[0], sign * force[1], 0};
+    }
+    const std::string told = test::warnings_of(
+        [&] { fit_potential(small_network(), structures, {.epochs = 30, .batch_size = 8}); });
+    CHECK((told.find("minus the energy's gradient") != std::string::npos) == (sign < 0));
+  }
 }
 
 TEST_CASE("stress is learnt, and a saved ensemble predicts as it did" * doctest::test_suite("long")) {

@@ -195,6 +195,8 @@ class Fitting(Command):
         for arguments, status, cause in (
             (["train"], 2, "no command 'train'"),
             (["fit", "train.csv", "--out", "./train.csv"], 2, "would be overwritten"),
+            (["fit", DATA / "boston.csv", "--out", "train.csv"], 2, "may be a table"),
+            (["predict", "train.csv", "model.safetensors"], 2, "the model comes first"),
             (["fit", "train.csv", "--level", 95], 2, "between 0 and 1"),
             (["fit", "train.csv", "--method", "guess"], 2, "beta-nll"),
             (["fit", "train.csv", "--out", "nowhere/model"], 1, "nowhere/model"),

@@ -58,6 +58,22 @@ class Potential(TaskContract, ProgramTest):
         values = tuple(map(float, atom.split()[4:7] + atom.split()[10:]))
         self.assertEqual(values, run.predictions.values("mean")[:3] + run.predictions.values("sigma")[:3])
 
+    def test_a_prediction_keeps_every_column_and_is_not_quietly_taken_for_a_label(self):
+        model = self.train().folder / "model.safetensors"
+        columns = "Properties=species:S:1:pos:R:3:move_mask:L:3:masses:R:1"
+        self.xyz("new.xyz", [f"2\n{columns}\nC 0 0 0 T F T 13.003\nO 1.2 0 0 F F F 16\n"])
+        self.execute(self.program, "--model", model, "--predict", "new.xyz", "--out", ".")
+        _, comment, atom, _ = (self.scratch / "new_predictions.xyz").read_text().splitlines()
+        self.assertIn("forces_sigma:R:3:masses:R:1:move_mask:L:3", comment)
+        self.assertTrue(atom.endswith(" 13.003 T F T"), atom)
+        again = self.execute(self.program, "--model", model, "--predict", "new_predictions.xyz", "--out", ".")
+        self.assertIn("may be a prediction", again.stderr)
+
+    def test_joined_files_whose_labels_differ_in_name_are_told_of(self):
+        data = self.xyz("both.xyz", [dimer(i, energy_key="energy" if i < 5 else "REF_energy") for i in range(30)])
+        told = self.execute(self.program, *self.small_run(), "--data", data).stderr
+        self.assertIn("5 of 30 frames have 'energy', which is not read", told)
+
     def test_its_own_data_has_a_stress(self):
         run = self.run_task("--epochs", 1, "--channels", 4, "--degree", 1, "--threads", 1)
         self.assertTrue(math.isfinite(run.metrics["stress_mae"]))

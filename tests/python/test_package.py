@@ -109,12 +109,14 @@ class Package(Case):
         self.assertEqual(caught.filename, __file__)
         with self.assertWarnsRegex(UserWarning, "want of a target"):
             brief().fit(inputs, frame.price.where(frame.garden))
+        with self.assertWarnsRegex(UserWarning, "X has the target 'price'"):
+            brief().fit(frame, frame.price)
         for cause, action in {
             "no column is named 'area'": lambda: model.predict(inputs.drop(columns="area")),
             "'big' is not a finite number": lambda: model.predict(inputs.assign(area="big")),
             "between 0 and 1": lambda: model.predict_interval(inputs, 95),
             "has 99 rows": lambda: brief().fit(inputs, frame.price[1:]),
-            "'effort' cannot be 'most'": lambda: posta.Regressor(effort="most").fit(inputs, frame.price),
+            "low, normal or high, not 'most'": lambda: posta.Regressor(effort="most").fit(inputs, frame.price),
             "more than one column": lambda: model.predict(inputs[["area", "area"]]),
         }.items():
             with self.assertRaisesRegex(ValueError, cause):
@@ -198,7 +200,7 @@ class Package(Case):
         self.assertEqual(self.call(sys.executable, "-m", "posta", "--version").stdout, f"posta {posta.__version__}\n")
 
     def test_the_manuals_blocks_run(self):
-        pd.read_csv(ROOT / "data/boston.csv").to_csv(self.scratch / "houses.csv", index=False)
+        (self.scratch / "data").symlink_to(ROOT / "data")
         blocks = [
             block
             for page in ("python", "onnx")

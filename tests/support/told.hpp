@@ -5,6 +5,9 @@
 #include <iostream>
 #include <sstream>
 #include <string>
+#include <utility>
+
+#include "posta/core/warn.hpp"
 
 namespace test {
 
@@ -30,5 +33,14 @@ class Told {
   std::ostream* stream_;
   std::streambuf* usual_;
 };
+
+/// The warnings of an action, even those that standard error has had before.
+inline std::string warnings_of(const auto& action) {
+  static std::string lines;
+  posta::set_warning_handler([](const char* line) { lines += line; });
+  action();
+  posta::set_warning_handler(nullptr);
+  return std::exchange(lines, {});
+}
 
 }  // namespace test

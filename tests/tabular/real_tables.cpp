@@ -273,3 +273,41 @@ TEST_CASE("an exact simulator's sigma grows little in small gaps" * doctest::tes
   // With the full growth it would be 1.4 to 1.7.
   CHECK(mean(prediction.sigma).item() < 1.3 * metrics.rmse);
 }
+
+TEST_CASE("a new category widens sigma by about as much as its column's known ones differ, and is novel") {
+  const auto line = [](const std::string& town, const std::string& colour, double effect, Random& random) {
+    const double x = random.uniform();
+    return text(town, ',', colour, ',', x, ',', random.normal(x + effect, 0.1));
+  };
+  const Table known = table_of("town,colour,x,y", 300, 1, [&](Random& random) {
+    const Index town = random.index(8);
+    return line(text("t", town), text("c", random.index(4)), static_cast<double>(town), random);
+  });
+  const test::Scratch scratch;
+  posta::fit_table(known, {.members = 2, .steps = 500, .effort = posta::TableEffort::low})
+      .save(scratch / "model");
+  const auto model = posta::load_table_model(scratch / "model");
+  const auto predict = [&](const char* town, const char* colour) {
+    std::vector<posta::TableWarning> unheeded;
+    return model.predict(
+        table_of("town,colour,x,y", 1, 2, [&](Random& random) { return line(town, colour, 0, random); }),
+        unheeded);
+  };
+  CHECK(predict("t3", "c1").sigma.item() < 0.3);
+  CHECK(predict("t3", "new").sigma.item() < 0.6);
+  // The towns' effects have a deviation of 2.3.
+  CHECK(predict("new", "c1").sigma.item() > 2);
+  CHECK(predict("new", "c1").sigma.item() < 7);
+  CHECK(predict("new", "c1").novelty.item() > 0.99);
+}
+
+TEST_CASE("numbers with a unit in their cells are not left out in silence") {
+  std::ostringstream log;
+  const Table table = table_of("area,name,x,y", 40, 1, [](Random& random) {
+    return text(random.uniform(20, 200), " m²,house ", random.index(9999), ',', random.uniform(), ',',
+                random.uniform());
+  });
+  posta::detail::TrainingTable(table, {.log = &log});
+  CHECK(log.str().find("'area' is left out, but looks like numbers in 'm²'") != std::string::npos);
+  CHECK(log.str().find("'name' is left out, but") == std::string::npos);
+}

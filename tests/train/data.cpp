@@ -3,9 +3,9 @@
 #include <array>
 #include <numeric>
 
-#include "posta/data/scaler.hpp"
-#include "posta/data/split.hpp"
+#include "posta/posta.hpp"
 #include "support/checks.hpp"
+#include "support/told.hpp"
 
 namespace {
 
@@ -150,4 +150,23 @@ TEST_CASE("a scaler passes over masked values") {
 TEST_CASE("values too large to standardise are named by channel") {
   CHECK(test::throws<posta::DataError>([] { fitted_to(Doubles({2, 2}, {0, 1e200, 1, -1e200})); },
                                        {"channel 1"}));
+}
+
+TEST_CASE("rows of numbers in standard containers are a matrix, unless they are ragged") {
+  const posta::Tensor<double> expected({2, 3}, {1, 2, 3, 4, 5, 6});
+  const auto gap = [&](const posta::Values& rows) { return test::gap(rows.tensor(), expected); };
+  CHECK(gap(std::vector<std::vector<double>>{{1, 2, 3}, {4, 5, 6}}) == 0);
+  CHECK(gap(std::vector<std::array<float, 3>>{{1, 2, 3}, {4, 5, 6}}) == 0);
+  CHECK(gap(std::array{Eigen::Vector3d(1, 2, 3), Eigen::Vector3d(4, 5, 6)}) == 0);
+  const std::vector<std::vector<double>> ragged{{1, 2, 3}, {4, 5}};
+  CHECK(test::throws<posta::ShapeError>([&] { gap(ragged); }, {"row 1 has 2 numbers"}));
+}
+
+TEST_CASE("fit warns if few rows calibrate its intervals") {
+  for (const posta::Index rows : {100, 200}) {
+    posta::Random random;
+    const auto x = posta::Tensor<double>::normal({rows, 2}, random);
+    const std::string told = test::warnings_of([&] { posta::fit(posta::Mlp{}, x, x, {.epochs = 1}); });
+    CHECK((told.find("10 rows calibrate") != std::string::npos) == (rows == 100));
+  }
 }

@@ -76,8 +76,10 @@ class Options {
   static bool parse(const std::string& value, posta::TableEffort& effort) {
     const Names levels{"low", "normal", "high"};
     const auto found = std::ranges::find(levels, value);
-    if (found != levels.end()) effort = static_cast<posta::TableEffort>(found - levels.begin());
-    return found != levels.end();
+    if (found == levels.end())
+      throw posta::Error("the option 'effort' is low, normal or high, not '" + value + '\'');
+    effort = static_cast<posta::TableEffort>(found - levels.begin());
+    return true;
   }
 
   std::map<std::string, Names> values_;

@@ -71,7 +71,8 @@ class Command {
       if (!uses_ranks_ && !cli::leads()) return;
       if (files.size() + 1 == file_count && !posta::detail::is_terminal(stdin)) files.emplace_back("-");
       if (files.size() > file_count)
-        throw cli::UsageError("unexpected argument '" + files[file_count] + '\'');
+        throw cli::UsageError("unexpected argument '" + files[file_count] +
+                              "'; a name with spaces needs quotes");
       if (files.size() < file_count)
         throw cli::UsageError(file_count == 1 ? "it needs a table" : "it needs a model and a table");
       if (uses_ranks_ && cli::current_ranks().size() > 1 && files.back() == "-")

@@ -35,8 +35,10 @@ inline std::vector<ScoredColumns> columns_to_score(const posta::Table& table, co
     found = {{named.target, named.target + "_mean", named.target + "_sigma"}};
   for (const ScoredColumns& columns : found) {
     if (table.contains(columns.target) || !named.target.empty()) continue;
-    posta::detail::fail_in(posta::detail::TableAccess{table}.content().path, "no column holds the true '",
-                           columns.target, "'; give --target NAME, or predict with --keep ", columns.target);
+    posta::detail::fail_in(
+        posta::detail::TableAccess{table}.content().path, "no column holds the true '", columns.target,
+        "'; give --target NAME, or predict with --keep ",
+        columns.target.find(' ') == std::string::npos ? columns.target : '"' + columns.target + '"');
   }
   if (!found.empty()) return found;
   // An array's columns have only numbers for names.

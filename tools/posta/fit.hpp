@@ -130,7 +130,7 @@ inline void summarise(const posta::TableModel<>& model, const posta::detail::Tra
     std::cout << '\n'
               << posta::detail::printable(name) << ", " << rows << ", on " << target.truth.size() << " rows\n"
               << comparison(target, model.level(), 4) << "  The networks' blend: " << blend_for(model, i)
-              << '\n';
+              << "\n  " << in_plain_words(target, model.level()) << '\n';
     if (evaluate(target.prediction, target.truth).rmse >= evaluate(constant_for(target), target.truth).rmse)
       cli::warn("the model predicts '", name, "' no better than a constant");
     if (!report_path.empty()) {
@@ -142,15 +142,14 @@ inline void summarise(const posta::TableModel<>& model, const posta::detail::Tra
   if (!report_path.empty()) report.heading("How the table was read").listing(account).save(report_path);
 }
 
-/// What went through a filter cannot be traced to its file, so then only a model may give way to a model.
-inline void refuse_to_replace_piped_table(const std::string& table, const std::string& out) {
-  namespace fs = std::filesystem;
-  if ((table != "-" && fs::is_regular_file(table)) || !fs::is_regular_file(out)) return;
+/// `predict --out` takes a table, so it is an easy slip here. And what went through a filter cannot be traced
+/// to its file.
+inline void refuse_to_replace_table(const std::string& out) {
+  if (!std::filesystem::is_regular_file(out)) return;
   // In a safetensors file, JSON follows a length of eight bytes.
   const std::string start = posta::detail::GzipReader(out).read(4096);
   if (std::ranges::count(start, '\n') > 1 && start.find('{') != 8)
-    throw cli::UsageError(out +
-                          " is no model and may be the table that is being read, which would be overwritten");
+    throw cli::UsageError(out + " is no model and may be a table, which would be overwritten");
 }
 
 inline int fit(int argc, char** argv) {
@@ -165,8 +164,8 @@ inline int fit(int argc, char** argv) {
     const posta::Method<float> method = flags.chosen_method();
     const std::string target_file =
         flags.targets.size() == 1 && flags.targets[0].ends_with(".npy") ? flags.targets[0] : "";
-    refuse_to_replace_piped_table(command.files[0], flags.out);
     command.will_write(flags.out, target_file);
+    refuse_to_replace_table(flags.out);
     command.will_write(flags.report, target_file);
     std::ostringstream account;
     posta::TableFitOptions& options = flags.options;

@@ -178,6 +178,8 @@ inline int predict(int argc, char** argv) {
   command.allow_devices();
   return command.run(argc, argv, 2, [&] {
     if (flags.out != "-") command.will_write(flags.out);
+    if (command.files[0].ends_with(".csv") && command.files[1].ends_with(".safetensors"))
+      throw cli::UsageError("the model comes first, and then the table");
     const posta::SafeTensors file = posta::SafeTensors::load(command.files[0]);
     if (posta::detail::is_table_model(file)) return predict_by_table_model(command, flags);
     require_rows_as_inputs(file);

@@ -62,7 +62,7 @@ inline std::vector<Figure> figures_of(const posta::Prediction& prediction, const
           {"uce", "UCE", metrics.uce},
           {"ence", "ENCE", metrics.ence},
           {"ause", "AUSE", ause(prediction, truth)},
-          {"corr", "correlation", metrics.corr}};
+          {"corr", "sigma's correlation", metrics.corr}};
 }
 
 /// The first `count` figures, beside a constant predictor's.
@@ -79,6 +79,13 @@ inline std::string comparison(const Scored& target, double level, std::size_t co
   return lines;
 }
 
+inline std::string in_plain_words(const Scored& target, double level) {
+  const posta::Metrics own = posta::evaluate(target.prediction, target.truth, {.level = level});
+  return text("It is off by ", own.mae, " on average, and one guess for all rows by ",
+              posta::evaluate(constant_for(target), target.truth).mae, ". Its ", 100 * level,
+              "% intervals held ", std::round(1000 * own.coverage) / 10, "% of the rows.");
+}
+
 inline void illustrate(posta::Report& report, const Scored& target, double level) {
   std::vector<std::pair<std::string, double>> listed;
   for (const Figure& figure : figures_of(target.prediction, target.truth, level))
@@ -87,6 +94,7 @@ inline void illustrate(posta::Report& report, const Scored& target, double level
   listed.emplace_back("a constant predictor's RMSE", constant.rmse);
   listed.emplace_back("a constant predictor's NLL", -constant.log_likelihood);
   report.heading(target.name)
+      .paragraph(in_plain_words(target, level))
       .figures(listed)
       .plot(parity_plot(target.prediction, target.truth, level))
       .plot(interval_plot(target.prediction, target.truth, level))

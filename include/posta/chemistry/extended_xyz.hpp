@@ -45,6 +45,10 @@ inline std::optional<Structure> next_frame(XyzReader& reader) {
       for (std::size_t axis = 0; axis < 3; ++axis)
         vector[axis] = parse_scientific(words[column + axis]).value_or(std::nan(""));
     }
+    for (const auto& [name, place] : comment.columns.others) {
+      const auto own = std::span(words).subspan(place.first, place.second - place.first);
+      frame.other_columns[name].push_back(join(own, " "));
+    }
   });
   if (!molecule) return std::nullopt;
   std::erase_if(frame.info, [](const auto& pair) {
@@ -76,6 +80,16 @@ inline std::string xyz_token(std::string_view words) {
   return quoted + '"';
 }
 
+inline void require_column(const std::string& name, const std::vector<std::string>& cells) {
+  const Words parts = split_words(name, ":");
+  const auto fits = [&](const std::string& cell) {
+    return cell.find_first_of("\r\n") == std::string::npos &&
+           text(split_words(cell, " \t").size()) == parts.back();
+  };
+  if (xyz_token(name) != name || parts.size() != 3 || !std::ranges::all_of(cells, fits))
+    fail("write_structures: ", excerpt(name), " is not the name:type:width of its column");
+}
+
 inline std::string xyz_record(const Structure& structure) {
   std::vector<std::pair<std::string, std::vector<Vector3>>> columns;
   if (!structure.forces.empty()) columns.emplace_back("forces", structure.forces);
@@ -83,7 +97,7 @@ inline std::string xyz_record(const Structure& structure) {
     if (name != "forces" || structure.forces.empty()) columns.emplace_back(name, vectors);
   }
   std::string properties = "species:S:1:pos:R:3";
-  const auto require_one_for_each = [&](const std::string& name, const std::vector<Vector3>& vectors) {
+  const auto require_one_for_each = [&](const std::string& name, const auto& vectors) {
     if (vectors.size() != structure.elements.size())
       fail<ShapeError>("write_structures: there are ", vectors.size(), " of ", name, " for ",
                        structure.elements.size(), " atoms");
@@ -94,6 +108,11 @@ inline std::string xyz_record(const Structure& structure) {
     if (xyz_token(name) != name || name.find(':') != std::string::npos)
       fail("write_structures: ", excerpt(name), " cannot name a column");
     properties += ':' + name + ":R:3";
+  }
+  for (const auto& [name, cells] : structure.other_columns) {
+    require_one_for_each(name, cells);
+    require_column(name, cells);
+    properties += ':' + name;
   }
   const Cell& cell = structure.cell;
   auto pairs = structure.info;
@@ -113,6 +132,7 @@ inline std::string xyz_record(const Structure& structure) {
         .append(" ")
         .append(numbers_text({&structure.positions[atom], 1}));
     for (const auto& [name, vectors] : columns) record += ' ' + numbers_text({&vectors[atom], 1});
+    for (const auto& [name, cells] : structure.other_columns) record += ' ' + cells[atom];
     record += '\n';
   }
   return record;

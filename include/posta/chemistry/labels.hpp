@@ -71,11 +71,13 @@ class LabelNames {
     stress_ = choose(pairs, keys.stress, {"stress", "virial"},
                      {"ref_stress", "ref_virials", "ref_virial", "dft_stress", "stress_dft", "dft_virial",
                       "stress", "virial", "virials"});
+    if (keys.energy.empty()) warn_of_passed_over(frames, &Structure::info, energy_, "energy");
+    if (keys.forces.empty()) warn_of_passed_over(frames, &Structure::arrays, forces_, "forces");
   }
 
   /// Moves a frame's labels out of its `info` and `arrays`.
   void take_labels(Structure& frame) const {
-    auto& [elements, positions, cell, energy, forces, stress, info, arrays] = frame;
+    auto& [elements, positions, cell, energy, forces, stress, info, arrays, other_columns] = frame;
     if (const auto found = entry_named(info, energy_); found != info.end() && counts(frame, "energy_")) {
       energy = finite_numbers(*found, {1}).front();
       info.erase(found);
@@ -114,6 +116,19 @@ class LabelNames {
              stems.front());
     }
     return "";
+  }
+
+  /// As when two files have been joined.
+  template <class Entries>
+  static void warn_of_passed_over(const std::vector<Structure>& frames, Entries Structure::* part,
+                                  const std::string& chosen, const std::string& plain) {
+    const auto count = std::ranges::count_if(frames, [&](const Structure& frame) {
+      const Entries& entries = frame.*part;
+      return entry_named(entries, plain) != entries.end() && entry_named(entries, chosen) == entries.end();
+    });
+    if (count > 0)
+      warn(count, " of ", frames.size(), " frames have '", plain, "', which is not read since others have '",
+           chosen, "'; use one name, or two files");
   }
 
   /// MACE's files mark a label that is only a placeholder with a weight of 0.

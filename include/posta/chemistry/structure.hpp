@@ -25,6 +25,8 @@ struct Structure {
   std::map<std::string, std::string> info{};
   /// Its other columns that have a vector for each atom.
   std::map<std::string, std::vector<Vector3>> arrays{};
+  /// The rest of its columns, as each atom's text, under such as "move_mask:L:1".
+  std::map<std::string, std::vector<std::string>> other_columns{};
 };
 
 }  // namespace posta

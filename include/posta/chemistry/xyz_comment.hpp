@@ -22,8 +22,10 @@ struct XyzColumns {
   std::size_t count = 4;
   /// Where ASE keeps an ion's charge.
   std::optional<std::size_t> initial_charge{};
-  /// Where each quantity of width 3 starts.
+  /// Where each quantity of three numbers starts.
   std::map<std::string, std::size_t> vectors{};
+  /// Where each other one starts and ends, under its name:type:width.
+  std::map<std::string, std::pair<std::size_t, std::size_t>> others{};
 };
 
 struct XyzComment {
@@ -65,22 +67,28 @@ inline XyzColumns parse_columns(std::string_view list, const LineReader& lines) 
   std::optional<std::size_t> position;
   std::optional<std::size_t> initial_charge;
   std::map<std::string, std::size_t> vectors;
+  decltype(XyzColumns::others) others;
   std::size_t count = 0;
   for (std::size_t i = 0; i < words.size(); i += 3) {
     const int width = i + 2 < words.size() ? parse_number<int>(words[i + 2]).value_or(0) : 0;
     if (width < 1) lines.fail("Properties must list name:type:width, not ", excerpt(list));
     const std::string name = lowercase(words[i]);
     // Where a file has both, the species may be a force field's labels.
-    if (width == 1 && (name == "z" || name == "numbers")) element = count;
-    if (width == 1 && (name == "species" || name == "element") && !element) element = count;
+    const bool is_number = width == 1 && (name == "z" || name == "numbers");
+    const bool is_symbol = width == 1 && (name == "species" || name == "element");
+    if (is_number || (is_symbol && !element)) element = count;
     if (width == 3 && (name == "pos" || name == "positions")) position = count;
     if (width == 1 && name == "initial_charges") initial_charge = count;
-    if (width == 3) vectors.emplace(words[i], count);
+    if (width == 3 && words[i + 1] != "L" && words[i + 1] != "S") {
+      vectors.emplace(words[i], count);
+    } else if (!is_number && !is_symbol) {
+      others.emplace(text(words[i], ':', words[i + 1], ':', width), std::pair(count, count + width));
+    }
     count += width;
   }
   if (!element) lines.fail("Properties has neither species:S:1 nor Z:I:1");
   if (!position) lines.fail("Properties has no pos:R:3");
-  return {*element, *position, count, initial_charge, std::move(vectors)};
+  return {*element, *position, count, initial_charge, std::move(vectors), std::move(others)};
 }
 
 /// Takes a quoted or bracketed text off the front of `rest`. Empty if none starts there, or it never closes.

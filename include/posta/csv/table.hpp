@@ -28,7 +28,7 @@ class Columns {
   std::vector<std::string> names_;
 };
 
-/// A column in memory. NaN and "" are gaps, and text is read as a file's cells are, with a decimal point.
+/// A column in memory. NaN and "" are gaps, and text is read as a file's cells are.
 struct TableColumn {
   /// Empty for every column of a table that has no header.
   std::string name{};
@@ -43,16 +43,30 @@ inline void add_number(Column& column, double value) {
   std::isfinite(value) ? column.add(value) : column.add(exact_text(value));
 }
 
-inline Column column_of(const TableColumn& given, const std::string& name) {
-  if (const auto* numbers = std::get_if<std::vector<double>>(&given.cells)) {
-    Column column(name);
-    for (const double value : *numbers) add_number(column, value);
-    return column;
+/// As in a file, one column's cells may show the decimal mark of the others.
+inline std::vector<Column> columns_of(const std::vector<TableColumn>& given) {
+  std::vector<ColumnReader> readers;
+  MarksSeen seen;
+  for (const auto& [name, cells] : given) {
+    auto& reader = readers.emplace_back(name.empty() ? text(readers.size() + 1) : name, std::nullopt);
+    if (const auto* words = std::get_if<std::vector<std::string>>(&cells)) {
+      for (const std::string& cell : *words) reader.add(std::string(trim(cell)), 0);
+    }
+    seen = {seen.point || reader.marks().point, seen.comma || reader.marks().comma};
   }
-  ColumnReader reader(name, '.');
-  for (const std::string& cell : std::get<std::vector<std::string>>(given.cells))
-    reader.add(std::string(trim(cell)), 0);
-  return reader.take('.');
+  std::vector<Column> columns;
+  for (std::size_t i = 0; i < given.size(); ++i) {
+    const bool is_in_doubt = !seen.any() && readers[i].has_ambiguous_euros();
+    Column& column = columns.emplace_back(
+        readers[i].take(is_in_doubt ? std::nullopt : std::optional(seen.only().value_or('.'))));
+    if (!column.problem.empty())
+      column.problem = text("column '", column.name,
+                            "': its marks could be decimal or group thousands; give it as numbers");
+    if (const auto* numbers = std::get_if<std::vector<double>>(&given[i].cells)) {
+      for (const double value : *numbers) add_number(column, value);
+    }
+  }
+  return columns;
 }
 
 inline TableContent content_of(const Tensor<double>& numbers, const std::vector<std::string>& names) {
@@ -87,13 +101,10 @@ class Table {
       : Table(detail::content_of(numbers.tensor(), names)) {}
 
   static Table of_columns(const std::vector<TableColumn>& columns) {
-    detail::TableContent content{.path = "the table"};
+    detail::TableContent content{.path = "the table", .columns = detail::columns_of(columns)};
     content.has_header =
         std::ranges::any_of(columns, [](const TableColumn& one) { return !one.name.empty(); });
-    for (const TableColumn& given : columns) {
-      const std::string number = std::to_string(content.columns.size() + 1);
-      const auto& column =
-          content.columns.emplace_back(detail::column_of(given, given.name.empty() ? number : given.name));
+    for (const detail::Column& column : content.columns) {
       if (column.size() != content.columns.front().size())
         detail::fail<ShapeError>("Table: column '", column.name, "' has ",
                                  detail::counted(column.size(), "row"), " and the first has ",

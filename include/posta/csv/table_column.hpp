@@ -154,6 +154,7 @@ class ColumnReader {
 
   const MarksSeen& marks() const { return marks_; }
   bool has_ambiguous_comma() const { return has_ambiguous_comma_; }
+  bool has_ambiguous_euros() const { return has_ambiguous_euros_; }
   /// As in 1.145 beside 40, or 843.000 €.
   bool points_look_like_grouping() const {
     return !first_ambiguity_.empty() && (has_unmarked_number_ || has_ambiguous_euros_);

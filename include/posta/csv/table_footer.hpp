@@ -84,4 +84,27 @@ class FooterJudge {
   std::optional<std::size_t> left_edge_;
 };
 
+/// Recognises the rows that a spreadsheet's Subtotal command puts among the others.
+class SubtotalJudge {
+ public:
+  /// "Lynn Total" follows a row of Lynn, and has fewer cells filled. The grand total follows the last such.
+  bool is_subtotal(const Record& row, const Record& above) {
+    for (std::size_t i = 0; i < std::min(row.cells.size(), above.cells.size()); ++i) {
+      const std::string& cell = row.cells[i];
+      if (has_seen_one_ && (cell == "Grand Total" || cell == "Gesamtergebnis")) return true;
+      if (!cell.ends_with(" Total") && !cell.ends_with(" Ergebnis")) continue;
+      if (cell.substr(0, cell.rfind(' ')) == above.cells[i] && filled(row) < filled(above))
+        return has_seen_one_ = true;
+    }
+    return false;
+  }
+
+ private:
+  static Index filled(const Record& row) {
+    return std::ranges::count_if(row.cells, [](const std::string& cell) { return !cell.empty(); });
+  }
+
+  bool has_seen_one_ = false;
+};
+
 }  // namespace posta::detail

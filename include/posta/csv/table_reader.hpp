@@ -104,6 +104,7 @@ class TableReader {
         content.lines.push_back(data_row.line);
         see(data_row);
       }
+      last_row_ = std::move(possible_footer_.back());
       possible_footer_.clear();
     }
     content.decimal = usual_decimal();
@@ -170,6 +171,8 @@ class TableReader {
         pass_over("a comment", row->line);
       } else if (repeats_header) {
         pass_over("the header again", row->line);
+      } else if (subtotals_.is_subtotal(*row, last_row_)) {
+        pass_over("subtotals", row->line);
       } else {
         return row;
       }
@@ -218,6 +221,8 @@ class TableReader {
   Path path_;
   RecordStream records_;
   FooterJudge footer_;
+  SubtotalJudge subtotals_;
+  Record last_row_{};
   std::optional<char> decimal_;
   std::optional<bool> day_first_;
   std::optional<char> hinted_decimal_;

@@ -50,6 +50,14 @@ inline bool is_folder(const Path& path) {
   return std::filesystem::is_directory(path, ignored);
 }
 
+/// For release 1.0's examples, which users have copied.
+inline const Extensions flat_extensions{".png", ".jpg", ".jpeg", ".npy"};
+inline std::vector<Path> data_files(const Path& folder, const Extensions& extensions) {
+  std::vector<Path> files = entries_of(folder);
+  std::erase_if(files, [&](const Path& path) { return is_folder(path) || !has_extension(path, extensions); });
+  return files;
+}
+
 /// The folder in `parent` whose name is `name` in any case; empty if there is none.
 inline Path subfolder(const Path& parent, std::string_view name) {
   for (const Path& entry : entries_of(parent)) {

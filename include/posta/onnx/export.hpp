@@ -88,14 +88,19 @@ std::string file_of(const Fitted<T>& ensemble, const TableParts& parts, double l
   const std::map<std::string, Value> columns = declare_columns(graph, schema);
   std::vector<Value> inputs;
   inputs.reserve(schema.features.size());
-  for (const Feature& feature : schema.features)
+  std::optional<Value> unseen;
+  for (const Feature& feature : schema.features) {
     inputs.push_back(ColumnInputs(columns.at(feature.name)).of(feature));
+    if (feature.distance_if_new == 0) continue;
+    const Value own = feature.distance_if_new * (1 - sum(inputs.back(), {1}, true));
+    unseen = unseen ? hypot(*unseen, own) : own;
+  }
   std::vector<double> scores;
   scores.reserve(parts.scores.size());
   for (const auto& held_out : parts.scores)
     scores.push_back(parts.conformal ? conformal_bound(held_out, level) : central_half_width(level));
   for (std::size_t i = 0;
-       const Value& output : predicted(ensemble, traces, concat(inputs, 1), scores, schema.warps))
+       const Value& output : predicted(ensemble, traces, concat(inputs, 1), scores, schema.warps, unseen))
     graph.output(output_names.at(i++), output.name, Type::float64, traces.output_extents());
   return graph.file(metadata_of(level, {}, schema.targets));
 }

@@ -52,9 +52,11 @@ inline Outputs unwarped(const Outputs& plain, const Calibrations& calibrations, 
 }
 
 /// `inputs` are doubles with an axis of channels. The intervals reach out to a normal score for each output.
+/// `unseen` is [rows, 1], for `Separation::add_unseen`.
 template <class T>
 Outputs predicted(const Fitted<T>& model, const Traces& traces, const Value& inputs,
-                  const std::vector<double>& scores, const std::vector<Warp>& warps = {}) {
+                  const std::vector<double>& scores, const std::vector<Warp>& warps = {},
+                  const std::optional<Value>& unseen = {}) {
   const Scaler& of_inputs = model.input.scaler;
   const Scaler& of_targets = model.target.scaler;
   const Value standardized =
@@ -73,6 +75,11 @@ Outputs predicted(const Fitted<T>& model, const Traces& traces, const Value& inp
     reach =
         Separations(calibration.novelty, traces.input_shape(), traces.output_shape())
             .reaches(network.novelty_features.is_number() ? standardized : network.novelty_features, mean);
+    if (unseen) {
+      reach->excess = hypot(reach->excess, *unseen);
+      reach->overshoot =
+          select(*unseen > 0, max(reach->overshoot, Separation::unseen_overshoot), reach->overshoot);
+    }
   }
   const Calibrations calibrations(calibration.outputs, inputs);
   const Distributions all = calibrations(mean, spread(network.sigma), spread(network.epistemic_sigma), reach);

@@ -56,9 +56,8 @@ class Potential {
 
   [[gnu::noinline]] PotentialPrediction predict(const Structure& structure) const {
     using detail::Quantity;
-    std::vector<double> lines = detail::about("predict: the structure", [&] {
-      return detail::lines_of(structure, network_.elements, network_.cutoff);
-    });
+    std::vector<double> lines = detail::about(
+        "the structure", [&] { return detail::lines_of(structure, network_.elements, network_.cutoff); });
     const detail::RawPotential raw = detail::predict_lines(fitted(), lines);
     detail::require_finite("predict: the predicted energy and forces", raw.prediction.mean);
     const detail::Novelty& novelty = calibration().novelty;

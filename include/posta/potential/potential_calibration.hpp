@@ -4,6 +4,7 @@
 #include <memory>
 #include <vector>
 
+#include "posta/core/warn.hpp"
 #include "posta/potential/structure_dataset.hpp"
 #include "posta/train/data_sample.hpp"
 #include "posta/train/fitted.hpp"
@@ -102,6 +103,26 @@ std::vector<double> references_without_bias(const Fitted<T>& model, const Struct
   return references;
 }
 
+/// A potential learns the forces first, since they are many. If its energies then fit worse than a constant,
+/// the two contradict each other.
+inline void warn_of_contradiction(const HeldOutPoints& points) {
+  const auto unexplained = [&](Quantity quantity) {
+    double errors = 0;
+    double labels = 0;
+    for (const HeldOutPoint& point : points[quantity]) {
+      errors += point.squared_error();
+      labels += point.target * point.target;
+    }
+    return errors / labels;
+  };
+  if (points[energy_channel].size() >= 5 && unexplained(force_channel) < 0.1 &&
+      unexplained(energy_channel) > 2) {
+    warn(
+        "the forces are learnt, and yet the energies fit worse than a constant; check that the forces are "
+        "minus the energy's gradient, in its unit over ångströms");
+  }
+}
+
 /// Errors grow by so many times their own size with each usual distance. Potentials that were trained on the
 /// lower half of a molecule's energies needed this for the highest.
 inline constexpr double growth_of_potentials = 12;
@@ -123,6 +144,7 @@ Calibration calibrate_potential(const Fitted<T>& model, const StructureDataset& 
           point_at(raw.prediction, RawPotential::place(quantity, slot), label, apart.at(quantity, slot)));
     });
   }
+  warn_of_contradiction(points);
   std::ranges::sort(of_wholes);
   const double usual_distance = std::max(of_wholes[of_wholes.size() * 4 / 5], 0.05);
   for (Index quantity = 0; quantity < quantity_count; ++quantity) {

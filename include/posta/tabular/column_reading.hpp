@@ -92,9 +92,7 @@ class ColumnJudge {
     const std::map<std::string, Index> counts = count_categories();
     const bool mostly_numbers = numbers_ >= texts_;
     if (mostly_numbers && !holds_grades(counts) && !holds_codes(counts)) refuse_text();
-    if (seldom_repeats(counts) || (mostly_numbers && holds_codes(counts)))
-      return left_out(text("labels or other text that seldom repeats, such as '",
-                           column_.words(first_text_).substr(0, 40), '\''));
+    if (seldom_repeats(counts) || (mostly_numbers && holds_codes(counts))) return as_labels();
     return as_categories();
   }
 
@@ -182,6 +180,22 @@ class ColumnJudge {
  private:
   static ColumnReading left_out(const std::string& reason) { return {{}, "left out: " + reason}; }
 
+  ColumnReading as_labels() const {
+    const std::string_view first = column_.words(first_text_);
+    ColumnReading reading =
+        left_out(text("labels or other text that seldom repeats, such as '", first.substr(0, 40), '\''));
+    const std::string_view unit =
+        first.substr(std::min(first.find_first_not_of("0123456789.,+- "), first.size()));
+    const Index measures = std::ranges::count_if(rows_, [&](Index row) {
+      const std::string_view cell = column_.words(row);
+      return cell.ends_with(unit) && is_number(trim(cell.substr(0, cell.size() - unit.size())));
+    });
+    if (2 * measures > texts_)
+      reading.warnings.push_back(text("column '", column_.name, "' is left out, but looks like numbers in '",
+                                      unit.substr(0, 40), "'; take that out of its cells"));
+    return reading;
+  }
+
   /// Currencies, and gaps of different kinds, would be lost in one number and one flag.
   void add_marks(ColumnReading& reading) const {
     const Feature& number = reading.features.front();
@@ -205,8 +219,9 @@ class ColumnJudge {
 
   [[noreturn]] void refuse_text() const {
     table_.refuse_as_number(column_, first_text_,
-                            ", unlike most of the column; correct it, or name the column in "
-                            "TableFitOptions::categorical or TableFitOptions::ignore");
+                            text(numbers_ >= texts_ ? ", unlike most of the column" : "",
+                                 "; correct it, empty it if it is unknown, or name the column in "
+                                 "TableFitOptions::categorical or TableFitOptions::ignore"));
   }
 
   /// Counting stops past the limit on categories.

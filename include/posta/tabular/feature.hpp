@@ -115,6 +115,8 @@ struct Feature {
   std::vector<Index> flagged{};
   /// Further inputs for each category: how familiar it is, and what it adds to each target.
   std::vector<double> effects{};
+  /// How far a new category is from the training rows, as a `Separation`'s excess.
+  double distance_if_new = 0;
 
   /// A cycle's are the sine and cosine of its phase, and of twice that.
   static constexpr Index cycle_width = 4;
@@ -144,7 +146,7 @@ struct Feature {
     if (needs_part == (part == DatePart::whole) || has_categories() == categories.empty()) return false;
     if (has_effects && (!has_categories() || effects.size() != categories.size() * (1 + targets)))
       return false;
-    return lowest <= highest && deviation >= 0 && knee >= 0 && earliest <= latest &&
+    return lowest <= highest && deviation >= 0 && knee >= 0 && earliest <= latest && distance_if_new >= 0 &&
            std::ranges::is_sorted(categories) && std::ranges::is_sorted(spellings) &&
            std::ranges::is_sorted(flagged);
   }
@@ -262,6 +264,7 @@ struct Fields<Feature> {
     visit("has_effects", self.has_effects, IfAbsent{false});
     visit("flagged", self.flagged, IfAbsent{std::vector<Index>()});
     visit("effects", self.effects, IfAbsent{std::vector<double>()});
+    visit("distance_if_new", self.distance_if_new, IfAbsent{0.0});
   }
 };
 

@@ -137,6 +137,7 @@ TableModel<T> fit_table(const TrainingTable& data, const TableFitOptions& option
   const std::vector<Warp>& warps = data.schema().warps;
   OutOfFold out_of_fold{unwarped(joined(calibrator.out_of_fold()), warps), truth_of(data, scored)};
   TableParts parts{.schema = fitted.table.schema(), .conformal = options.conformal, .level = options.level};
+  if (options.novelty) place_new_categories(fitted.ensemble, parts.schema.features, data.cells(), rows);
   parts.scores = options.conformal
                      ? sorted_scores(unwarped(predict_rows(fitted.ensemble, fitted.table, held), warps),
                                      rows_of(data.given_targets(), held))

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "posta/tabular/column_effects.hpp"
+#include "posta/tabular/new_categories.hpp"
 #include "posta/tabular/new_rows.hpp"
 #include "posta/tabular/table_file.hpp"
 #include "posta/uncertainty/recalibration.hpp"
@@ -100,8 +101,11 @@ class TableModel {
       for (Index chunk = begin; chunk < end; ++chunk) {
         std::vector<Index> rows(std::min(rows_in_chunk, cells.shape(0) - (chunk * rows_in_chunk)));
         std::iota(rows.begin(), rows.end(), chunk * rows_in_chunk);
+        const auto& features = parts_.schema.features;
+        const Tensor<double> inputs = detail::expand_rows(features, cells, rows);
         chunks[chunk] =
-            ensemble_.predict_calibrated(detail::expand_rows(parts_.schema.features, cells, rows));
+            ensemble_.predict_calibrated(inputs, ensemble_.estimate_for(inputs),
+                                         detail::distances_of_new_categories(features, cells, rows));
       }
     });
     Prediction all = detail::unwarped(detail::joined(chunks), parts_.schema.warps);

@@ -78,7 +78,7 @@ Tensor<typename Derived::Scalar> as_tensor(Eigen::PlainObjectBase<Derived>& matr
 }
 
 /// A parameter that takes numbers in any usual form: a tensor, an Eigen matrix, array or expression, or a
-/// span, vector or array of floats or doubles. It holds them as doubles on the CPU.
+/// span, vector or array of floats or doubles, or of rows of those. It holds them as doubles on the CPU.
 class Values {
  public:
   Values() = default;
@@ -96,6 +96,22 @@ class Values {
              !requires { typename Range::StorageKind; })
   Values(const Range& numbers) : tensor_(Tensor<double>::empty({std::ranges::ssize(numbers)})) {
     std::copy(std::ranges::begin(numbers), std::ranges::end(numbers), tensor_.data());
+  }
+
+  template <std::ranges::contiguous_range Rows>
+    requires requires(const std::ranges::range_value_t<Rows>& row) {
+      row.size();
+      requires std::floating_point<std::remove_cvref_t<decltype(row[0])>>;
+    }
+  Values(const Rows& rows) {
+    const Index width = std::ranges::empty(rows) ? 0 : std::ssize(*std::ranges::begin(rows));
+    tensor_ = Tensor<double>::empty({std::ranges::ssize(rows), width});
+    for (Index at = 0; const auto& row : rows) {
+      if (std::ssize(row) != width)
+        detail::fail<ShapeError>("row ", at, " has ", row.size(), " numbers, and row 0 has ", width);
+      for (Index i = 0; i < width; ++i) tensor_.data()[(at * width) + i] = row[i];
+      ++at;
+    }
   }
 
   const Tensor<double>& tensor() const { return tensor_; }

@@ -3,6 +3,7 @@
 #include <memory>
 #include <vector>
 
+#include "posta/core/warn.hpp"
 #include "posta/train/novelty_fit.hpp"
 #include "posta/uncertainty/calibration_fit.hpp"
 
@@ -79,7 +80,14 @@ class Calibrator {
         training_(sample_of(train, {most_summarised_rows, 2'000'000, options.batch_size, is_local()},
                             options.seed)),
         held_out_(sample_of(validation, {20'000, 4'000'000, options.batch_size, is_local()}, options.seed)),
-        start_{.outputs = std::vector<OutputCalibration>(model.target.scaler.channels())} {}
+        start_{.outputs = std::vector<OutputCalibration>(model.target.scaler.channels())} {
+    // An image or a series has many targets to calibrate by.
+    if (validation.size() < 20 && model.target.shape.rank() <= 1) {
+      warn("only ", validation.size(),
+           " rows calibrate the intervals, which may be far too narrow; hold out ",
+           "more, or use fit_table, which calibrates on all the rows");
+    }
+  }
 
   Calibration run() {
     if (options_.novelty)

@@ -33,7 +33,8 @@ struct Side {
     if (same_axes && channels_of(batch) == scaler.channels()) return;
     const char* advice = shape.rank() > 1 ? "; the axes and channels must match" : "";
     if (shape.rank() == 1 && batch == shape)
-      advice = "; pass one sample as a row, such as vector.transpose()";
+      advice =
+          "; pass one sample as a row, such as vector.transpose() or Tensor<double>::borrow({1, n}, numbers)";
     fail<ShapeError>(what, " have shape ", batch, " but the model takes [rows", shape.rank() > 0 ? ", " : "",
                      join(shape, ", "), ']', advice);
   }
@@ -135,10 +136,14 @@ struct Fitted {
     return predict_calibrated(inputs, estimate_for(inputs));
   }
 
-  Prediction predict_calibrated(const Tensor<double>& inputs, const Estimate<T>& estimate) const {
+  /// `unseen` is empty, or has a length for each row's `Separation::add_unseen`.
+  Prediction predict_calibrated(const Tensor<double>& inputs, const Estimate<T>& estimate,
+                                std::span<const double> unseen = {}) const {
     Prediction raw = restored(estimate, sigma_scale);
     if (calibration == nullptr) return raw;
-    const Scratch<Separation> apart = separations(calibration->novelty.summary, inputs, raw.mean.shape());
+    Scratch<Separation> apart = separations(calibration->novelty.summary, inputs, raw.mean.shape());
+    for (std::size_t row = 0; row < std::min(apart.size(), unseen.size()); ++row)
+      apart[row].add_unseen(unseen[row]);
     return calibrated(calibration, std::move(raw), apart);
   }
 

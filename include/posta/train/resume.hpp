@@ -87,7 +87,7 @@ inline std::optional<Difference> first_difference(const Settings& saved, const S
 
 inline std::string other_run_message(const Difference& found) {
   return text("it is of another run: its ", found.name, " is ", found.saved, " and this run's is ",
-              found.given);
+              found.given, "; a run resumes only as it began");
 }
 
 [[noreturn]] inline void refuse_other_run(const Difference& found) { fail(other_run_message(found)); }

@@ -23,6 +23,15 @@ struct Separation {
   double excess = 0;
   double overshoot = 0;
 
+  /// What is unusual in a way that the inputs do not show counts as this far out, and so ranks last.
+  static constexpr double unseen_overshoot = 0.4;
+
+  void add_unseen(double length) {
+    if (length == 0) return;
+    excess = std::hypot(excess, length);
+    overshoot = std::max(overshoot, unseen_overshoot);
+  }
+
   /// What novelty ranks.
   double remoteness() const { return distance + (4 * overshoot); }
 

@@ -23,8 +23,15 @@ ColumnList: TypeAlias = str | Sequence[str | int] | None
 class Regressor(Predictor, RegressorMixin, BaseEstimator):
     """A calibrated ensemble of networks for a table, which may have text, dates and gaps. Nothing needs tuning.
 
-    The parameters are the flags of `posta fit`, with `random_state` for `--seed`. `ignore`, `categorical`, `numeric`
-    and `literal` take columns' names or positions, or a mask. With `progress`, a fit of over two seconds shows a bar.
+    effort: "low" takes about a third of the time of "normal", and "high" six times as long.
+    members, steps: the ensemble's size, and the steps of its longest training run; by default they follow the rows.
+    method: "posta" for posterior annealing, or another such as "nll".
+    level: of the intervals, by default.
+    conformal: holds a fifth of the rows out, for intervals with a guarantee.
+    novelty: whether intervals widen away from the training rows.
+    ignore, categorical, numeric, literal: columns to leave out, to read as categories or as numbers, and to take as
+        written with any -999 or odd spellings. Each takes names, positions or a mask.
+    progress: whether a fit of over two seconds shows a bar.
 
     After `fit`, `account_` says how each column was read, and `model_` is the `Model`.
     """
@@ -71,13 +78,16 @@ class Regressor(Predictor, RegressorMixin, BaseEstimator):
         """
         weights = aliases.pop("sample_weight", None) if weights is None else weights
         if aliases:
-            raise TypeError(f"Regressor.fit() got an unexpected keyword argument {next(iter(aliases))!r}")
+            raise TypeError(f"Regressor.fit() takes groups, times and weights, and no {next(iter(aliases))!r}")
         given_names, inputs = names_in(X), columns_in(X)
         require_rows(inputs, getattr(X, "shape", None))
         names = given_names or [f"x{position}" for position in range(len(inputs))]
         columns = dict(zip(names, inputs, strict=True))
         options = self._options(X, names)
-        options += [("target", add_column(columns, name, cells)) for name, cells in targets_in(y)]
+        for name, cells in targets_in(y):
+            if name in columns and ("ignore", name) not in options and np.array_equal(columns[name], cells):
+                warn(f"X has the target {name!r} among its columns, so the model will only copy it")
+            options.append(("target", add_column(columns, name, cells)))
         for option, cells in (("group", groups), ("time", times), ("weight", weights)):
             if cells is not None:
                 name = cells if isinstance(cells, str) else add_column(columns, option, as_array(cells))

@@ -51,7 +51,7 @@ def columns_in(data: Any) -> list[NDArray[Any]]:
     if array.ndim != 2:
         raise ValueError(
             f"Expected a 2D array of rows, got shape {array.shape}. Reshape your data: "
-            "X.reshape(-1, 1) for one column, or X.reshape(1, -1) for one row."
+            "X.reshape(-1, 1) for one column, or X.reshape(1, -1) for one row; of a frame, X.iloc[[row]]."
         )
     return list(array.T)
 

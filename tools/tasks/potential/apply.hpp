@@ -111,6 +111,7 @@ inline posta::Structure with_prediction(posta::Structure frame, const posta::Pot
   // What another model left would pass for this one's.
   for (const char* key : {"free_energy", "stress", "stress_sigma", "virial", "virials", "novelty"})
     frame.info.erase(key);
+  for (const char* column : {"energies:R:1", "stresses:R:6"}) frame.other_columns.erase(column);
   if (frame.energy) frame.info["REF_energy"] = exact_text(*frame.energy);
   if (!frame.forces.empty()) frame.arrays["REF_forces"] = frame.forces;
   if (frame.stress) frame.info["REF_stress"] = nine_numbers(*frame.stress);
@@ -136,7 +137,7 @@ void predict_file(const Program& program, const posta::Potential<T>& potential,
   std::vector<double> seconds;
   const molecule_folder::Contents contents(program.options().predict);
   for (const molecule_folder::File& file : contents.files()) {
-    const Structures frames = posta::read_structures(file.path, keys);
+    const Structures frames = read_frames(file.path, keys);
     for (std::size_t frame = 0; frame < frames.size(); ++frame) {
       const auto began = std::chrono::steady_clock::now();
       const posta::PotentialPrediction said = predict_frame(potential, frames, frame, file.path.string());

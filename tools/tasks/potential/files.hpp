@@ -22,9 +22,21 @@ inline bool is_lone_atom(const posta::Structure& structure) {
          (!structure.cell.is_periodic() || (type != structure.info.end() && type->second == "IsolatedAtom"));
 }
 
+inline Structures read_frames(const std::filesystem::path& path, const posta::LabelKeys& keys) {
+  Structures frames = posta::read_structures(path, keys);
+  // They may be true labels all the same: ASE keeps the sigmas of frames that it computes again.
+  const auto predicted = std::ranges::count_if(frames, [&](const posta::Structure& frame) {
+    return frame.arrays.contains("forces_sigma") && !frame.arrays.contains("forces") && !frame.forces.empty();
+  });
+  if (predicted > 0 && keys.forces.empty())
+    cli::warn(cli::text(path.string(), ": ", predicted,
+                        " frames have a forces_sigma, so what is read as their labels may be a prediction"));
+  return frames;
+}
+
 inline void append_labelled(Structures& all, const std::filesystem::path& path,
                             const posta::LabelKeys& keys) {
-  Structures frames = posta::read_structures(path, keys);
+  Structures frames = read_frames(path, keys);
   const auto bare = std::erase_if(frames, [](const posta::Structure& frame) {
     return !frame.energy && frame.forces.empty() && !frame.stress;
   });
