@@ -60,6 +60,7 @@ class Potential {
         "the structure", [&] { return detail::lines_of(structure, network_.elements, network_.cutoff); });
     const detail::RawPotential raw = detail::predict_lines(fitted(), lines);
     detail::require_finite("predict: the predicted energy and forces", raw.prediction.mean);
+    detail::require_finite("predict: the predicted sigmas", raw.prediction.sigma);
     const detail::Novelty& novelty = calibration().novelty;
     const detail::AtomSeparations apart(novelty.summary, raw.features, lines);
     const std::array is_known{network_.has_energies && !detail::has_open_composition(structure, network_),
