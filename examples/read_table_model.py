@@ -10,13 +10,14 @@ import json
 import math
 import sys
 from collections.abc import Iterator
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 from safetensors import safe_open
 
-Array = NDArray[np.float64]
-Row = dict[str, float | str | None]
+Array: TypeAlias = NDArray[np.float64]
+Row: TypeAlias = dict[str, float | str | None]
 
 gelu = np.vectorize(lambda x: x * (1 + math.erf(x / math.sqrt(2))) / 2)
 

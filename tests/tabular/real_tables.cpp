@@ -307,7 +307,7 @@ TEST_CASE("numbers with a unit in their cells are not left out in silence") {
     return text(random.uniform(20, 200), " m²,house ", random.index(9999), ',', random.uniform(), ',',
                 random.uniform());
   });
-  posta::detail::TrainingTable(table, {.log = &log});
+  const posta::detail::TrainingTable read(table, {.log = &log});
   CHECK(log.str().find("'area' is left out, but looks like numbers in 'm²'") != std::string::npos);
   CHECK(log.str().find("'name' is left out, but") == std::string::npos);
 }

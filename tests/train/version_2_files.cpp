@@ -69,7 +69,7 @@ TEST_CASE("a checkpoint of format version 2 predicts as it did, and resumes to t
                                          : posta::load<double>(checkpoint);
     CHECK(test::gap(opened.predict(data.inputs()).sigma, runs.get<double>(name + ".halfway_sigma")) < 1e-8);
 
-    const auto resume = [&](auto network) {
+    const auto resume = [&](const auto& network) {
       return posta::fit<double>(network, data, data, {.checkpoint = checkpoint, .resume = true}, method);
     };
     const std::map<std::string, std::function<posta::Model<double>()>> by_architecture{

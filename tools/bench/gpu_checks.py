@@ -21,6 +21,8 @@ from gpu_build import BUILD, CannotRunError, build, configuration, find_torch, h
 from gpu_report import AIMS, FAILED, OutOfTimeError, Process, Report
 
 CHECKS = ["ops", "training", "nccl", "speed", "kernels", "tasks", "ranks", "sanitizer"]
+# The seconds after which a check is taken to hang.
+PATIENCE = 120
 PRECISIONS = {"full precision": [], "TF32": ["--tf32"]}
 # Epochs, the test MAE that `tools/run TASK --epochs N` gives on a CPU, and the factor by which rounding may lead a
 # run astray. An upscaler starts close to its best.
@@ -76,7 +78,7 @@ class Checks:
 
     def test_suite(self, suite: str, title: str, **environment: str) -> bool:
         command = [self.program("test_cuda"), f"--test-suite={suite}"]
-        passed, output = self.report.run(title, command, 600 if self.emulated else 120, **environment)
+        passed, output = self.report.run(title, command, 600 if self.emulated else PATIENCE, **environment)
         if passed:
             self.report.add(title, "not run: it is not installed" if re.search(r"cases: +0 ", output) else "passed")
         return passed
@@ -97,7 +99,9 @@ class Checks:
 
     def bench(self, title: str, *flags: object, **environment: str) -> str:
         sizes = ["--seconds", 0, "--channels", 2, "--side", 17, "--batch", 2] if self.emulated else []
-        return self.report.run(title, [self.program("bench"), "--device", "cuda", *flags, *sizes], **environment)[1]
+        return self.report.run(
+            title, [self.program("bench"), "--device", "cuda", *flags, *sizes], PATIENCE, **environment
+        )[1]
 
     def times(self, title: str, flags: list[str], **environment: str) -> dict[str, float]:
         output = self.bench(title, *flags, *([] if self.emulated else ["--seconds", 0.3]), **environment)
@@ -139,7 +143,7 @@ class Checks:
         epochs, on_cpu, margin = TASKS[task]
         with tempfile.TemporaryDirectory() as out:
             command = [*launcher, self.program(task), "--device", "cuda", "--epochs", epochs, "--out", out]
-            if self.report.run(title, command, **environment)[0]:
+            if self.report.run(title, command, PATIENCE, **environment)[0]:
                 metrics = json.loads(Path(out, "metrics.json").read_text())
                 result = f"MAE {metrics['mae']:.3g} in {metrics['seconds']:.1f} s; a CPU's is {on_cpu:.3g}"
                 self.report.add(title, result if metrics["mae"] < margin * on_cpu else f"{FAILED}: {result}")

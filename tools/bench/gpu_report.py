@@ -90,7 +90,7 @@ class Report:
             print("$", shlex.join(command), file=file)
             print(output if len(output) < 200_000 else f"{output[:100_000]}\n...\n{output[-100_000:]}", file=file)
 
-    def run(self, name: str, command: Sequence[object], limit: float = 120, **environment: str) -> tuple[bool, str]:
+    def run(self, name: str, command: Sequence[object], limit: float, **environment: str) -> tuple[bool, str]:
         """Whether the command succeeded, and its output. A failure gets a row, and a hang costs only `limit`."""
         if self.seconds_left() <= 0:
             raise OutOfTimeError

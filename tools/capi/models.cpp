@@ -11,11 +11,11 @@
 namespace capi {
 namespace {
 
-std::atomic<posta::WarningHandler> warning_handler{nullptr};
+std::atomic<posta::WarningHandler> callers_handler{nullptr};
 
 void tell(const char* line) {
   const std::string plain = without_cpp_names(line);
-  if (const posta::WarningHandler handler = warning_handler) return handler(plain.c_str());
+  if (const posta::WarningHandler handler = callers_handler) return handler(plain.c_str());
   std::cerr << plain + '\n';
 }
 
@@ -112,7 +112,7 @@ int posta_set_num_threads(int64_t count) {
 }
 
 int posta_set_warning_handler(void (*handler)(const char*)) {
-  warning_handler = handler;
+  callers_handler = handler;
   posta::set_warning_handler(handler != nullptr ? tell : nullptr);
   return POSTA_OK;
 }

@@ -90,6 +90,22 @@ inline void require_column(const std::string& name, const std::vector<std::strin
     fail("write_structures: ", excerpt(name), " is not the name:type:width of its column");
 }
 
+/// The count of atoms, and the comment line.
+inline std::string xyz_heading(const Structure& structure, const std::string& properties) {
+  const Cell& cell = structure.cell;
+  auto pairs = structure.info;
+  if (cell.vectors != Matrix3{}) pairs["Lattice"] = numbers_text(cell.vectors);
+  pairs["Properties"] = properties;
+  pairs["pbc"] =
+      text(cell.periodic[0] ? 'T' : 'F', cell.periodic[1] ? " T" : " F", cell.periodic[2] ? " T" : " F");
+  if (structure.energy) pairs["energy"] = exact_text(*structure.energy);
+  if (structure.stress) pairs["stress"] = numbers_text(*structure.stress);
+  std::string record = text(structure.elements.size(), '\n');
+  for (const auto& [key, value] : pairs) record += xyz_token(key) + '=' + xyz_token(value) + ' ';
+  record.back() = '\n';
+  return record;
+}
+
 inline std::string xyz_record(const Structure& structure) {
   std::vector<std::pair<std::string, std::vector<Vector3>>> columns;
   if (!structure.forces.empty()) columns.emplace_back("forces", structure.forces);
@@ -114,17 +130,7 @@ inline std::string xyz_record(const Structure& structure) {
     require_column(name, cells);
     properties += ':' + name;
   }
-  const Cell& cell = structure.cell;
-  auto pairs = structure.info;
-  if (cell.vectors != Matrix3{}) pairs["Lattice"] = numbers_text(cell.vectors);
-  pairs["Properties"] = properties;
-  pairs["pbc"] =
-      text(cell.periodic[0] ? 'T' : 'F', cell.periodic[1] ? " T" : " F", cell.periodic[2] ? " T" : " F");
-  if (structure.energy) pairs["energy"] = exact_text(*structure.energy);
-  if (structure.stress) pairs["stress"] = numbers_text(*structure.stress);
-  std::string record = text(structure.elements.size(), '\n');
-  for (const auto& [key, value] : pairs) record += xyz_token(key) + '=' + xyz_token(value) + ' ';
-  record.back() = '\n';
+  std::string record = xyz_heading(structure, properties);
   for (std::size_t atom = 0; atom < structure.elements.size(); ++atom) {
     if (!is_element(structure.elements[atom]))
       fail<DataError>("write_structures: no element has the atomic number ", structure.elements[atom]);

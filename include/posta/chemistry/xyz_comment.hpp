@@ -73,13 +73,16 @@ inline XyzColumns parse_columns(std::string_view list, const LineReader& lines) 
     const int width = i + 2 < words.size() ? parse_number<int>(words[i + 2]).value_or(0) : 0;
     if (width < 1) lines.fail("Properties must list name:type:width, not ", excerpt(list));
     const std::string name = lowercase(words[i]);
+    const auto is = [&](int wanted, const char* one, const char* other) {
+      return width == wanted && (name == one || name == other);
+    };
+    const bool is_number = is(1, "z", "numbers");
+    const bool is_symbol = is(1, "species", "element");
     // Where a file has both, the species may be a force field's labels.
-    const bool is_number = width == 1 && (name == "z" || name == "numbers");
-    const bool is_symbol = width == 1 && (name == "species" || name == "element");
     if (is_number || (is_symbol && !element)) element = count;
-    if (width == 3 && (name == "pos" || name == "positions")) position = count;
+    if (is(3, "pos", "positions")) position = count;
     if (width == 1 && name == "initial_charges") initial_charge = count;
-    if (width == 3 && words[i + 1] != "L" && words[i + 1] != "S") {
+    if (width == 3 && words[i + 1].find_first_of("LS") == std::string_view::npos) {
       vectors.emplace(words[i], count);
     } else if (!is_number && !is_symbol) {
       others.emplace(text(words[i], ':', words[i + 1], ':', width), std::pair(count, count + width));

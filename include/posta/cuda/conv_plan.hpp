@@ -74,7 +74,7 @@ inline std::optional<ConvPlan> try_engine(const ConvProblem& problem, const Desc
                               .set(CUDNN_ATTR_EXECUTION_PLAN_HANDLE, {dnn()})
                               .set(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, configuration)
                               .finalize();
-  const ConvPlan found{plan, plan.get<std::int64_t>(CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE, 1).at(0)};
+  ConvPlan found{plan, plan.get<std::int64_t>(CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE, 1).at(0)};
   // Some engines want many times the tensors' memory.
   const ConvGeometry& geometry = problem.geometry;
   if (found.workspace_bytes > (Index{1} << 28) + (32 * (geometry.input_size() + geometry.output_size())))

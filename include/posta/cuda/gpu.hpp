@@ -22,8 +22,8 @@ struct IndexFault {
 };
 
 inline bool is_set(const char* variable) {
-  return std::getenv(variable) !=
-         nullptr;  // NOLINT(concurrency-mt-unsafe): posta never writes the environment
+  // NOLINTNEXTLINE(concurrency-mt-unsafe): posta never writes the environment
+  return std::getenv(variable) != nullptr;
 }
 
 /// Opens none of them.
