@@ -13,7 +13,7 @@ namespace {
 
 std::atomic<posta::WarningHandler> callers_handler{nullptr};
 
-void tell(const char* line) {
+void pass_on(const char* line) {
   const std::string plain = without_cpp_names(line);
   if (const posta::WarningHandler handler = callers_handler) return handler(plain.c_str());
   std::cerr << plain + '\n';
@@ -60,8 +60,9 @@ class Log : public std::stringbuf {
   int sync() override {
     std::istringstream lines(str());
     for (std::string line; std::getline(lines, line);) {
-      if (line.starts_with("warning: ")) tell(line.c_str());
-      if (line.starts_with("  (left out for")) tell(("warning: " + line.substr(3, line.size() - 4)).c_str());
+      if (line.starts_with("warning: ")) pass_on(line.c_str());
+      if (line.starts_with("  (left out for"))
+        pass_on(("warning: " + line.substr(3, line.size() - 4)).c_str());
     }
     return 0;
   }
@@ -113,7 +114,7 @@ int posta_set_num_threads(int64_t count) {
 
 int posta_set_warning_handler(void (*handler)(const char*)) {
   callers_handler = handler;
-  posta::set_warning_handler(handler != nullptr ? tell : nullptr);
+  posta::set_warning_handler(handler != nullptr ? pass_on : nullptr);
   return POSTA_OK;
 }
 
