@@ -28,6 +28,16 @@ inline void warn_of_uncalibrated_labels(const PotentialForm& form, const std::ve
   check(form.has_stress, "a stress", [](const Structure& one) { return one.stress.has_value(); });
 }
 
+/// Builds that round differently fit references that differ in their last bits, so a run keeps its own.
+inline void keep_saved_references(PotentialForm& form, const Resumption& resumption) {
+  PotentialForm saved;
+  resumption.complete_architecture(saved);
+  const auto is_near = [](double a, double b) { return std::abs(a - b) <= 1e-6 * (1 + std::abs(a)); };
+  for (const auto part : {&PotentialForm::references, &PotentialForm::open_compositions}) {
+    if (std::ranges::equal(form.*part, saved.*part, is_near)) form.*part = saved.*part;
+  }
+}
+
 }  // namespace detail
 
 /// Each value is the mean of a Gaussian. A sigma is infinite if the training data had no label of its kind,
@@ -147,6 +157,7 @@ Potential<T> fit_potential(const Equivariant& network, const std::vector<Structu
     Equivariant given = network;
     resumption.complete_architecture(given);
     detail::PotentialForm form = detail::form_for(train, given);
+    detail::keep_saved_references(form, resumption);
     detail::warn_of_uncalibrated_labels(form, validation);
     const detail::StructureDataset training("training", train, form);
     const detail::StructureDataset held_out("validation", validation, form);
