@@ -49,7 +49,8 @@ class Checks:
             return
         torch = find_torch()
         command = configuration(torch)
-        self.report.add("GPU", output_of("nvidia-smi", "--query-gpu=name,driver_version", "--format=csv,noheader"))
+        found = output_of("nvidia-smi", "--query-gpu=name,driver_version", "--format=csv,noheader")
+        self.report.add("GPU", found or "nvidia-smi names none")
         peer = None
         timed = [f"{line['name']}:{line['tf32']}" for line in self.torch_times()]
         enough = time.monotonic() + 150
