@@ -92,6 +92,7 @@ class Calibrations {
   /// [outputs].
   Value each(const auto& read) const {
     std::vector<double> values;
+    values.reserve(outputs_.size());
     for (const Output& output : outputs_) values.push_back(static_cast<double>(std::invoke(read, output)));
     return doubles_.beside(values);
   }

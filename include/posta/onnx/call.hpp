@@ -57,6 +57,7 @@ class Call {
   /// The result's.
   Value shape() const {
     std::vector<Value> parts;
+    parts.reserve(step().shape.rank());
     for (int axis = 0; axis < step().shape.rank(); ++axis)
       parts.push_back(listed([&](const Step& one) { return one.shape[axis]; }));
     return parts.empty() ? values_.front().wholes({}) : concat(parts, 0);

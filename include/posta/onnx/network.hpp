@@ -149,7 +149,9 @@ template <class T>
 Traces traces_of(const Fitted<T>& model, Variety sides) {
   Random random;
   std::vector<Trace> traces;
-  for (int trace = 0; trace < 6; ++trace)
+  constexpr int count = 6;
+  traces.reserve(count);
+  for (int trace = 0; trace < count; ++trace)
     traces.push_back(
         trace_of(model, some_inputs(model, batch_shape(model.input.network_shape(), sides, trace), random)));
   return Traces(std::move(traces));
