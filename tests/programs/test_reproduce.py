@@ -107,7 +107,7 @@ class MadeUpRuns(ProgramTest):
 
     def test_different_flags_never_share_a_folder(self):
         every = [*rows.methods(self.task), *rows.ABLATIONS, *rows.SCHEDULES, *rows.GAINS]
-        every += [row for duel in rows.DUELS for row in (duel.annealing, duel.nll)]
+        every += [row for duel in rows.duels_on(self.task) for row in (duel.annealing, duel.nll)]
         runs = [run for row in every for run in self.study.runs(self.task, row)]
         meanings = {(frozenset(f" {run.flags}".split(" --")), run.repeat) for run in runs}
         self.assertEqual(len({run.folder for run in runs}), len(meanings))

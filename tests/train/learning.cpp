@@ -5,6 +5,7 @@
 #include <thread>
 
 #include "support/checks.hpp"
+#include "support/told.hpp"
 
 namespace {
 
@@ -193,6 +194,16 @@ TEST_CASE("a DilatedCnn denoises series of any length") {
   CHECK(refused(network, {train.inputs(), Doubles::ones({128, 16, 1})}, "add_input"));
   CHECK(refused({.kernel_size = 4}, train, "odd"));
   CHECK(refused({.dilations = {0}}, train, "dilation"));
+}
+
+TEST_CASE("a run that blows up and stays finite gets a warning") {
+  const TensorDataset data = noisy_curve(300);
+  const auto warnings_at = [&](double lr) {
+    return test::warnings_of(
+        [&] { posta::fit(small(), data, {.epochs = 1, .lr = lr, .optimizer = posta::OptimizerKind::adam}); });
+  };
+  CHECK(warnings_at(30).find("far worse than a constant's") != std::string::npos);
+  CHECK(warnings_at(0.01).empty());
 }
 
 TEST_CASE("training further starts from the weights, and a failure leaves them") {

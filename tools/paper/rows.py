@@ -90,20 +90,24 @@ class Duel:
     nll: Row
 
 
-DUELS = [
-    Duel(targets, row(label, f"{loss} {units}"), row("nll", f"{NLL} {optimiser} {units}"))
-    for targets, units in (("Standardised", ""), ("Raw", RAW_TARGETS))
-    for label, loss, optimiser in (
-        ("Our default", "", ""),
-        ("Equation 4 as printed", EQUATION_4, ""),
-        ("The same, both with the paper's Adam", f"{EQUATION_4} {PAPERS_ADAM}", f"{PAPERS_ADAM} --fit max_grad_norm=0"),
-    )
-]
-
-
 def duels_on(task: Task) -> list[Duel]:
+    # Unlike the other tasks, lorenz does not clip, and with raw targets its first steps would blow up.
+    clipped = "--fit max_grad_norm=1" if task.program == "lorenz" else ""
+    first, *others = (
+        Duel(targets, row(label, f"{loss or clip} {units}"), row("nll", f"{NLL} {optimiser or clip} {units}"))
+        for targets, units, clip in (("Standardised", "", ""), ("Raw", RAW_TARGETS, clipped))
+        for label, loss, optimiser in (
+            ("Our default", "", ""),
+            ("Equation 4 as printed", EQUATION_4, ""),
+            (
+                "The same, both with the paper's Adam",
+                f"{EQUATION_4} {PAPERS_ADAM}",
+                f"{PAPERS_ADAM} --fit max_grad_norm=0",
+            ),
+        )
+    )
     ours = Row("Our default, both tuned", tuned(task, "posta").candidates)
-    return [DUELS[0], Duel("Standardised", ours, tuned(task, "nll")), *DUELS[1:]]
+    return [first, Duel("Standardised", ours, tuned(task, "nll")), *others]
 
 
 # Its mean learns by squared error alone.

@@ -51,6 +51,9 @@ struct Survey {
   double targets = 0;
   /// Of every channel, standardised or not. They tell a checkpoint's data from other data.
   Scaler moments{};
+  /// About the RMSE of the training targets' mean on the validation split, in the channel where it is
+  /// largest.
+  double constant_error = infinity;
 };
 
 /// Checks every row against `expected`, or without that against the first row. Ranks take turns.
@@ -101,7 +104,14 @@ inline Survey survey_splits(const Dataset& train, const Dataset& validation, con
     fail("fit: groups and times choose the validation rows, and here those are given; pass them to split");
   require_same_task(ranks, train, validation, options);
   Survey found = survey("training", train, options, ranks, expected);
-  found.moments.append(survey("validation", validation, options, ranks, &found).moments);
+  const Scaler held_out = survey("validation", validation, options, ranks, &found).moments;
+  found.constant_error = 0;
+  for (Index i = found.input.scaler.channels(); i < held_out.channels(); ++i) {
+    const double spread = std::max(held_out.scale[i], found.moments.scale[i]);
+    found.constant_error =
+        std::max(found.constant_error, std::hypot(spread, held_out.offset[i] - found.moments.offset[i]));
+  }
+  found.moments.append(held_out);
   for (const Dataset* data : {&train, &validation}) {
     const auto* named = dynamic_cast<const TensorDataset*>(&source_of(*data));
     if (named == nullptr) continue;

@@ -38,7 +38,8 @@ class Trainer {
         own_(own),
         steps_per_epoch_(own.steps_per_epoch.value_or(ceil_div(train.size(), options.batch_size))),
         epochs_(options.epochs.value_or(std::max<Index>(ceil_div(5000, steps_per_epoch_), 10))),
-        steps_(epochs_ * steps_per_epoch_) {
+        steps_(epochs_ * steps_per_epoch_),
+        constant_error_(data.constant_error) {
     require_same_model(ranks, model);
     model.calibration = nullptr;
     model.to(options.device);
@@ -160,6 +161,14 @@ class Trainer {
         kept);
   }
 
+  /// A run can blow up and stay finite, as sigma grows to match.
+  void warn_of_failure() const {
+    const double error = run_.history.result.validation_mae;
+    if (!leads() || run_.history.interrupted || error <= 3 * constant_error_) return;
+    warn("fit: the validation MAE is ", error, ", far worse than a constant's; try a lower learning rate, ",
+         "clipping by max_grad_norm, or standardised targets");
+  }
+
   void score(Epoch& epoch, Effort effort) const {
     if (!validate(model_, validation_, options_, ranks_, effort, epoch)) {
       diverged("a validation prediction is not finite, or its sigma not positive, after step ", run_.step);
@@ -217,6 +226,7 @@ class Trainer {
     }
     if (const auto search = model_.learner->noise_search()) search(model_, validation_, options_, ranks_);
     score(history.result, Effort::full);
+    warn_of_failure();
     model_.sigma_scale = options_.calibrate ? history.result.sigma_scale : 1;
     if (options_.calibrate && !own_.caller_calibrates && (options_.novelty || options_.calibrate_shape))
       model_.calibration =
@@ -232,6 +242,7 @@ class Trainer {
   Index steps_per_epoch_;
   Index epochs_;
   Index steps_;
+  double constant_error_;
   RunState<T> run_;
   Epoch epoch_;
   GpuSteps<T> gpu_steps_{[this](const ReadyBatch<T>& batch) { return watched_step(batch); }};
