@@ -34,6 +34,9 @@ class Package(Case):
             [f"{one['check_name']}: {one['exception']}" for one in results if one["status"] == "failed"], []
         )
 
+    def test_only_the_documented_names_are_public(self):
+        self.assertEqual({name for name in dir(posta) if not name.startswith("_")}, set(posta.__all__))
+
     def test_it_gives_the_commands_numbers(self):
         frame, new = sales(300).dropna(subset="sold"), sales(50, seed=1)
         frame["shop"], frame["w"] = np.arange(len(frame)) // 7, 1 + np.arange(len(frame)) % 3
@@ -92,8 +95,11 @@ class Package(Case):
         y = pd.DataFrame({"value": numbered[0], "flag": numbered[1] > 0})
         model = brief(ignore=[False, False, True]).fit(numbered, y, weights=numbered[2] > -1)
         self.assertEqual(model.model_.input_names, ["x0", "x1"])
-        np.testing.assert_array_equal(model.predict(numbered[[2, 1, 0]]), model.predict(numbered))
-        self.assertRaisesRegex(ValueError, "3 unnamed columns", model.model_.predict, numbered)
+        model.save(self.scratch / "model")
+        for predictor in (model, posta.load(self.scratch / "model")):
+            for other in (numbered[[2, 1, 0]], numbered[[1, 0]], numbered.add_prefix("x").iloc[:, ::-1]):
+                np.testing.assert_array_equal(predictor.predict(other), model.predict(numbered.to_numpy()))
+        self.assertRaisesRegex(ValueError, "3 unnamed columns", model.model_.predict, numbered.to_numpy())
 
         regions = pd.DataFrame({"region": np.resize(np.array(["NA", "EU", "None", np.nan], object), 100)})
         model = brief(random_state=None).fit(regions, np.arange(100) % 4)

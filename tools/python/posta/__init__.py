@@ -4,19 +4,24 @@ model = posta.Regressor().fit(X, y)
 lower, upper = model.predict_interval(X_new, 0.95)
 """
 
-from typing import TYPE_CHECKING, Any
+import typing as _typing
 
-from posta._library import instruction_set, library, set_num_threads
+from posta import _library
+from posta._library import instruction_set, set_num_threads
 from posta._model import Model, load
 
-if TYPE_CHECKING:
+if _typing.TYPE_CHECKING:
     from posta._regressor import Regressor
 
 __all__ = ["Model", "Regressor", "instruction_set", "load", "set_num_threads"]
-__version__: str = library.posta_version().decode()
+__version__: str = _library.library.posta_version().decode()
 
 
-def __getattr__(name: str) -> Any:
+def __dir__() -> list[str]:
+    return [*globals(), "Regressor"]
+
+
+def __getattr__(name: str) -> _typing.Any:
     # scikit-learn takes a second to import, which the command should not pay.
     if name == "Regressor":
         from posta._regressor import Regressor

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from posta._library import Handle, call, made
-from posta._table import as_array, columns_in, names_in, table_of
+from posta._table import as_array, columns_in, labels_in, names_in, table_of
 
 Array: TypeAlias = NDArray[np.float64]
 FilePath: TypeAlias = str | os.PathLike[str]
@@ -109,12 +109,16 @@ class Model(Predictor):
     def _model(self) -> "Model":
         return self
 
+    def _finds_inputs_in(self, X: Any) -> bool:
+        return bool(self.input_names) and set(labels_in(X)) >= set(self.input_names)
+
     def _distribution(self, X: Any) -> tuple[Handle, tuple[int, ...]]:
-        names = names_in(X)
+        names = labels_in(X) if self._finds_inputs_in(X) else names_in(X)
         if names or self._kind == "table":
             columns = columns_in(X)
             if not names and len(columns) != len(self.input_names):
-                raise ValueError(f"X has {len(columns)} unnamed columns, and the model takes {self.input_names}")
+                wanted = f"the model takes {self.input_names}; give just those, or a frame"
+                raise ValueError(f"X has {len(columns)} unnamed columns, and {wanted}")
             table = table_of(dict(zip(names or self.input_names, columns, strict=True)))
             prediction = made("predict_table", self._handle, table)
         else:

@@ -8,7 +8,7 @@ import numpy as np
 from posta._fitting import Fit
 from posta._library import Handle, warn
 from posta._model import Model, Predictor
-from posta._table import Columns, as_array, as_numbers_if_flags, columns_in, names_in, table_of
+from posta._table import Columns, as_array, as_numbers_if_flags, columns_in, labels_in, names_in, table_of
 
 try:
     from sklearn.base import BaseEstimator, RegressorMixin
@@ -76,12 +76,15 @@ class Regressor(Predictor, RegressorMixin, BaseEstimator):
         rows; only a column of X is then also an input. A row of weight 2 is drawn twice as often as one of weight 1.
         `sample_weight` is taken for `weights`, but not declared: that would promise the very model of repeated rows.
         """
-        weights = aliases.pop("sample_weight", None) if weights is None else weights
+        if (alias := aliases.pop("sample_weight", None)) is not None:
+            if weights is not None:
+                raise TypeError("Regressor.fit() takes weights or sample_weight, and not both")
+            weights = alias
         if aliases:
             raise TypeError(f"Regressor.fit() takes groups, times and weights, and no {next(iter(aliases))!r}")
         given_names, inputs = names_in(X), columns_in(X)
         require_rows(inputs, getattr(X, "shape", None))
-        names = given_names or [f"x{position}" for position in range(len(inputs))]
+        names = labels_in(X) or [f"x{position}" for position in range(len(inputs))]
         columns = dict(zip(names, inputs, strict=True))
         options = self._options(X, names)
         for name, cells in targets_in(y):
@@ -99,7 +102,6 @@ class Regressor(Predictor, RegressorMixin, BaseEstimator):
         (self.account_,) = self.model_._described("account")
         self.n_features_in_ = len(names)
         self._names = names
-        self._labels = list(getattr(X, "columns", []))
         self._target_shape = as_array(y).shape[1:]
         if given_names:
             self.feature_names_in_ = np.array(given_names, object)
@@ -130,9 +132,8 @@ class Regressor(Predictor, RegressorMixin, BaseEstimator):
 
     def _distribution(self, X: Any) -> tuple[Handle, tuple[int, ...]]:
         model = self._model()
-        if not (names_in(X) and hasattr(self, "feature_names_in_")):
-            is_labelled_alike = self._labels and set(getattr(X, "columns", [])) >= set(self._labels)
-            columns = columns_in(X[self._labels] if is_labelled_alike else X)
+        if not model._finds_inputs_in(X) and not (names_in(X) and hasattr(self, "feature_names_in_")):
+            columns = columns_in(X)
             if len(columns) != self.n_features_in_:
                 expected = f"{self.n_features_in_} features as input"
                 raise ValueError(f"X has {len(columns)} features, but Regressor is expecting {expected}.")

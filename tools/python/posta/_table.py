@@ -21,6 +21,11 @@ def names_in(data: Any) -> list[str] | None:
     return [str(name) for name in names] if any(isinstance(name, str) for name in names) else None
 
 
+def labels_in(data: Any) -> list[str]:
+    """A frame's names, with x0 and so on for columns that are only numbered. Empty for an array."""
+    return names_in(data) or [f"x{label}" for label in getattr(data, "columns", [])]
+
+
 def refuse_sparse(data: Any) -> None:
     if hasattr(data, "toarray"):
         raise TypeError("posta takes no sparse data; convert it with .toarray()")
