@@ -168,6 +168,8 @@ class InProcess(Case):
             ("epoch=3", "there are hidden, epochs"),
             ("epochs=3.5", "cannot be '3.5'"),
             ("novelty", "needs '='"),
+            ("method= epochs=3", "'method' needs '=' and a value"),
+            ("seed=-1", "cannot be '-1'"),
         ):
             self.assert_fails(ERROR, cause, "fit", x, 40, 2, x, 2, options, None, None, place)
         stop = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_double, ctypes.c_void_p)(lambda _share, _context: 1)

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cctype>
 #include <iomanip>
 #include <map>
 #include <sstream>
@@ -14,7 +15,7 @@ class Options {
   explicit Options(const char* text) {
     std::istringstream words(text != nullptr ? text : "");
     for (std::string name, value; std::getline(words >> std::ws, name, '='); values_[name].push_back(value)) {
-      if (!(words >> std::quoted(value)))
+      if (std::isspace(words.peek()) != 0 || !(words >> std::quoted(value)))
         throw posta::Error("the option '" + name + "' needs '=' and a value");
     }
   }
@@ -50,6 +51,8 @@ class Options {
  private:
   template <class Number>
   static bool parse(const std::string& value, Number& number) {
+    // A stream would wrap it around.
+    if (std::is_unsigned_v<Number> && value.starts_with('-')) return false;
     std::istringstream stream(value);
     stream.imbue(std::locale::classic());
     return stream >> std::boolalpha >> number && stream.peek() == EOF;
