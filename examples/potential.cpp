@@ -81,7 +81,7 @@ int main(int argc, char** argv) {
                                            flags.seed);
       const task::Structures test =
           flags.test.empty() ? task::Structures() : task::read_labelled(flags.test, keys);
-      return task::with_missing_held_out({task::generated_copper(150, posta::Random(0)), {}, test},
+      return task::with_missing_held_out({task::generated_copper(200, posta::Random(0)), {}, test},
                                          flags.seed);
     };
     if (flags.model.empty()) return train<T>(program, network, read_splits());

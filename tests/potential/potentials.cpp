@@ -226,6 +226,23 @@ TEST_CASE("a repeated cell keeps its stress's sigma, and an undetermined composi
   CHECK(std::isinf(of_monoxide.predict(molecule).energy_sigma));
 }
 
+TEST_CASE("a structure that cannot fit in memory is refused, and a few energies get a warning") {
+  // 108,000 atoms of copper, which took 8 GB.
+  const auto with_memory = [](double bytes) { detail::require_room({}, 2'268'000, sizeof(float), bytes); };
+  CHECK_NOTHROW(with_memory(8e9));
+  CHECK(test::throws<DataError>([&] { with_memory(4e9); }, {"over 4 GB", "has 4"}));
+
+  const auto warnings_with = [](std::size_t count) {
+    detail::PotentialForm form;
+    form.has_energies = true;
+    form.has_forces = form.has_stress = false;
+    return test::warnings_of(
+        [&] { detail::warn_of_uncalibrated_labels(form, std::vector(count, Structure{.energy = 1})); });
+  };
+  CHECK(warnings_with(12).find("only 12 validation structures have an energy") != std::string::npos);
+  CHECK(warnings_with(20).empty());
+}
+
 TEST_CASE("structures that cannot be used are refused by number") {
   const auto refuses = [](const auto& damage, const std::string& cause) {
     std::vector<Structure> structures = dimers(4, 1, 2, Random());

@@ -28,7 +28,7 @@ class Potential(TaskContract, ProgramTest):
         return name
 
     def small_run(self):
-        data = self.xyz("dimers.xyz", map(dimer, range(100)))
+        data = self.xyz("dimers.xyz", map(dimer, range(200)))
         return ["--data", data, "--epochs", 2, "--threads", 1, "--channels", 4, "--degree", 1]
 
     def test_it_writes_a_batch_for_each_step_and_changes_nothing(self):

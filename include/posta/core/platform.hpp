@@ -38,6 +38,17 @@ inline void* allocate_aligned(std::size_t bytes, std::size_t alignment) {
 inline void free_aligned(void* block) { std::free(block); }
 #endif
 
+/// In bytes, or 0 where the system does not say.
+inline double physical_memory() {
+#ifdef _SC_PHYS_PAGES
+  static const double bytes =
+      static_cast<double>(sysconf(_SC_PHYS_PAGES)) * static_cast<double>(sysconf(_SC_PAGESIZE));
+  return bytes;
+#else
+  return 0;
+#endif
+}
+
 /// The lowest core that this process may run on, or 0 where the system does not say.
 inline int first_allowed_core() {
 #ifdef CPU_SETSIZE

@@ -19,13 +19,27 @@ inline void require_method_for_potentials(const std::string& name) {
 }
 
 inline void warn_of_uncalibrated_labels(const PotentialForm& form, const std::vector<Structure>& validation) {
-  const auto check = [&](bool is_trained, const char* label, const auto& has) {
-    if (is_trained && std::ranges::none_of(validation, has))
-      warn("no validation structure has ", label, ", so that sigma is not calibrated");
+  const auto check = [&](bool is_trained, const char* label, Index enough, const auto& has) {
+    const Index count = std::ranges::count_if(validation, has);
+    if (!is_trained || count >= enough) return;
+    if (count == 0) return warn("no validation structure has ", label, ", so that sigma is not calibrated");
+    warn("only ", count, " validation structures have ", label, ", so its intervals may be far too narrow");
   };
-  check(form.has_energies, "an energy", [](const Structure& one) { return one.energy.has_value(); });
-  check(form.has_forces, "forces", [](const Structure& one) { return !one.forces.empty(); });
-  check(form.has_stress, "a stress", [](const Structure& one) { return one.stress.has_value(); });
+  check(form.has_energies, "an energy", fewest_calibrating_rows,
+        [](const Structure& one) { return one.energy.has_value(); });
+  check(form.has_forces, "forces", 1, [](const Structure& one) { return !one.forces.empty(); });
+  check(form.has_stress, "a stress", 1, [](const Structure& one) { return one.stress.has_value(); });
+}
+
+/// Past the memory's end, the system would kill the program without a word. Measured peaks are 1.5 to 2.3
+/// times this bound.
+inline void require_room(const Equivariant& network, Index pairs, std::size_t scalar_bytes, double memory) {
+  const double least = 4 * static_cast<double>(pairs * network.channels * network.layers * network.degree) *
+                       static_cast<double>(scalar_bytes);
+  if (memory > 0 && least > memory) {
+    fail<DataError>("predict: the structure's ", pairs, " pairs of atoms need over ", std::floor(least / 1e9),
+                    " GB of memory, and this machine has ", std::floor(memory / 1e9));
+  }
 }
 
 /// Builds that round differently fit references that differ in their last bits, so a run keeps its own.
@@ -68,6 +82,9 @@ class Potential {
     using detail::Quantity;
     std::vector<double> lines = detail::about(
         "the structure", [&] { return detail::lines_of(structure, network_.elements, network_.cutoff); });
+    const Index pairs = (std::ssize(lines) / detail::line_width) - std::ssize(structure.elements);
+    if (fitted().device == Device::cpu)
+      detail::require_room(network_, pairs, sizeof(T), detail::physical_memory());
     const detail::RawPotential raw = detail::predict_lines(fitted(), lines);
     detail::require_finite("predict: the predicted energy and forces", raw.prediction.mean);
     detail::require_finite("predict: the predicted sigmas", raw.prediction.sigma);

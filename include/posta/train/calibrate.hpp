@@ -10,6 +10,9 @@
 // The last stage of `fit`. It reads a bounded sample of the data, the same on every rank.
 namespace posta::detail {
 
+/// One row in twenty lies outside a 95% interval.
+inline constexpr Index fewest_calibrating_rows = 20;
+
 /// The elements of a batch's targets that begin up to `most` of its rows or pixels, where the mask keeps any.
 inline std::vector<Index> kept_places(const Batch& batch, Index most) {
   const MaskReader mask("fit", batch.mask, batch.targets.shape());
@@ -82,7 +85,7 @@ class Calibrator {
         held_out_(sample_of(validation, {20'000, 4'000'000, options.batch_size, is_local()}, options.seed)),
         start_{.outputs = std::vector<OutputCalibration>(model.target.scaler.channels())} {
     // An image or a series has many targets to calibrate by.
-    if (validation.size() < 20 && model.target.shape.rank() <= 1) {
+    if (validation.size() < fewest_calibrating_rows && model.target.shape.rank() <= 1) {
       warn("only ", validation.size(),
            " rows calibrate the intervals, which may be far too narrow; hold out ",
            "more, or use fit_table, which calibrates on all the rows");

@@ -101,7 +101,7 @@ inline void introduce(const posta::Splits<Structures>& splits) {
     }
   }
   std::cout << splits.train.size() << " structures train, " << splits.validation.size() << " validate, "
-            << splits.test.size() << " test. Of the first, " << labelled[0] << " have an energy, "
+            << splits.test.size() << " test. Of those that train, " << labelled[0] << " have an energy, "
             << labelled[1] << " forces and " << labelled[2] << " a stress" << std::endl;
 }
 
