@@ -1,9 +1,11 @@
 // fit_table on rows that depend on each other, and away from its rows.
 
+#include <chrono>
 #include <sstream>
 
 #include "support/coverage.hpp"
 #include "support/scratch.hpp"
+#include "support/told.hpp"
 
 namespace {
 
@@ -189,4 +191,50 @@ TEST_CASE("a random walk's chance trend is not followed into the future" * docte
     followed += std::abs(means(0, 0) - means(1, 0)) > 1e-6 ? 1 : 0;
   }
   CHECK(followed == 0);
+}
+
+TEST_CASE("in a dated series of under two years, the season does not pass for the trend" *
+          doctest::test_suite("long")) {
+  const auto dated = [](int first, int count) {
+    Random random(first);
+    const auto rows = Doubles::empty({count, 2});
+    for (int day = first; day < first + count; ++day) {
+      const std::chrono::year_month_day date{std::chrono::sys_days(std::chrono::days(19'000 + day))};
+      rows(day - first, 0) = (1e4 * int{date.year()}) + (100 * unsigned{date.month()}) + unsigned{date.day()};
+      rows(day - first, 1) = random.normal(1000 + (1.5 * day), 1);
+    }
+    return Table(rows, {"date", "y"});
+  };
+  REQUIRE(says(account_of(dated(0, 600), {.time = "date"}), "season"));
+  const auto model = posta::fit_table(dated(0, 600), {.time = "date", .effort = posta::TableEffort::low});
+  CHECK(evaluate(model.out_of_fold().prediction, model.out_of_fold().targets).rmse < 2);
+  CHECK(model.predict(dated(600, 1)).sigma.item() < 2);
+}
+
+TEST_CASE("intervals that held too few of the held-out rows get a warning") {
+  // In the last tenth of the days, the slope changes.
+  const auto warnings_for = [](double last_slope) {
+    Random random(1);
+    const auto rows = Doubles::empty({200, 3});
+    for (Index day = 0; day < 200; ++day) {
+      const double x = random.normal();
+      as_matrix(rows).row(day) << static_cast<double>(day), x,
+          random.normal((day < 180 ? 1 : last_slope) * x, 0.05);
+    }
+    const TableFitOptions options{
+        .ignore = "day", .members = 1, .steps = 300, .time = "day", .effort = posta::TableEffort::low};
+    return test::warnings_of([&] { posta::fit_table(Table(rows, {"day", "x", "y"}), options); });
+  };
+  CHECK(warnings_for(1).empty());
+  CHECK(says(warnings_for(-10), "the 95% intervals of 'y' held only"));
+}
+
+TEST_CASE("a target that is predicted no better than by its mean gets a warning") {
+  const Doubles truth({3, 2}, {1, 1, 2, 2, 3, 3});
+  const posta::OutOfFold out_of_fold{{Doubles({3, 2}, {1.5, 2.1, 2, 2, 2.5, 1.9}), Doubles::ones({3, 2})},
+                                     truth};
+  posta::detail::TableParts parts;
+  parts.schema.targets = {"good", "bad"};
+  CHECK(test::warnings_of([&] { posta::detail::warn_of_poor_fit(out_of_fold, parts); }) ==
+        "warning: the model predicts 'bad' no better than a constant");
 }

@@ -296,8 +296,8 @@ TEST_CASE("a new category widens sigma by about as much as its column's known on
   CHECK(predict("t3", "c1").sigma.item() < 0.3);
   CHECK(predict("t3", "new").sigma.item() < 0.6);
   // The towns' effects have a deviation of 2.3.
-  CHECK(predict("new", "c1").sigma.item() > 2);
-  CHECK(predict("new", "c1").sigma.item() < 7);
+  CHECK(predict("new", "c1").sigma.item() > 2.3);
+  CHECK(predict("new", "c1").sigma.item() < 4.5);
   CHECK(predict("new", "c1").novelty.item() > 0.99);
 }
 

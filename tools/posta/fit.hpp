@@ -131,8 +131,6 @@ inline void summarise(const posta::TableModel<>& model, const posta::detail::Tra
               << posta::detail::printable(name) << ", " << rows << ", on " << target.truth.size() << " rows\n"
               << comparison(target, model.level(), 4) << "  The networks' blend: " << blend_for(model, i)
               << "\n  " << in_plain_words(target, model.level()) << '\n';
-    if (evaluate(target.prediction, target.truth).rmse >= evaluate(constant_for(target), target.truth).rmse)
-      cli::warn("the model predicts '", name, "' no better than a constant");
     if (!report_path.empty()) {
       illustrate(report, target, model.level());
       explain(report, effects, name, model.level());

@@ -57,17 +57,24 @@ inline std::vector<Fold> group_folds(const std::vector<Index>& rows, const std::
   return folds;
 }
 
-/// The first two fifths always train. Each fold holds out a stretch of the rest, and trains on all before it.
+/// The first two fifths always train, as does the first `period` of time within three quarters of the rows.
+/// Each fold holds out a stretch of the rest, and trains on all before it.
 /// With groups, it holds out all that comes later of some groups, and trains only on the others' past.
 /// There are fewer folds if there are too few times.
-inline std::vector<Fold> time_folds(const std::vector<Index>& rows, const Dependence& dependence,
-                                    Index count) {
+inline std::vector<Fold> time_folds(const std::vector<Index>& rows, const Dependence& dependence, Index count,
+                                    double period = 0) {
   const Dependence timed{.times = dependence.times};
   const RowOrder order(rows, timed);
   const Index size = std::ssize(rows);
+  const auto is_in_period = [&](Index row) {
+    return dependence.times[row] < dependence.times[order.rows().front()] + period;
+  };
+  const Index fifths =
+      std::clamp<Index>(5 * std::ranges::count_if(rows, is_in_period), 2 * size, 15 * size / 4);
   std::vector<Index> cuts{0};
   for (Index fold = 0; fold < count; ++fold) {
-    const Index cut = order.cut_near(size * ((2 * count) + (3 * fold)) / (5 * count), cuts.back(), size);
+    const Index wanted = ((fifths * (count - fold)) + (5 * size * fold)) / (5 * count);
+    const Index cut = order.cut_near(wanted, cuts.back(), size);
     if (cut > cuts.back()) cuts.push_back(cut);
   }
   cuts.push_back(size);

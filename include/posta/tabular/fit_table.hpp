@@ -2,6 +2,7 @@
 
 #include <vector>
 
+#include "posta/tabular/poor_fit.hpp"
 #include "posta/tabular/table_calibration.hpp"
 #include "posta/tabular/table_model.hpp"
 
@@ -81,9 +82,10 @@ inline std::vector<Fold> folds_for(const TrainingTable& data, const std::vector<
   if (std::ssize(rows) < members)
     fail<DataError>("fit_table: ", members, " members need as many rows, and there are ", rows.size());
   const Dependence& dependence = data.dependence();
+  // In less than a year, a network could not tell the season from a trend.
   std::vector<Fold> folds = dependence.times.empty()
                                 ? group_folds(rows, dependence.groups, std::max<Index>(members, 5))
-                                : time_folds(rows, dependence, 5);
+                                : time_folds(rows, dependence, 5, data.period_of_time());
   std::erase_if(folds, [](const Fold& fold) { return fold.train.empty() || fold.held_out.empty(); });
   if (folds.empty())
     fail<DataError>("fit_table: there are too few different ", dependence.times.empty() ? "groups" : "times",
@@ -143,6 +145,7 @@ TableModel<T> fit_table(const TrainingTable& data, const TableFitOptions& option
                                      rows_of(data.given_targets(), held))
                      : sorted_scores(out_of_fold.prediction, out_of_fold.targets);
   if (!constants.empty()) parts.past_constant = joined(constants);
+  if (ranks.rank() == 0) warn_of_poor_fit(out_of_fold, parts);
   return {std::move(fitted.ensemble), std::move(parts), std::move(out_of_fold)};
 }
 

@@ -12,27 +12,34 @@
 // taken to be so far from them that sigma grows by as much as the known categories differ.
 namespace posta::detail {
 
-/// For each target, the root mean square by which a known category's mean differs from a new one's.
+/// The distance at which sigma grows by as much as a known category's mean differs from a new one's, for the
+/// target that needs most.
 template <class T>
-std::vector<double> spread_of_categories(const Fitted<T>& model, const std::vector<Feature>& features,
-                                         const Tensor<double>& sample, Index feature) {
+double distance_of_spread(const Fitted<T>& model, const std::vector<Feature>& features,
+                          const Tensor<double>& sample, Index feature) {
   const Tensor<double> cells = sample.clone();
   std::vector<Index> rows(cells.shape(0));
   std::iota(rows.begin(), rows.end(), 0);
-  const auto means_with = [&](double category) {
+  const auto predict_with = [&](double category) {
     for (const Index row : rows) cells(row, feature) = category;
-    return model.predict(expand_rows(features, cells, rows), 1).mean;
+    return model.predict(expand_rows(features, cells, rows), model.sigma_scale);
   };
-  const Tensor<double> of_new = means_with(no_value);
+  const Prediction of_new = predict_with(no_value);
   const Index count = std::ssize(features[feature].categories);
-  std::vector<double> spreads(of_new.shape(1));
+  const std::vector<OutputCalibration>& outputs = model.calibration->outputs;
+  std::vector<double> squares(outputs.size());
   for (Index category = 0; category < count; ++category) {
-    const Tensor<double> known = means_with(static_cast<double>(category));
-    for (Index i = 0; i < known.size(); ++i)
-      spreads[i % spreads.size()] += std::pow(known.data()[i] - of_new.data()[i], 2);
+    const Tensor<double> known = predict_with(static_cast<double>(category)).mean;
+    for (Index i = 0; i < known.size(); ++i) {
+      const OutputCalibration& output = outputs[i % outputs.size()];
+      const double epistemic = of_new.epistemic_sigma.defined() ? of_new.epistemic_sigma.data()[i] : 0;
+      const double growth =
+          output.added_sigma(output.corrected_sigma(of_new.sigma.data()[i], epistemic), {.excess = 1});
+      if (growth > 0)
+        squares[i % outputs.size()] += std::pow((known.data()[i] - of_new.mean.data()[i]) / growth, 2);
+    }
   }
-  for (double& spread : spreads) spread = std::sqrt(spread / static_cast<double>(count * cells.shape(0)));
-  return spreads;
+  return std::sqrt(std::ranges::max(squares) / static_cast<double>(count * cells.shape(0)));
 }
 
 /// Sets `distance_if_new`. Categories that are given by their effects need none, as their familiarity is an
@@ -44,11 +51,7 @@ void place_new_categories(const Fitted<T>& model, std::vector<Feature>& features
   const auto sample = gather_from(cells, 0, Tensor<Index>({count}, std::span(rows).first(count)));
   for (Index i = 0; i < std::ssize(features); ++i) {
     if (features[i].kind != Feature::Kind::category || features[i].has_effects) continue;
-    double distance = 1e-9;
-    for (Index target = 0; const double spread : spread_of_categories(model, features, sample, i)) {
-      const double growth = model.calibration->outputs[target++].growth;
-      if (growth > 0) distance = std::max(distance, spread / growth);
-    }
+    const double distance = std::max(distance_of_spread(model, features, sample, i), 1e-9);
     // Few categories show their spread only roughly. This widens it about as Student's t would.
     const auto known = static_cast<double>(features[i].categories.size());
     features[i].distance_if_new = distance * std::sqrt((known + 1) / (known - 1)) * known / (known - 1);

@@ -107,6 +107,14 @@ class TrainingTable : public Dataset {
   bool has_named_dependence() const { return has_named_dependence_; }
   bool has_clock() const { return !clocks_.empty(); }
 
+  /// A year if the time is a date whose season is an input, and otherwise 0.
+  double period_of_time() const {
+    const auto is_season = [&](const Feature& feature) {
+      return feature.part == DatePart::time_of_year && feature.name == time_column_;
+    };
+    return std::ranges::any_of(schema_.features, is_season) ? days_in_year : 0;
+  }
+
   /// With the effects of categories that `rows` show, for a network that is to train on them.
   TrainingTable with_effects(const std::vector<Index>& rows) const {
     TrainingTable table = *this;
@@ -281,6 +289,7 @@ class TrainingTable : public Dataset {
     if (!options.time.empty()) {
       const std::size_t position = find_dependence(table, options.time, "time");
       dependence_.times = times_in(table, position, rows);
+      time_column_ = schema_.columns[position];
       account_.columns[position] = "the time; ";
     }
     if (options.group.empty()) return;
@@ -372,6 +381,7 @@ class TrainingTable : public Dataset {
   Tensor<float> own_effects_;
   std::vector<bool> has_own_effects_;
   Dependence dependence_;
+  std::string time_column_;
   bool has_named_dependence_ = false;
   /// Positions among the features.
   std::vector<Index> clocks_;
