@@ -136,7 +136,7 @@ posta_add_test(headers ${Python3_EXECUTABLE} ${CMAKE_CURRENT_SOURCE_DIR}/headers
 file(GENERATE OUTPUT include_flags.txt CONTENT "-isystem$<JOIN:$<FILTER:${include_dirs},INCLUDE,.>,\n-isystem>\n")
 
 # A fresh build has no times to go by, and would leave these for last.
-foreach(slow methods tabular program_reproduce headers)
+foreach(slow methods tabular uncertainty kernels program_reproduce headers)
   if(TEST ${slow})
     set_tests_properties(${slow} PROPERTIES COST 100)
   endif()

@@ -4,16 +4,18 @@ To parse the same includes hundreds of times would take minutes. So some much-us
 each header starts from the largest of those that it includes itself.
 """
 
+import os
 import re
 import subprocess
 import sys
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from pathlib import Path
 
 INCLUDE = Path(__file__).resolve().parents[2] / "include"
-MUCH_USED = "core/error core/shape io/file csv/cell cpu/simd cuda/gpu tensor/tensor tensor/autograd data/dataset"
-MUCH_USED += " nn/network csv/table train/method train/fitted train/fit"
+MUCH_USED = "core/text core/error core/shape io/file cpu/simd cpu/elementwise cuda/gpu cuda/launch tensor/tensor"
+MUCH_USED += " tensor/autograd imaging/volume csv/table train/method train/fitted train/fit"
 
 
 @cache
@@ -30,14 +32,19 @@ def main(command: list[str], folder: Path) -> None:
             sys.exit(f"{header} does not compile alone")
 
     precompiled = {f"posta/{name}.hpp": f"{folder}/{number}.pch" for number, name in enumerate(MUCH_USED.split())}
-    for header, output in precompiled.items():
-        compile_alone(header, "-fpch-instantiate-templates", "-o", output)
-    for path in sorted(INCLUDE.rglob("*.hpp")):
-        header = str(path.relative_to(INCLUDE))
-        # A header with no guard only forwards from an earlier release's path.
-        if "#pragma once" in path.read_text() and header not in precompiled:
-            base = max(precompiled.keys() & reached_from(header), key=lambda one: len(reached_from(one)), default=None)
-            compile_alone(header, "-fsyntax-only", *(["-include-pch", precompiled[base]] if base else []))
+
+    def precompile(header: str) -> None:
+        compile_alone(header, "-fpch-instantiate-templates", "-o", precompiled[header])
+
+    def check(header: str) -> None:
+        base = max(precompiled.keys() & reached_from(header), key=lambda one: len(reached_from(one)), default=None)
+        compile_alone(header, "-fsyntax-only", *(["-include-pch", precompiled[base]] if base else []))
+
+    # A header with no guard only forwards from an earlier release's path.
+    guarded = {str(path.relative_to(INCLUDE)) for path in INCLUDE.rglob("*.hpp") if "#pragma once" in path.read_text()}
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        list(pool.map(precompile, precompiled))
+        list(pool.map(check, sorted(guarded - precompiled.keys())))
 
 
 if __name__ == "__main__":

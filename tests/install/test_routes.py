@@ -51,6 +51,12 @@ class Routes(unittest.TestCase):
         self.call("cmake", "--install", BUILD, "--prefix", "first")
         return (self.folder / "first").rename(self.folder / "moved")
 
+    def write_brief_program(self):
+        """The README's, for a build without optimisation, in which the usual 5,000 steps would take minutes."""
+        brief = PROGRAM.replace("train, validation);", "train, validation, {.epochs = 15});")
+        self.assertNotEqual(brief, PROGRAM)
+        (self.folder / "main.cpp").write_text(brief)
+
     def assert_learns(self, program, most_mae=3.2):
         self.assertLess(float(re.search(r"mae\s+(\S+)", self.call(self.folder / program), re.IGNORECASE)[1]), most_mae)
         self.assertTrue((self.folder / "houses.safetensors").exists())
@@ -82,10 +88,7 @@ class Routes(unittest.TestCase):
         return commands["ops_float.cpp"]
 
     def test_compiled_from_an_install(self):
-        # Unoptimised, the usual 5,000 steps would take minutes.
-        brief = PROGRAM.replace("train, validation);", "train, validation, {.epochs = 15});")
-        self.assertNotEqual(brief, PROGRAM)
-        (self.folder / "main.cpp").write_text(brief)
+        self.write_brief_program()
         prefixes = f"-DCMAKE_PREFIX_PATH={self.installed()};{EIGEN_5}"
         flags = ";".join(["-O0", "-march=native", *STRICT])
         self.configure_compiled(
@@ -167,7 +170,7 @@ class Routes(unittest.TestCase):
         self.build("-DROUTE=FetchContent", f"-DSOURCE={self.repository()}", CLANG)
 
     def test_add_subdirectory(self):
-        (self.folder / "main.cpp").write_text(PROGRAM)
+        self.write_brief_program()
         options = ["-DROUTE=add_subdirectory", f"-DSOURCE={ROOT}", f"-DCMAKE_PREFIX_PATH={EIGEN_5}"]
         self.assertIn(str(EIGEN_5), self.build(*options))
 

@@ -185,7 +185,8 @@ TEST_CASE("ttda keeps the epoch that fits best without noise") {
     CHECK(open.epochs[i].validation_mae == Approx(noiseless.epochs[i].validation_mae));
 }
 
-TEST_CASE("the quantile methods find a skewed noise's quantiles, and are scored on them") {
+TEST_CASE("the quantile methods find a skewed noise's quantiles, and are scored on them" *
+          doctest::test_suite("long")) {
   const TensorDataset unseen = skewed(4000, 3);
   const Metrics gaussian = evaluate(train(small, skewed, Nll{}).predict(unseen.inputs()), unseen.targets());
   for (const Method<float>& method :
@@ -203,7 +204,7 @@ TEST_CASE("the quantile methods find a skewed noise's quantiles, and are scored 
   }
 }
 
-TEST_CASE("quantile regression's sharpness narrows its intervals") {
+TEST_CASE("quantile regression's sharpness narrows its intervals" * doctest::test_suite("long")) {
   const auto width = [](double sharpness) {
     return mean(train(small, curve, QuantileRegression{.sharpness_weight = sharpness},
                       {.epochs = 5, .keep_best = false})

@@ -73,7 +73,7 @@ TEST_CASE("intervals from twenty rows hold on average" * doctest::test_suite("lo
   CHECK(std::abs(held - 0.95) < 0.02);
 }
 
-TEST_CASE("an input that spans orders of magnitude is learnt throughout") {
+TEST_CASE("an input that spans orders of magnitude is learnt throughout" * doctest::test_suite("long")) {
   Random random(5);
   const auto table_of = [&](Index rows) {
     const auto z = Doubles::normal({rows, 1}, random);

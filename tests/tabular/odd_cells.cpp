@@ -150,7 +150,8 @@ TEST_CASE("large targets that an input explains are kept") {
   CHECK_FALSE(posta::detail::TrainingTable(generated("day,y", 200, glitch), {}).teaches(37));
 }
 
-TEST_CASE("a target over eight decades is right in each, and its distribution is one whole") {
+TEST_CASE("a target over eight decades is right in each, and its distribution is one whole" *
+          doctest::test_suite("long")) {
   const auto model = reloaded(posta::fit_table(generated("y", 400, decades), {.steps = 600}));
   const posta::Table unseen = generated("y", 1000, decades, 1);
   const auto truth = unseen.values("y");

@@ -63,7 +63,8 @@ TEST_CASE("the calendar names days as an almanac does") {
   CHECK(calendar_name(-0.5, DatePart::day_of_month) == "31");
 }
 
-TEST_CASE("the season, the weekday and the time of day are learnt from a date") {
+TEST_CASE("the season, the weekday and the time of day are learnt from a date" *
+          doctest::test_suite("long")) {
   const Table table = table_of("when,y", 2000, 1, visitors);
   const auto model = posta::fit_table(table, {.effort = posta::TableEffort::low});
   CHECK(rmse_on(model, table_of("when,y", 1000, 2, visitors)) < 1.15);
@@ -104,7 +105,8 @@ TEST_CASE("thousands of categories are learnt about as well as their rows allow,
   }
 }
 
-TEST_CASE("numbers that only describe a category do not spoil its effect in new rows") {
+TEST_CASE("numbers that only describe a category do not spoil its effect in new rows" *
+          doctest::test_suite("long")) {
   const auto line = [](Random& random) {
     const Index code = random.index(60);
     return text(10'000 + (37 * code), ',', Random(code).fork(1).uniform(), ',',
@@ -115,7 +117,8 @@ TEST_CASE("numbers that only describe a category do not spoil its effect in new 
   CHECK(rmse_on(model, table_of("zip,area,y", 1000, 2, line)) < 0.12);
 }
 
-TEST_CASE("categories that mean nothing do not pass a row's own target to the network") {
+TEST_CASE("categories that mean nothing do not pass a row's own target to the network" *
+          doctest::test_suite("long")) {
   const auto line = [](Random& random) { return text('c', random.index(300), ',', random.normal()); };
   const auto model = posta::fit_table(table_of("code,y", 1000, 1, line), {.steps = 1000});
   CHECK(rmse_on(model, table_of("code,y", 5000, 2, line)) < 1.03);

@@ -54,7 +54,8 @@ double worst_level(const Prediction& prediction, const Doubles& truth) {
 }  // namespace
 
 TEST_CASE(
-    "every level holds for skewed, heavy-tailed, bounded and mostly zero targets, as a Gaussian's do not") {
+    "every level holds for skewed, heavy-tailed, bounded and mostly zero targets, as a Gaussian's do not" *
+    doctest::test_suite("long")) {
   for (const Law law : {skewed_law, heavy_law, positive_law, rain_law, share_law}) {
     const TensorDataset unseen = drawn_from(law, 6000, 3);
     const Prediction shaped = fitted_to(law).predict(unseen.inputs());
