@@ -130,7 +130,8 @@ def run_race(courses: list[Course], most_epochs: int) -> dict[str, list[Point]]:
 
     adam = tuned_adam(error_after(most_epochs // 4))
     # A rate that suits a short run may spoil a long one.
-    if error_after(most_epochs)(adam) > error_after(most_epochs // 2)(adam):
+    errors = [error_after(most_epochs // part)(adam) for part in (4, 2, 1)]
+    if any(longer > shorter for shorter, longer in pairwise(errors)):
         adam = with_best_rate(error_after(most_epochs), adam)
     by_adam = [point(adam, epochs) for epochs in budgets]
     # Muon needs about half of Adam's steps.
